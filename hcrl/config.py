@@ -93,7 +93,7 @@ _CHOICES = {
     "precision": ("auto", "full", "mixed"),
     "kind": ("dense", "conv", "none"),
     "interventions": ("soft", "perfect"),
-    "prior": ("factored", "made"),
+    "prior": ("factored", "mixture", "made"),
 }
 _POSITIVE = {
     *("components", "units", "channels", "blocks", "flow_layers", "flow_units", "prior_units"),

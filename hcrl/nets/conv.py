@@ -8,6 +8,8 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 
+from hcrl.nets.convolve import convolve
+
 _DENSE_UNITS = 256
 _SMALLEST_SIDE = 4
 _kernel = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
@@ -47,7 +49,8 @@ class _Layers(nn.Module):
     def conv(self, x: Array, kernel: int = 3, stride: int = 1) -> Array:
         """No bias: normalisation follows, and would remove it."""
         layer = partial(nn.Conv, use_bias=False, kernel_init=_kernel, dtype=self.dtype)
-        return layer(self.channels, (kernel, kernel), stride, padding=kernel // 2)(x)
+        shape = self.channels, (kernel, kernel), stride
+        return layer(*shape, padding=kernel // 2, conv_general_dilated=convolve)(x)
 
     @nn.nowrap
     def dense(self, x: Array, units: int) -> Array:

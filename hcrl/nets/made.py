@@ -32,14 +32,15 @@ def masked_dense(
 ) -> Float[Array, "... columns"]:
     """Multiply by the weights that the upper-triangular `sees` allows, in `dtype`."""
     x, weights = x.astype(dtype), jnp.where(expand(sees, weights.shape), weights, 0).astype(dtype)
-    if min(weights.shape) < LARGE:
+    if weights.shape[1] < LARGE:
         return x @ weights
     return _triangular(len(sees), x.reshape(-1, x.shape[-1]), weights).reshape(*x.shape[:-1], -1)
 
 
 def _strips(latents: int, shape: tuple[int, ...]) -> list[tuple[slice, slice]]:
-    """The rows and the columns of each square on the diagonal."""
-    edges = pairwise(latents * strip // _STRIPS for strip in range(_STRIPS + 1))
+    """The rows and the columns of each square on the diagonal; one square, for few rows."""
+    count = _STRIPS if shape[0] >= LARGE else 1
+    edges = pairwise(latents * strip // count for strip in range(count + 1))
     rows, columns = (length // latents for length in shape)
     return [(slice(a * rows, b * rows), slice(a * columns, b * columns)) for a, b in edges]
 
@@ -48,7 +49,8 @@ def _strips(latents: int, shape: tuple[int, ...]) -> list[tuple[slice, slice]]:
 def _triangular(latents: int, x: Array, weights: Array) -> Array:
     """`x @ weights`, skipping the zeros below the diagonal.
 
-    Its gradient is written out, because the automatic one pads and adds an array for each strip.
+    Its gradient is written out, because the automatic one pads and adds an array for each strip,
+    and transposes the wide operand where the narrow one would do.
     """
     strips = _strips(latents, weights.shape)
     return jnp.hstack([x[:, : rows.stop] @ weights[: rows.stop, cols] for rows, cols in strips])

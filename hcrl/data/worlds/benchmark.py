@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from hcrl.data.sequences import Sequences, Triplets
 from hcrl.data.worlds.config import resolve
 from hcrl.data.worlds.folder import check_folder, write_folder
 from hcrl.data.worlds.layouts import file_writers
-from hcrl.data.worlds.process import LIMIT
+from hcrl.data.worlds.rollouts import Markov
 from hcrl.data.worlds.system import System, build_system
 from hcrl.errors import InputError
 
@@ -63,7 +63,7 @@ class Benchmark:
         step = _whole("step", step, None, 0, frames - 1)
         stop = _whole("stop", stop, step + 1, step + 1, frames)
         forced = self.system.unforced(frames)
-        forced[step:stop] = _forced_row(do, self.system.names)
+        forced[step:stop] = _forced_row(do, self.system.process)
         factual = self.system.sequence(level, seed, self.system.unforced(frames))
         return factual, self.system.sequence(level, seed, forced)
 
@@ -98,10 +98,10 @@ def _whole(name: str, value: Any, default: int | None, low: int, high: float = n
     return int(value)
 
 
-def _forced_row(do: Mapping[str, float], names: tuple[str, ...]) -> list[float]:
+def _forced_row(do: Mapping[str, float], process: Markov) -> list[float]:
+    names = process.names
     for name, value in do.items():
         if name not in names:
             raise InputError(f"There is no variable {name!r}. Choose from: {', '.join(names)}.")
-        if not isinstance(value, Real) or not abs(value) <= LIMIT:
-            raise InputError(f"Cannot set {name} to {value!r}. Use a number within ±7π/8.")
+        process.check(name, value)
     return [do.get(name, np.nan) for name in names]

@@ -16,21 +16,23 @@ from hcrl.settings import override
 _SHARED = {
     "seed": 0,
     "sample_seed": 0,
-    "variables": 6,
-    "levels": "halves;single",
     "test_frames": 3000,
     "triplets": 1000,
     "interventions": "perfect",
     "policy": "uniform",
     "target_probability": 0.15,
     "false_positives": 0.0,
-    "graph": "random",
-    "edge_probability": 0.25,
 }
+_RANDOM = {"variables": 6, "levels": "halves;single", "graph": "random", "edge_probability": 0.25}
+_SCENE = {"frames": (20_000,), "size": 64, "rotation": 0.0, "shear": 0.0, "target_probability": 0.1}
 _OWN: dict[str, dict[str, Any]] = {
-    "voronoi": {"frames": (12_000,), "size": 32},
-    "sensors": {"frames": (10_000,), "sensors": 0, "mixing": "tanh", "noise": 0.01},
+    "voronoi": _RANDOM | {"frames": (12_000,), "size": 32},
+    "sensors": _RANDOM | {"frames": (10_000,), "sensors": 0, "mixing": "tanh", "noise": 0.01},
+    "teapot": _SCENE | {"levels": "0,1,2|3,4|5,6,7,8;single"},
+    "shapes": _SCENE | {"levels": "0,1,2|3,4|5,6,7,8|9;single"},
 }
+# The worlds with a fixed scene, and how many variables each has.
+SCENES = {"teapot": 9, "shapes": 10}
 _CHOICES = {
     "interventions": ("perfect", "soft"),
     "policy": ("uniform", "independent"),
@@ -46,6 +48,7 @@ _MINIMA = {
     "size": 4,
     "noise": 0,
 }
+MOST_PIXELS = 1024
 _SHARES = ("target_probability", "false_positives", "edge_probability")
 
 WORLDS = tuple(_OWN)
@@ -66,7 +69,7 @@ def resolve(world: str, settings: Mapping[str, Any]) -> ConfigDict:
         config.graph = format_graph(settings["graph"], config.variables)
     if isinstance(settings.get("levels"), list | tuple):
         config.levels = format_levels(settings["levels"])
-    levels = parse_levels(config.levels, config.variables)
+    levels = parse_levels(config.levels, SCENES.get(world) or config.variables)
     config.levels = format_levels(levels)
     config.frames = _frames_per_level(config.frames, len(levels))
     if "sensors" in config:
@@ -82,6 +85,8 @@ def _check_values(config: ConfigDict) -> None:
             )
         if key in _MINIMA and min(np.ravel(value), default=math.inf) < _MINIMA[key]:
             raise InputError(f"Setting {key} is {value}, but must be at least {_MINIMA[key]}.")
+        if key == "size" and value > MOST_PIXELS:
+            raise InputError(f"Setting size is {value}, above the limit of {MOST_PIXELS} pixels.")
         if key in _SHARES and not 0 <= value <= 1:
             raise InputError(f"Setting {key} is {value}, but must be between 0 and 1.")
 

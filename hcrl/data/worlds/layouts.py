@@ -34,6 +34,8 @@ def _write_arrays(
         "latents": np.asarray(data.factors, np.float32),
         "keys": data.factor_names,
     }
+    if set(data.factor_kinds) != {"continuous"}:
+        arrays["kinds"] = data.factor_kinds
     if sensors:
         arrays |= {
             "observations": data.observations.astype(np.float32),

@@ -1,6 +1,7 @@
 """The latent process: each variable is a noisy random function of its parents one step earlier."""
 
 import math
+from numbers import Real
 from typing import NamedTuple
 
 import jax
@@ -10,6 +11,7 @@ from jaxtyping import Array, Bool, Float
 
 from hcrl.data.worlds.chunks import map_chunks
 from hcrl.data.worlds.layers import Affine, normal, uniform
+from hcrl.errors import InputError
 
 LIMIT = 7 * math.pi / 8
 NOISE = 0.3
@@ -29,6 +31,24 @@ class Process(NamedTuple):
 
     natural: Network
     intervened: Network | None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(f"c{index}" for index in range(len(self.natural[0].weight)))
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return ("continuous",) * len(self.names)
+
+    def noise(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        return normal(rng, rows, len(self.names))
+
+    def start(self, noise: Float[Array, "... variables"]) -> Float[Array, "... variables"]:
+        return squash(noise)
+
+    def check(self, name: str, value: object) -> None:
+        if not isinstance(value, Real) or not abs(float(value)) <= LIMIT:
+            raise InputError(f"Cannot set {name} to {value!r}. Use a number within ±7π/8.")
 
     def step(
         self,
@@ -63,36 +83,6 @@ def random_process(rng: np.random.Generator, graph: np.ndarray, soft: bool) -> P
     states = _typical_states(natural, start, resets, normal(rng, *shape))
     intervened = _calibrate(_random_network(rng, graph), states) if soft else None
     return Process(_calibrate(natural, states), intervened)
-
-
-def rollout(
-    process: Process, targets: np.ndarray, noise: np.ndarray, forced: np.ndarray
-) -> np.ndarray:
-    """The states [rows, variables] that the same rows of `targets` and `noise` produce.
-
-    Row 0 is its squashed noise. A variable takes the value in `forced` wherever that is not NaN.
-    """
-    first = np.where(np.isnan(forced[0]), squash(noise[0]), forced[0])
-    state = jnp.asarray(first)
-
-    def advance(*inputs: np.ndarray) -> jax.Array:
-        nonlocal state
-        state, states = _scan(process, state, inputs)
-        return states
-
-    return np.vstack([first, map_chunks(advance, _CHUNK, targets[1:], noise[1:], forced[1:])])
-
-
-@jax.jit
-def _scan(
-    process: Process, start: jax.Array, inputs: tuple[jax.Array, ...]
-) -> tuple[jax.Array, jax.Array]:
-    def advance(state: jax.Array, row: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
-        targets, noise, forced = row
-        state = jnp.where(jnp.isnan(forced), process.step(state, targets, noise), forced)
-        return state, state
-
-    return jax.lax.scan(advance, start, inputs)
 
 
 def _random_network(rng: np.random.Generator, graph: np.ndarray) -> Network:

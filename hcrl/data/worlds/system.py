@@ -8,10 +8,13 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hcrl.data.sequences import Sequences, Triplets
+from hcrl.data.worlds.config import SCENES
 from hcrl.data.worlds.graphs import parse_graph, random_graph
 from hcrl.data.worlds.groupings import Grouping, parse_levels
-from hcrl.data.worlds.layers import normal
-from hcrl.data.worlds.process import Process, independent_states, random_process, rollout
+from hcrl.data.worlds.ident.dynamics import Dynamics
+from hcrl.data.worlds.ident.scene import Scene, make_scene
+from hcrl.data.worlds.process import random_process
+from hcrl.data.worlds.rollouts import Markov, rollout
 from hcrl.data.worlds.sensors import Sensors, random_sensors
 from hcrl.data.worlds.targets import add_false_positives, draw_targets, per_variable
 from hcrl.data.worlds.voronoi import Voronoi, random_voronoi
@@ -30,34 +33,43 @@ class _Stream(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """Every sample is a function of the config and a sample seed."""
+    """Every sample is a function of the config and a sample seed.
+
+    `observer` shows the last level and the test sets, and `earlier` the levels before.
+    """
 
     world: str
     config: ConfigDict
     groupings: tuple[Grouping, ...]
     graph: np.ndarray
-    process: Process
-    observer: Voronoi | Sensors
+    process: Markov
+    observer: Voronoi | Sensors | Scene
+    earlier: Voronoi | Sensors | Scene
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(f"c{index}" for index in range(len(self.graph)))
+        return self.process.names
 
     def sequence(self, level: int, seed: int, forced: np.ndarray) -> Sequences:
         """A sequence of `level` shaped like `forced`, whose values other than NaN are imposed."""
         process_rng, label_rng, observer_rng = self._rng(_Stream.LEVEL, seed, level).spawn(3)
         grouping = self.groupings[level - 1]
         targets, factors = self._simulate(process_rng, grouping, forced)
-        if level == len(self.groupings):
+        if is_last := level == len(self.groupings):
             targets = add_false_positives(label_rng, targets, self.config.false_positives)
         flags = per_variable(targets, grouping) | ~np.isnan(forced)
-        return self._observe(observer_rng, factors, flags, f"level {level}")
+        observer = self.observer if is_last else self.earlier
+        return self._labelled(
+            observer.observe(factors, observer_rng), factors, flags, f"level {level}"
+        )
 
     def independent(self, seed: int) -> Sequences:
         """Rows in no order, with every variable drawn on its own and so flagged as a target."""
         factor_rng, observer_rng = self._rng(_Stream.TEST, seed).spawn(2)
-        factors = independent_states(factor_rng, self.config.test_frames, len(self.graph))
-        return self._observe(observer_rng, factors, np.ones(factors.shape, bool), "test set")
+        noise = self.process.noise(factor_rng, self.config.test_frames)
+        factors = np.asarray(self.process.start(noise))
+        observations = self.observer.observe(factors, observer_rng)
+        return self._labelled(observations, factors, np.ones(factors.shape, bool), "test set")
 
     def triplets(self, seed: int) -> Triplets:
         """Pairs of distinct frames of a fresh last-level sequence, and a mix of each pair."""
@@ -85,14 +97,14 @@ class System:
         target_rng, noise_rng = rng.spawn(2)
         policy = self.config.policy, self.config.target_probability
         targets = draw_targets(target_rng, len(forced) - 1, len(grouping), *policy)
-        noise = normal(noise_rng, *forced.shape)
+        noise = self.process.noise(noise_rng, len(forced))
         return targets, rollout(self.process, per_variable(targets, grouping), noise, forced)
 
-    def _observe(
-        self, rng: np.random.Generator, factors: np.ndarray, flags: np.ndarray, part: str
+    def _labelled(
+        self, observations: np.ndarray, factors: np.ndarray, flags: np.ndarray, part: str
     ) -> Sequences:
         return Sequences(
-            observations=self.observer.observe(factors, rng),
+            observations=observations,
             observation_names=self.observer.names,
             targets=flags,
             target_names=self.names,
@@ -103,21 +115,29 @@ class System:
         return {
             "factors": factors,
             "factor_names": self.names,
-            "factor_kinds": ("continuous",) * len(self.names),
+            "factor_kinds": self.process.kinds,
             "source": f"{self.world} {part}",
         }
 
 
 def build_system(world: str, config: ConfigDict) -> System:
     """Draw the graph, the mechanisms and the observer from a resolved config's `seed`."""
+    soft = config.interventions == "soft"
+    if world in SCENES:
+        dynamics = Dynamics(world == "shapes", soft)
+        levels = parse_levels(config.levels, len(dynamics.names))
+        scene = make_scene(dynamics.shapes, config.size)
+        last = scene.transformed(config.rotation, config.shear)
+        return System(world, config, levels, dynamics.graph, dynamics, last, scene)
     seed, variables = config.seed, config.variables
     if config.graph == "random":
         graph = random_graph(_rng(seed, _Stream.GRAPH), variables, config.edge_probability)
     else:
         graph = parse_graph(config.graph, variables)
     observer = _random_observer(_rng(seed, _Stream.OBSERVER), world, config)
-    process = random_process(_rng(seed, _Stream.MECHANISMS), graph, config.interventions == "soft")
-    return System(world, config, parse_levels(config.levels, variables), graph, process, observer)
+    process = random_process(_rng(seed, _Stream.MECHANISMS), graph, soft)
+    levels = parse_levels(config.levels, variables)
+    return System(world, config, levels, graph, process, observer, observer)
 
 
 def _rng(seed: int, stream: _Stream, *path: int) -> np.random.Generator:

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, UInt8
 from scipy.spatial.distance import cdist, pdist
 
 from hcrl.data.worlds.chunks import map_chunks
+from hcrl.data.worlds.colours import hsv
 from hcrl.data.worlds.entangling import Flow, entangle, random_flow
 from hcrl.errors import InputError
 
@@ -71,8 +72,7 @@ def render(
     weights: Float[Array, "size size cells"], hues: Float[Array, "rows cells"]
 ) -> UInt8[Array, "rows size size 3"]:
     """Paint each cell with its hue, in radians, at full saturation and value."""
-    sector = (hues[..., None] * 3 / jnp.pi + jnp.array([5, 3, 1])) % 6
-    colours = 255 * (1 - jnp.clip(jnp.minimum(sector, 4 - sector), 0, 1))
+    colours = 255 * hsv(hues, 1.0)
     # One map from (cell, channel) to (pixel, channel) saves transposing the images.
     painter = jnp.einsum("hwk,cd->kchwd", weights, jnp.eye(3), precision="highest")
     return jnp.round(jnp.tensordot(colours, painter, precision="highest")).astype(jnp.uint8)

@@ -1,0 +1,1 @@
+"""The Temporal Causal3DIdent-style worlds: one lit object on a floor, with ten factors."""
