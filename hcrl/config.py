@@ -93,7 +93,7 @@ _CHOICES = {
     "precision": ("auto", "full", "mixed"),
     "kind": ("dense", "conv", "none"),
     "interventions": ("soft", "perfect"),
-    "prior": ("factored", "mixture", "made"),
+    "prior": ("factored", "made"),
 }
 _POSITIVE = {
     *("components", "units", "channels", "blocks", "flow_layers", "flow_units", "prior_units"),

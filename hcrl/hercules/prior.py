@@ -5,7 +5,6 @@ slot cannot see z; under soft ones it can.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -17,9 +16,6 @@ from hcrl.hercules import assignment
 from hcrl.hercules.kind import Transitions
 from hcrl.nets import made
 from hcrl.nets.made import Params
-
-# The log-odds that a flag is true start at 2, and learn five times as fast as the weights.
-_TRUST, _TRUST_RATE = 0.4, 5.0
 
 
 class Prior(NamedTuple):
@@ -87,16 +83,11 @@ def made_prior(units: int, perfect: bool, temperature: float, dtype: DTypeLike) 
     return Prior(init, nll)
 
 
-def factored_prior(
-    units: int, perfect: bool, temperature: float, dtype: DTypeLike, doubt: bool = False
-) -> Prior:
+def factored_prior(units: int, perfect: bool, temperature: float, dtype: DTypeLike) -> Prior:
     """A MADE whose hidden groups do not mix, so that one pass serves every slot.
 
     Each latent has its own small network with two heads, for being left alone and for being
     intervened on. Its cost is linear in the latents and does not grow with the slots.
-
-    With `doubt`, a raised flag is true only with a chance that each slot learns, and the slot's
-    latents follow the mixture of both heads.
     """
 
     def init(key: Array, latents: int, slots: int) -> Params:
@@ -108,7 +99,6 @@ def factored_prior(
             "hidden_bias": jnp.zeros(latents * units),
             "out": jnp.zeros((latents, units, 4)),
             "out_bias": jnp.zeros(latents * 4),
-            "trust": jnp.full(slots, _TRUST),
         }
 
     def heads(params: Params, before: Array, after: Array, sees: Array) -> Array:
@@ -129,18 +119,10 @@ def factored_prior(
         if perfect:
             out = out.at[1].set(heads(params, 0 * batch.before, batch.after, sees)[1])
         alone, intervened = gaussian_nll(out[:, 0], out[:, 1], batch.after)
-        flags, chance = assignment.with_noise_slot(batch.targets), assignment.probabilities(psi)
-        saved = (alone - intervened) @ chance
-        if doubt:
-            trust = _TRUST_RATE * params["trust"]
-            saved = jnp.logaddexp(saved + trust, 0) - jax.nn.softplus(trust)
-        return (alone.sum(1) - (flags * saved).sum(1)).mean()
+        chance = assignment.with_noise_slot(batch.targets) @ assignment.probabilities(psi).T
+        return ((1 - chance) * alone + chance * intervened).mean(0)
 
     return Prior(init, nll)
 
 
-PRIORS = {
-    "made": made_prior,
-    "factored": factored_prior,
-    "mixture": partial(factored_prior, doubt=True),
-}
+PRIORS = {"made": made_prior, "factored": factored_prior}
