@@ -1,13 +1,18 @@
 # Every target first makes .venv from the locked versions. EXTRAS=cuda or EXTRAS=tpu adds a backend.
 PYTHON ?= python3
 CONFIG ?= configs/voronoi.py
+SCALE ?= small
+RECIPE ?= ours
 BIN := .venv/bin
 READY := .venv/.ready$(if $(EXTRAS),-$(EXTRAS))
 
-.PHONY: train sweep bench test lint env lock
+.PHONY: train table sweep bench test lint env lock
 
 train: $(READY)
 	$(BIN)/python -m experiments.train $(CONFIG) $(ARGS)
+
+table: $(READY)
+	$(BIN)/python -m experiments.table $(NAME) --scale $(SCALE) --recipe $(RECIPE) $(ARGS)
 
 sweep: $(READY)
 	$(BIN)/hcrl sweep $(CONFIG) $(ARGS)

@@ -53,8 +53,8 @@ def __getattr__(name: str) -> Any:
     for module, names in _ON_DEMAND.items():
         if name in names:
             return getattr(import_module(module), name)
-    if name == "metrics":
-        return import_module("hcrl.metrics")
+    if name in ("baselines", "metrics"):
+        return import_module(f"hcrl.{name}")
     raise AttributeError(f"module 'hcrl' has no attribute {name!r}")
 
 

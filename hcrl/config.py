@@ -1,6 +1,6 @@
-"""The settings of a HERCULES run, and its two presets. `docs/settings.md` explains each key."""
+"""The settings of a HERCULES run, and its presets. `docs/settings.md` explains each key."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
@@ -87,19 +87,41 @@ _PAPER = {
         "assignment_rate": 1.0,
     },
 }
-PRESETS: dict[str, Settings] = {"quick": {}, "paper": _PAPER}
+_SCENE = {
+    "autoencoder": {
+        "kind": "glimpse",
+        "components": 256,
+        "units": 256,
+        "blocks": 2,
+        "rate_weight": 0.03,
+        "steps": 12000,
+        "batch_size": 256,
+        "learning_rate": 3e-3,
+    },
+}
+PRESETS: dict[str, Settings] = {"quick": {}, "scene": _SCENE, "paper": _PAPER}
 
 _CHOICES = {
     "precision": ("auto", "full", "mixed"),
-    "kind": ("dense", "conv", "none"),
+    "kind": ("dense", "conv", "glimpse", "none"),
     "interventions": ("soft", "perfect"),
     "prior": ("factored", "made"),
 }
 _POSITIVE = {
     *("components", "units", "channels", "blocks", "flow_layers", "flow_units", "prior_units"),
-    *("draws", "batch_size", "learning_rate", "temperature", "clip"),
+    *(
+        "draws",
+        "batch_size",
+        "learning_rate",
+        "temperature",
+        "clip",
+        "deviation",
+        "rate",
+        "first_scale",
+    ),
 }
-MOST_LATENTS = 256
+_TRAINED = ("autoencoder", "level")
+MOST_LATENTS, _LEAST_GLIMPSED = 256, 16
 
 
 def make_config(preset: str = "quick", settings: Settings | None = None) -> ConfigDict:
@@ -111,17 +133,24 @@ def make_config(preset: str = "quick", settings: Settings | None = None) -> Conf
 
 def configure(config: ConfigDict, settings: Settings | None) -> ConfigDict:
     """Apply and check `settings`. Giving one of `steps` and `epochs` lifts the other limit."""
-    changes = dict(flatten(settings or {}))
-    for part in ("autoencoder", "level"):
-        limits = dict.fromkeys((f"{part}.steps", f"{part}.epochs"), 0)
-        if any(str(changes.get(key, 0)) != "0" for key in limits):
-            changes = limits | changes
-    config = override(config, changes)
-    _check(config)
+    config = override(config, with_limits(settings or {}, _TRAINED))
+    check_values(config, _TRAINED)
+    _check_autoencoder(config.autoencoder)
     return config
 
 
-def _check(config: ConfigDict) -> None:
+def with_limits(settings: Settings, parts: Sequence[str]) -> dict[str, Any]:
+    """Dotted `settings`, in which a limit on the training of one of `parts` lifts its other."""
+    changes = dict(flatten(settings))
+    for part in parts:
+        limits = dict.fromkeys((f"{part}.steps", f"{part}.epochs"), 0)
+        if any(str(changes.get(key, 0)) != "0" for key in limits):
+            changes = limits | changes
+    return changes
+
+
+def check_values(config: ConfigDict, parts: Sequence[str]) -> None:
+    """Refuse unknown choices, numbers out of range, and training of `parts` without an end."""
     for key, value in flatten(config):
         if key.startswith("data."):  # An experiment's data is checked where it is made.
             continue
@@ -133,19 +162,23 @@ def _check(config: ConfigDict) -> None:
         if isinstance(value, int | float) and (value <= 0 if name in _POSITIVE else value < 0):
             least = "above 0" if name in _POSITIVE else "0 or more"
             raise InputError(f"Setting {key} is {value}, but must be {least}.")
-    for part in ("autoencoder", "level"):
+    for part in parts:
         if not config[part].steps and not config[part].epochs:
             raise InputError(
                 f"Settings {part}.steps and {part}.epochs are both 0. Set one of them."
             )
-    autoencoder = config.autoencoder
+
+
+def _check_autoencoder(autoencoder: ConfigDict) -> None:
     if autoencoder.latents > MOST_LATENTS:
         raise InputError(f"Setting autoencoder.latents is above the limit of {MOST_LATENTS}.")
     searches = autoencoder.kind == "dense" and autoencoder.shared and autoencoder.noise > 0
-    if not autoencoder.latents and autoencoder.kind != "none" and not searches:
+    if not autoencoder.latents and autoencoder.kind in ("dense", "conv") and not searches:
         raise InputError(
             "Only a shared dense autoencoder with noise can choose its own size. "
             "Set autoencoder.latents, for example to 32."
         )
+    if autoencoder.kind == "glimpse" and autoencoder.components < _LEAST_GLIMPSED:
+        raise InputError(f"A glimpse needs autoencoder.components of {_LEAST_GLIMPSED} or more.")
     if autoencoder.seed >= 2**32:
         raise InputError("Setting autoencoder.seed must be below 2**32.")

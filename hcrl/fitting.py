@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from numbers import Integral
 from typing import Any
 
+import jax
 import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
@@ -195,6 +196,8 @@ class Job:
         else:
             start, plans = None, self.plans or [self.base]
         data = [plan.data for plan in plans]
+        if carried := jax.tree.leaves([plan.start for plan in plans]):
+            settings["fine-tuned weights"] = digest(carried)
         return {
             "starting point": start,
             "data": [digest((d.observations, d.targets, d.episodes, d.actions)) for d in data],

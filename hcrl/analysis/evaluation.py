@@ -1,5 +1,6 @@
 """Scoring a level against ground truth."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,21 @@ from hcrl.inputs import Data, for_run
 from hcrl.runs.files import Location
 
 Scores = dict[str, Any]
+Judge = Callable[[np.ndarray], np.ndarray]
 
 
 def evaluate(
-    run: Run, test: Data, level: int | None = None, triplets: Triplets | Location | None = None
+    run: Run,
+    test: Data,
+    level: int | None = None,
+    triplets: Triplets | Location | None = None,
+    judge: Judge | None = None,
 ) -> Scores:
     """Score a level on `test`, which holds true factors. Each score is a list over seeds.
 
     As in the reference code, the probe sees the latents with the noise that they were trained
-    with. `triplets` adds the triplet distance, judged by an encoder trained on `test`.
+    with. `triplets` adds the triplet distance. Its `judge` reads the test set's factors off
+    observations; by default it is a small encoder trained on `test`.
     """
     chosen, data = run.up_to(level)[-1], for_run(run, test)
     if data.factors is None:
@@ -63,7 +70,7 @@ def evaluate(
     scores["mcc"] = [metrics.mcc(z, *truth) for z in latents]
     scores |= _lists("dci_", [metrics.dci(z, *truth) for z in latents])
     if triplets is not None:
-        scores |= _triplet_scores(run, level, data, triplets, holds)
+        scores |= _triplet_scores(run, level, data, triplets, holds, judge)
     return scores | {
         "names": list(names),
         "factors": list(data.factor_names),
@@ -119,7 +126,12 @@ def _aligned(triplets: Triplets, data: Sequences) -> Triplets:
 
 
 def _triplet_scores(
-    run: Run, level: int | None, data: Sequences, triplets: Triplets, holds: np.ndarray
+    run: Run,
+    level: int | None,
+    data: Sequences,
+    triplets: Triplets,
+    holds: np.ndarray,
+    judge: Judge | None,
 ) -> Scores:
     """Only triplets that take each block's factors from one side can be asked of a level."""
     from_second = np.einsum("rf,sbf->srb", triplets.from_second.astype(int), holds.astype(int))
@@ -133,7 +145,7 @@ def _triplet_scores(
         triplets.observations[whole].swapaxes(0, 1),
         triplets.factors[whole, 2],
     )
-    predict = metrics.fit_supervised(
+    predict = judge or metrics.fit_supervised(
         None, data.observations, np.asarray(data.factors), data.factor_kinds
     )
 

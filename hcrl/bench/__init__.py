@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
-import jax
-
 from hcrl.bench.cases import autoencoder_case, level_case
 from hcrl.bench.end_to_end import generator_rates, time_to_quality
 from hcrl.bench.steps import matmul_rate, time_step
@@ -21,9 +19,7 @@ def measure(
     parts: Sequence[str] | None = None, seeds: Sequence[int] = (1, 5, 16), limit: float = 10.0
 ) -> dict[str, Any]:
     """Measure `parts`. Steps that would take over `limit` seconds, or all memory, are skipped."""
-    # A CPU runs the convolutions far below its matmul rate, so `limit` would not catch them.
-    on_cpu = jax.default_backend() == "cpu"
-    parts = parts or [part for part in PARTS if not (on_cpu and part == "autoencoder")]
+    parts = parts or PARTS
     if not seeds or min(seeds) < 1:
         raise InputError(f"--seeds is {list(seeds)}. Give counts of 1 or more, such as 1,5,16.")
     rate = matmul_rate()

@@ -8,21 +8,22 @@ import numpy as np
 
 from hcrl.analysis.evaluation import evaluate
 from hcrl.data.worlds import WORLDS, generate
+from hcrl.data.worlds.config import SCENES
 from hcrl.fitting import fit
 
-_FRAMES = 100_000
+_FRAMES, _SCENE_FRAMES = 100_000, 20_000
 
 
 def generator_rates() -> list[dict[str, Any]]:
-    """Each world's time for 100,000 frames and its test sets."""
+    """Each world's time for a sequence and its test sets, which the rate does not count."""
     rows = []
     for world in WORLDS:
-        start = time.perf_counter()
-        generate(world, levels="single", frames=_FRAMES)
+        frames, start = _SCENE_FRAMES if world in SCENES else _FRAMES, time.perf_counter()
+        generate(world, levels="single", frames=frames)
         seconds = time.perf_counter() - start
-        rate = round(_FRAMES / seconds)
+        rate = round(frames / seconds)
         rows.append(
-            {"world": world, "frames": _FRAMES, "seconds": round(seconds, 1), "frames_per_s": rate}
+            {"world": world, "frames": frames, "seconds": round(seconds, 1), "frames_per_s": rate}
         )
     return rows
 

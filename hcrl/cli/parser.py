@@ -83,7 +83,7 @@ def build_parser() -> Parser:
     add("levels", nargs="+", metavar="LEVEL", help=f"{data}; one a level, coarse to fine")
     add("--out", required=True, metavar="RUN", help="a new folder, or the run to resume")
     add("--seeds", type=_seeds, default=3, metavar="N", help="how many (3), or which: 3,4,5")
-    add("--preset", choices=("quick", "paper"), default="quick", help="quick by default")
+    add("--preset", choices=("quick", "scene", "paper"), default="quick", help="quick by default")
 
     add = command(commands.refine, add_settings, _add_reading)
     add("run", metavar="RUN")

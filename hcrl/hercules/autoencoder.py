@@ -11,9 +11,10 @@ import numpy as np
 from jax.typing import DTypeLike
 from ml_collections import ConfigDict
 
+from hcrl.hercules.glimpse import count_components, look, paint
 from hcrl.hercules.projection import project, unproject
 from hcrl.nets.conv import ConvAutoencoder
-from hcrl.nets.dense import DenseAutoencoder
+from hcrl.nets.dense import DenseAutoencoder, ResidualAutoencoder
 from hcrl.training.devices import exact_jit
 
 _VALUES_AT_ONCE = 2**20
@@ -25,6 +26,8 @@ def make_network(
     """The network for inputs of `shape`: images, or a vector of principal components."""
     if len(shape) > 1:
         return ConvAutoencoder(shape, width, config.channels, config.blocks, dtype)
+    if config.kind == "glimpse":
+        return ResidualAutoencoder(shape[0], width, config.units, config.blocks, dtype)
     return DenseAutoencoder(shape[0], width, config.units, dtype)
 
 
@@ -39,8 +42,8 @@ class Autoencoder:
 
     Attributes:
         shape, observation_names: one observation's shape, and the sensors' names.
-        weights: may hold a `projection`, and a `network` with leaves [copies, ...] together with
-            `used`, which marks its latents that are kept; the others are decoded as 0.
+        weights: may hold a `projection` or a `glimpse`, and a `network` with leaves [copies, ...]
+            and `used`, which marks its latents that are kept; the others are decoded as 0.
         history, diverged: as the training loop returns them, for each copy.
     """
 
@@ -60,6 +63,8 @@ class Autoencoder:
         x, weights = observations, self.weights
         if "projection" in weights:
             x = project(weights["projection"], observations)
+        elif "glimpse" in weights:
+            x = look(weights["glimpse"], observations)
         if "network" not in weights:
             return x[None]
         codes = [self._apply("encode", copy, x) for copy in range(len(self.diverged))]
@@ -74,14 +79,20 @@ class Autoencoder:
             x = np.stack(
                 [self._apply("decode", i % len(self.diverged), z) for i, z in enumerate(wide)]
             )
-        x = unproject(weights["projection"], x) if "projection" in weights else (x + 1) * 127.5
+        if "glimpse" in weights:
+            x = paint(weights["glimpse"], x.reshape(-1, x.shape[-1]), self.shape)
+        else:
+            x = unproject(weights["projection"], x) if "projection" in weights else (x + 1) * 127.5
         x = x.reshape(*codes.shape[:2], *self.shape)
         return np.nan_to_num(x).round().clip(0, 255).astype(np.uint8) if x.ndim > 3 else x
 
     def _apply(self, method: str, copy: int, rows: np.ndarray) -> np.ndarray:
         """Run the network on padded blocks of one size, which compile once."""
-        weights = self.weights
-        inputs = weights["projection"]["axes"].shape[:1] if "projection" in weights else self.shape
+        weights, inputs = self.weights, self.shape
+        if "projection" in weights:
+            inputs = weights["projection"]["axes"].shape[:1]
+        elif "glimpse" in weights:
+            inputs = (count_components(weights["glimpse"]),)
         function = _compiled(make_network(self.config, inputs, len(weights["used"])), method)
         variables = jax.tree.map(lambda leaf: jnp.asarray(leaf[copy]), weights["network"])
         size = int(np.clip(_VALUES_AT_ONCE // np.prod(inputs), 1, 1024))

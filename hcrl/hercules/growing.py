@@ -36,12 +36,14 @@ class Plan(NamedTuple):
         kind: None for the paper's, which is built from the config.
         children: the groups that each earlier group splits into; None without targets.
         only: without targets, the names of the blocks to split; all if empty.
+        start: a flow and more to fine-tune, with leaves [seeds, ...]; see `hercules_level`.
     """
 
     data: Sequences
     kind: LevelKind | None
     children: tuple[tuple[Group, ...], ...] | None
     only: Sequence[str] = ()
+    start: Params | None = None
 
     @property
     def groups(self) -> tuple[Group, ...]:
@@ -54,6 +56,7 @@ class Given(NamedTuple):
     parent: Parent
     frozen: tuple[tuple[Params, Parent], ...]
     varied: dict[str, Array]
+    start: Params | None = None
 
 
 def level_trainer(
@@ -66,7 +69,7 @@ def level_trainer(
 
     def build(given: Given) -> Trainer:
         settings = ConfigDict({**config.level, **given.varied})
-        mine = kind or hercules_level(settings, compute_dtype(config.precision))
+        mine = kind or hercules_level(settings, compute_dtype(config.precision), given.start)
         tx = adamw(settings, steps) if kind else optimiser(settings, steps)
 
         def transitions(rows: PyTree, key: Array, draws: int) -> Transitions:
@@ -119,12 +122,13 @@ def _train(run: Run, plan: Plan, parent: Parent, monitor: Monitor) -> Result:
     actions = (targets[:, :0] if data.actions is None else data.actions[at]).astype("f4")
     steps, is_shared = count_steps(config.level, len(at)), len(codes) == 1
     varied = {key: jnp.array(values, "f4") for key, values in run.varied.items()}
+    frozen = tuple((level.params, level.parent) for level in run.levels)
     return train(
         level_trainer(config, plan.kind, [level.kind for level in run.levels], steps),
         (targets, actions, pairs[0] if is_shared else None),
         run.seeds,
         seed_data={} if is_shared else {"codes": pairs},
-        given=Given(parent, tuple((level.params, level.parent) for level in run.levels), varied),
+        given=Given(parent, frozen, varied, plan.start),
         steps=steps,
         batch_size=config.level.batch_size,
         init_rows=INIT_ROWS,

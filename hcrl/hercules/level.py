@@ -39,8 +39,14 @@ def optimiser(config: ConfigDict, steps: int) -> optax.GradientTransformation:
     return adamw(config, steps, rate, decay)
 
 
-def hercules_level(config: ConfigDict, dtype: DTypeLike = jnp.float32) -> LevelKind:
-    """Build the kind from a config's `level` section. Training multiplies in `dtype`."""
+def hercules_level(
+    config: ConfigDict, dtype: DTypeLike = jnp.float32, start: Params | None = None
+) -> LevelKind:
+    """Build the kind from a config's `level` section. Training multiplies in `dtype`.
+
+    `start` holds a trained `flow` to begin from, with its `prior` and assignment `logits`. A warm
+    start turns the flow's output, and so has no use for the latter two.
+    """
     perfect = config.interventions == "perfect"
     prior = PRIORS[config.prior](config.prior_units, perfect, config.temperature, dtype)
 
@@ -50,26 +56,19 @@ def hercules_level(config: ConfigDict, dtype: DTypeLike = jnp.float32) -> LevelK
     def init(key: Array, batch: Transitions, parent: Parent) -> Params:
         flow_key, guess_key, prior_key, judge_key = jax.random.split(key, 4)
         before, after = batch.before[:, 0], batch.after[:, 0]
-        flow = BlockFlow.init(
-            flow_key,
-            after,
-            parent.mask,
-            layers=config.flow_layers,
-            units=config.flow_units,
-            gain=config.flow_gain,
-        )
+        sizes = {"layers": config.flow_layers, "units": config.flow_units, "gain": config.flow_gain}
+        flow = start["flow"] if start else BlockFlow.init(flow_key, after, parent.mask, **sizes)
         slots, logits = parent.slots, jnp.zeros(parent.slots.shape)
+        transition = prior.init(prior_key, *slots.shape)
         if config.warm_start:
             pair = forward({"flow": flow}, jnp.stack([before, after]), parent)
             guess = allocate(guess_key, pair[0], pair[1], batch.targets, parent)
             flow = BlockFlow.turn(flow, guess.unmixing)
             chosen = jax.nn.one_hot(guess.slot, slots.shape[1], dtype=bool)
             slots, logits = jnp.where(guess.reserved[:, None], chosen, slots), _HEAD_START * chosen
-        params = {
-            "flow": flow,
-            "assignment": assignment.init(slots, logits),
-            "prior": prior.init(prior_key, *slots.shape),
-        }
+        elif start:
+            logits, transition = start["logits"], transition | start["prior"]
+        params = {"flow": flow, "assignment": assignment.init(slots, logits), "prior": transition}
         if config.classifier_units:
             params["classifier"] = {
                 "net": judge(batch).init(judge_key, before[0], after[0], after[0]),

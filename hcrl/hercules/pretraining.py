@@ -8,16 +8,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool
 from ml_collections import ConfigDict
 
 from hcrl.config import MOST_LATENTS
 from hcrl.data import Sequences
+from hcrl.data.groups import find_groups, group_targets
 from hcrl.errors import InputError
 from hcrl.hercules.autoencoder import Autoencoder, make_network
+from hcrl.hercules.contrast import LATENTS_A_VARIABLE, contrastive_trainer, shares
+from hcrl.hercules.glimpse import fit_glimpse, look
 from hcrl.hercules.projection import fit_projection, intrinsic_dimension, project, spread
 from hcrl.nets.conv import to_unit_range
 from hcrl.training.devices import compute_dtype
+from hcrl.training.feed import paired
 from hcrl.training.loop import HEALTHY, Metrics, PyTree, Trainer, train
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw, count_steps
@@ -85,6 +90,11 @@ def check_autoencoder(config: ConfigDict, data: Sequences, groups: int) -> None:
             f"{data.source}: autoencoder.kind=none takes at most {MOST_LATENTS} sensors, and no "
             "images. Set autoencoder.kind=dense."
         )
+    if config.kind == "glimpse" and data.observations.shape[3:] != (3,):
+        raise InputError(
+            f"{data.source}: autoencoder.kind=glimpse takes RGB images, but an observation has "
+            f"shape {data.observations.shape[1:]}. Set autoencoder.kind=dense or conv."
+        )
     if (data.observations[0] == spread(data.observations, 4096)).all():
         raise InputError(f"{data.source}: the observations never change. Check the recording.")
     limits = {"observation values a row": size}
@@ -107,22 +117,31 @@ def candidate_widths(components: np.ndarray, variables: int) -> list[int]:
     return sorted({min(width, components.shape[1], MOST_LATENTS) for width in widths})
 
 
+def network_inputs(x: np.ndarray, config: ConfigDict) -> tuple[dict[str, PyTree], np.ndarray]:
+    """The weights of any fixed step before the network, and what it makes of `x`."""
+    if config.kind == "conv" and x.ndim > 2:
+        return {}, x
+    if config.kind == "glimpse":
+        glimpse = fit_glimpse(x, config.components)
+        return {"glimpse": glimpse}, look(glimpse, x)
+    projection = fit_projection(x, None if config.kind == "none" else config.components)
+    return {"projection": projection}, project(projection, x)
+
+
 def fit_autoencoder(
     data: Sequences, config: ConfigDict, seeds: Sequence[int], variables: int, monitor: Monitor
 ) -> Autoencoder:
     """Train on `data`, in which at least `variables` things vary. Tables get a dense network."""
     dtype, config = compute_dtype(config.precision), config.autoencoder
     described = config, data.observations.shape[1:], tuple(data.observation_names)
-    x, weights = data.observations, dict[str, PyTree]()
-    if config.kind != "conv" or x.ndim == 2:
-        weights["projection"] = fit_projection(
-            x, None if config.kind == "none" else config.components
-        )
-        if config.kind == "none":
-            return Autoencoder(*described, weights, {}, np.array([HEALTHY]))
-        x = project(weights["projection"], x)
+    weights, x = network_inputs(data.observations, config)
+    if config.kind == "none":
+        return Autoencoder(*described, weights, {}, np.array([HEALTHY]))
 
     seeds = [config.seed] if config.shared else seeds
+    if config.kind == "glimpse":
+        network, *training = _contrast(x, data, config, dtype, seeds, monitor)
+        return Autoencoder(*described, weights | network, *training)
     if config.latents:
         widths = [min(config.latents, x[0].size)] * len(seeds)
     else:
@@ -157,6 +176,31 @@ def fit_autoencoder(
         np.asarray(codes).std(0) * used[best], 2 * config.noise, min(variables, widths[best])
     )
     return Autoencoder(*described, weights | {"network": chosen, "used": live}, history, diverged)
+
+
+def _contrast(
+    x: np.ndarray,
+    data: Sequences,
+    config: ConfigDict,
+    dtype: DTypeLike,
+    seeds: Sequence[int],
+    monitor: Monitor,
+) -> tuple[dict[str, PyTree], dict[str, np.ndarray], np.ndarray]:
+    """Without groups, all latents are one share that is never intervened on."""
+    at, groups = data.transitions, find_groups(data)
+    sizes = [len(group) for group in groups] or [_LEAST_WIDEST // 2]
+    width = config.latents or min(LATENTS_A_VARIABLE * sum(sizes), MOST_LATENTS)
+    network, steps = make_network(config, x.shape[1:], width, dtype), count_steps(config, len(at))
+    state, history, diverged = train(
+        lambda _: contrastive_trainer(network, config, steps, shares(sizes, width)),
+        (paired(x, at), group_targets(data, groups or [()])[at].astype("f4")),
+        seeds,
+        steps=steps,
+        batch_size=config.batch_size,
+        init_rows=4096,
+        monitor=monitor,
+    )
+    return {"network": state.params["network"], "used": np.ones(width, bool)}, history, diverged
 
 
 def _live(deviations: np.ndarray, floor: float, least: int) -> np.ndarray:

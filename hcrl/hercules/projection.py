@@ -46,11 +46,16 @@ def fit_projection(observations: np.ndarray, components: int | None) -> Projecti
     projection = {"mean": sample.mean(0, dtype=np.float64).astype(sample.dtype), "scale": scale}
     if components is None:
         return projection
+    axes, deviations = principal_axes(_standardised(projection, sample), components)
+    return projection | {"axes": axes, "largest": np.array(deviations[0])}
+
+
+def principal_axes(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `count` axes [axis, column], and the deviation along each."""
     from sklearn.utils.extmath import randomized_svd  # slow to import
 
-    sample = _standardised(projection, sample)
-    _, values, axes = randomized_svd(sample, min(components, *sample.shape), random_state=0)
-    return projection | {"axes": axes, "largest": np.array(values[0] / np.sqrt(len(sample)))}
+    _, values, axes = randomized_svd(centred, min(count, *centred.shape), random_state=0)
+    return axes, values / np.sqrt(len(centred))
 
 
 def project(projection: Projection, observations: np.ndarray) -> np.ndarray:

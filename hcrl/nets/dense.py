@@ -1,4 +1,6 @@
-"""A dense autoencoder for principal components."""
+"""Dense autoencoders for principal components."""
+
+from functools import partial
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -33,6 +35,45 @@ class DenseAutoencoder(nn.Module):
     def setup(self) -> None:
         self.encoder = _NearlyLinear(self.latents, self.units, self.dtype)
         self.decoder = _NearlyLinear(self.inputs, self.units, self.dtype)
+
+    def encode(self, x: Array, train: bool = False) -> Array:
+        return self.encoder(x)
+
+    def decode(self, z: Array, train: bool = False) -> Array:
+        return self.decoder(z)
+
+
+class Residual(nn.Module):
+    """`blocks` two-layer residual blocks between two linear maps. Its output starts small."""
+
+    outputs: int
+    units: int
+    blocks: int
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool = False) -> Array:
+        dense, norm = partial(nn.Dense, dtype=self.dtype), partial(nn.LayerNorm, dtype=self.dtype)
+        x = dense(self.units)(x)
+        for _ in range(self.blocks):
+            hidden = nn.relu(dense(self.units)(norm()(x)))
+            x += dense(self.units)(hidden)
+        small = nn.initializers.variance_scaling(0.1, "fan_in", "normal")
+        return dense(self.outputs, kernel_init=small)(norm()(x)).astype(jnp.float32)
+
+
+class ResidualAutoencoder(nn.Module):
+    """For components whose variables lie far from any linear map of them."""
+
+    inputs: int
+    latents: int
+    units: int
+    blocks: int
+    dtype: DTypeLike = jnp.float32
+
+    def setup(self) -> None:
+        self.encoder = Residual(self.latents, self.units, self.blocks, self.dtype)
+        self.decoder = Residual(self.inputs, self.units, self.blocks, self.dtype)
 
     def encode(self, x: Array, train: bool = False) -> Array:
         return self.encoder(x)

@@ -70,8 +70,12 @@ class BlockFlow(distrax.Bijector):
 
     @staticmethod
     def turn(params: FlowParams, matrix: Float[Array, "latent latent"]) -> FlowParams:
-        """Make a new flow's output `output @ matrix`, through its last linear layer."""
-        last = BlockLinear.init(jnp.matmul(params["linear"]["start"][-1], matrix, precision=EXACT))
+        """Make the flow's output `output @ matrix`, through its last linear layer."""
+        # L and U stay 0 outside the blocks, where they get no gradient, and so need no mask here.
+        old = BlockLinear(
+            jax.tree.map(lambda all_: all_[-1], params["linear"]), jnp.ones_like(matrix)
+        )
+        last = BlockLinear.init(jnp.matmul(old.matrix, matrix, precision=EXACT))
         linear = jax.tree.map(lambda all_, new: all_.at[-1].set(new), params["linear"], last)
         return {**params, "linear": linear}
 

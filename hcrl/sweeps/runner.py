@@ -11,7 +11,6 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from hcrl.analysis.evaluation import evaluate, per_seed
-from hcrl.config import make_config
 from hcrl.errors import InputError
 from hcrl.fitting import Job, plan_levels
 from hcrl.hercules.growing import Plan
@@ -23,6 +22,7 @@ from hcrl.sweeps.cells import Cell, by_program, differing, fingerprint, share
 from hcrl.sweeps.experiment import Datasets, load_data, model_config
 from hcrl.sweeps.memory import wave_size
 from hcrl.sweeps.results import CELLS, Record, finished_cells, tidy, write_results
+from hcrl.sweeps.stages import pretrained
 from hcrl.training.devices import hardware
 
 _MARK = "sweep.json"
@@ -100,13 +100,9 @@ def _train_wave(
     wave: list[Cell], plans: list[Plan], data: Datasets, folder: epath.Path, labels: Record
 ) -> None:
     config, seeds = model_config(wave[0].config), tuple(cell.seed for cell in wave)
-    # An autoencoder is kept apart, where every wave that needs the same one finds it.
-    first = make_config(settings={key: value for key, value in config.items() if key != "level"})
-    job = Job(first, (0,) if config.autoencoder.shared else seeds, [], plans[0])
-    place = folder / "autoencoders" / fingerprint([job.request(), jax.process_index()])
     swept = differing([cell.settings for cell in wave])
     varied = {key.removeprefix("level."): values for key, values in swept.items()}
-    base = replace(job.run(place, progress=True), seeds=seeds, varied=varied)
+    base = replace(pretrained(config, seeds, plans[0], folder / "autoencoders"), varied=varied)
 
     path = f"waves/{fingerprint([cell.name for cell in wave])}"
     run = Job(config, seeds, plans, base).run(folder / path, progress=True)

@@ -1,9 +1,12 @@
+import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.ndimage import zoom
 
 from hcrl.nets.conv import ConvAutoencoder, pyramid, upsample
+from hcrl.nets.convolve import convolve
 
 
 def test_upsampling_is_bilinear_with_aligned_corners():
@@ -27,3 +30,17 @@ def test_any_image_size_comes_back_whole(shape):
         lambda: network.init_with_output(jax.random.key(0), images, method=round_trip)
     )
     assert (z.shape, decoded.shape) == ((2, 5), images.shape)
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (1, 1)])
+@pytest.mark.parametrize("size", [(8, 8), (7, 4), (1, 2)])
+def test_the_fast_gradients_are_the_automatic_ones(size, kernel, stride):
+    rng, options = np.random.default_rng(0), ((stride, stride), [(kernel // 2,) * 2] * 2)
+    x, weights = (rng.standard_normal(s, "f4") for s in ((2, *size, 3), (kernel, kernel, 3, 4)))
+
+    def gradients(function, **layout):
+        return jax.grad(lambda *a: jnp.sin(function(*a, *options, **layout)).sum(), (0, 1))
+
+    plain = gradients(jax.lax.conv_general_dilated, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+    found, expected = jax.jit(lambda *a: (gradients(convolve)(*a), plain(*a)))(x, weights)
+    chex.assert_trees_all_close(found, expected, atol=1e-4)

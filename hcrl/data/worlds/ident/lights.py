@@ -1,4 +1,4 @@
-"""The scene's lights: a coloured spotlight and a sun, which cast shadows, and a small white lamp."""
+"""The scene's lights: a coloured spotlight and a sun, which cast shadows, and a white lamp."""
 
 import math
 from typing import NamedTuple

@@ -34,7 +34,7 @@ def load_mesh(name: str) -> Mesh:
 
 
 def dice(mesh: Mesh, spacing: float) -> Float[np.ndarray, "6 point"]:
-    """Positions and smooth normals: one point in each cube of side `spacing` that the mesh meets."""
+    """Positions and smooth normals: a point in each cube of side `spacing` that the mesh meets."""
     attributes = np.hstack([mesh.vertices, _vertex_normals(mesh)]).astype(np.float32)[mesh.faces]
     corners = attributes[..., :3]
     longest = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=-1).max(1)

@@ -54,7 +54,7 @@ class View(NamedTuple):
     def nearest(
         self, points: Vector, centre: Vector, size: int
     ) -> tuple[Int[Array, "size size"], Bool[Array, "size size"]]:
-        """The index of the nearest of the points around `centre` in each pixel, and whether there is one."""
+        """In each pixel, the nearest of the points around `centre`, and whether there is one."""
         pixel, depth = self.pixel(points, size)
         # With the depth in the high bits and the index in the low ones, one minimum finds both.
         bits, least = len(depth).bit_length(), (centre - self.origin) @ self.ahead - RADIUS

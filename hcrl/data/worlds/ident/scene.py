@@ -48,9 +48,13 @@ class Scene(NamedTuple):
         return map_chunks(partial(_frames, self.surfaces, self.casters, self.size), rows, factors)
 
     def transformed(self, degrees: float, shear: float) -> "Scene":
-        """The scene with x sheared along y, and the xy-plane then turned anticlockwise."""
-        cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-        return self._replace(plane=np.array([[cos, -sin], [sin, cos]]) @ [[1, shear], [0, 1]])
+        return self._replace(plane=plane(degrees, shear))
+
+
+def plane(degrees: float, shear: float) -> Float[np.ndarray, "2 2"]:
+    """Shear x along y, and then turn the xy-plane anticlockwise."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return np.array([[cos, -sin], [sin, cos]]) @ [[1, shear], [0, 1]]
 
 
 def make_scene(shapes: bool, size: int) -> Scene:

@@ -1,0 +1,70 @@
+"""The Causal3DIdent rows: the paper's Table 6, of the teapot, and its Table 7, of seven shapes.
+
+They use the world of seed 0. Settings were tuned on that of seed 10, which shares no frame with it.
+"""
+
+from collections.abc import Iterator
+
+from configs.tables.row import Changes, Row, compare
+
+VAES = ("slowvae", "ivae", "dmsvae", "leap")
+# Coarse and fine frames.
+FRAMES = {
+    ("teapot", "small"): (100_000, 20_000),
+    ("shapes", "small"): (100_000, 20_000),
+    ("teapot", "paper"): (100_000, 100_000),
+    ("shapes", "paper"): (250_000, 250_000),
+}
+_TESTS = {"small": (4_000, 1_000), "paper": (8_000, 8_000)}
+_OURS_AT_PAPER_SCALE = {
+    **{"autoencoder.units": 512, "autoencoder.blocks": 3, "autoencoder.steps": 60_000},
+    **{"level.steps": 20_000, "level.epochs": 60},
+}
+_PAPER_RECIPE = {
+    "teapot": {"autoencoder.blocks": 2},
+    "shapes": {
+        **{"autoencoder.blocks": 2, "autoencoder.epochs": 1000},
+        **{"level.flow_layers": 6, "level.epochs": 1000},
+    },
+}
+
+
+def _scene(world: str, scale: str, preset: str, percent: int = 100) -> Changes:
+    (coarse, fine), (test, triplets) = FRAMES[world, scale], _TESTS[scale]
+    changes = {
+        "data.frames": (coarse, fine * percent // 100),
+        "data.test_frames": test,
+        "data.triplets": triplets,
+    }
+    if scale == "paper" and world == "teapot":
+        changes["seeds"] = (0, 1, 2, 3, 4)
+    if preset == "paper":
+        return changes | _PAPER_RECIPE[world] | ({"level.batch_size": 64} if percent == 10 else {})
+    return changes | (_OURS_AT_PAPER_SCALE if scale == "paper" else {})
+
+
+def _variational(setting: str, world: str, scale: str, preset: str) -> Iterator[Row]:
+    longer: Changes = {"vae.steps": 40_000} if scale == "paper" else {}
+    if preset == "paper":
+        longer = {"vae.epochs": 1000} if world == "shapes" else {}
+    rows = compare(setting, world, preset, {**_scene(world, scale, preset), **longer}, *VAES)
+    return (row for row in rows if row.method in VAES)
+
+
+def table6(scale: str, recipe: str) -> Iterator[Row]:
+    preset = "paper" if recipe == "paper" else "scene"
+    teapot = _scene("teapot", scale, preset)
+    yield from compare("teapot", "teapot", preset, teapot, "citris")
+    yield from _variational("teapot", "teapot", scale, preset)
+    for percent, baselines in ((50, ["citris"]), (10, ["citris", "citris-ft"])):
+        less = _scene("teapot", scale, preset, percent)
+        yield from compare(f"teapot, {percent}% fine data", "teapot", preset, less, *baselines)
+    yield from compare("teapot, rotated 20°", "teapot", preset, {**teapot, "data.rotation": 20.0})
+    yield from compare("teapot, sheared 0.1", "teapot", preset, {**teapot, "data.shear": 0.1})
+
+
+def table7(scale: str, recipe: str) -> Iterator[Row]:
+    preset = "paper" if recipe == "paper" else "scene"
+    shapes = _scene("shapes", scale, preset)
+    yield from compare("seven shapes", "shapes", preset, shapes, "citris")
+    yield from _variational("seven shapes", "shapes", scale, preset)

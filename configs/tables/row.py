@@ -1,0 +1,52 @@
+"""A row of a table: one method on one setting of a generated world."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from ml_collections import ConfigDict
+
+import hcrl
+from hcrl.config import configure
+
+Changes = Mapping[str, Any]
+
+
+class Row(NamedTuple):
+    """`changes` are laid over the world's default config.
+
+    Attributes:
+        protocol: under "paper", the last level's targets are drawn independently, as the paper
+            does for its baselines. Under "fair" they are those that HERCULES gets, which is
+            therefore listed under "both".
+    """
+
+    setting: str
+    method: str
+    protocol: str
+    world: str
+    preset: str
+    changes: Changes
+
+    @property
+    def label(self) -> str:
+        return f"{self.setting} / {self.method} / {self.protocol}"
+
+    @property
+    def config(self) -> ConfigDict:
+        common = {key: value for key, value in self.changes.items() if key not in self.vae}
+        return configure(hcrl.experiment_config(self.world, self.preset), common)
+
+    @property
+    def vae(self) -> Changes:
+        """The settings of a variational baseline."""
+        return {key: value for key, value in self.changes.items() if key.startswith("vae.")}
+
+
+def compare(
+    setting: str, world: str, preset: str, changes: Changes, *baselines: str
+) -> Iterator[Row]:
+    """HERCULES, and each of `baselines` under each protocol."""
+    yield Row(setting, "hercules", "both", world, preset, changes)
+    for protocol in ("paper", "fair"):
+        for method in baselines:
+            yield Row(setting, method, protocol, world, preset, changes)

@@ -1,0 +1,1 @@
+"""The tables of the paper: their data, training, results and layouts."""

@@ -1,0 +1,89 @@
+"""A table's results as the paper sets them: a line a row, with mean ± deviation over seeds."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from configs.tables.row import Row
+
+METHODS = {
+    "hercules": "HERCULES",
+    "citris": "CITRIS",
+    "citris-ft": "CITRIS-FT",
+    "slowvae": "SlowVAE",
+    "ivae": "iVAE",
+    "dmsvae": "DMSVAE",
+    "leap": "LEAP",
+}
+_HEADS = {
+    "r2_diag": "R² diag ↑",
+    "r2_sep": "R² sep ↓",
+    "spearman_diag": "Spearman diag ↑",
+    "spearman_sep": "Spearman sep ↓",
+    "triplet_distance": "triplet distance ↓",
+}
+_LABELS = ["setting", "method", "protocol", "seeds"]
+_LATEX = {"²": "$^2$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "±": r"$\pm$", "°": r"$^\circ$"}
+# The paper's means. Figures that are illegible in our copy of it are left out.
+_PAPER = Path(__file__).with_name("paper.csv")
+
+
+def summarise(rows: Sequence[tuple[Row, pd.DataFrame]], by_variable: bool) -> pd.DataFrame:
+    """The numbers of the table: for each figure its mean, its `_sd` and the paper's."""
+    paper, lines = pd.read_csv(_PAPER).set_index(["setting", "method"]), []
+    for row, found in rows:
+        line = {"setting": row.setting, "method": row.method, "protocol": row.protocol}
+        line["seeds"] = found.seed.nunique()
+        line["diverged"] = int(found.value[found.metric == "diverged"].sum())
+        figures = {metric: found.value[found.metric == metric] for metric in _HEADS}
+        if by_variable:
+            each = found[found.metric == "triplet"].groupby("variable", sort=False).value
+            figures |= {f"triplet_{name}": values for name, values in each}
+        for name, values in figures.items():
+            line |= {name: values.mean(skipna=False), f"{name}_sd": values.std(skipna=False)}
+            if name in _HEADS and row.protocol != "fair":
+                line[f"{name}_paper"] = paper[name].get((row.setting, row.method))
+        lines.append(line)
+    return pd.DataFrame(lines).round(4)
+
+
+def sheets(summary: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The tables of text by title: the scores, and the distance of each variable if it is there."""
+
+    def cell(line: pd.Series, name: str) -> str:
+        spread, paper = line[f"{name}_sd"], line.get(f"{name}_paper")
+        text = f"{line[name]:.3f}" + ("" if pd.isna(spread) else f" ± {spread:.3f}")
+        return text if pd.isna(paper) else f"{text} ({paper:.2f})"
+
+    def sheet(heads: dict[str, str]) -> pd.DataFrame:
+        cells = {head: summary.apply(cell, axis=1, name=name) for name, head in heads.items()}
+        seeds = [
+            f"{count} ({lost} diverged)" if lost else str(count)
+            for count, lost in zip(summary.seeds, summary.diverged, strict=True)
+        ]
+        return summary[_LABELS].assign(method=summary.method.map(METHODS), seeds=seeds, **cells)
+
+    variables = {
+        name: name.removeprefix("triplet_")
+        for name in summary
+        if f"{name}_sd" in summary and name not in _HEADS
+    }
+    each = {"Triplet distance of each variable": sheet(variables)} if variables else {}
+    return {"Scores": sheet(_HEADS)} | each
+
+
+def markdown(title: str, caption: str, tables: dict[str, pd.DataFrame]) -> str:
+    parts = [f"# {title}", caption]
+    for name, table in tables.items():
+        lines = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
+        parts += [f"## {name}", "\n".join(f"| {' | '.join(line)} |" for line in lines)]
+    return "\n\n".join(parts) + "\n"
+
+
+def latex(tables: dict[str, pd.DataFrame]) -> str:
+    """A `tabular` for each, with the rules of booktabs."""
+    text = "\n".join(
+        f"% {name}\n{table.to_latex(index=False, escape=True)}" for name, table in tables.items()
+    )
+    return text.translate(str.maketrans(_LATEX))

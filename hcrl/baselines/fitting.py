@@ -1,0 +1,151 @@
+"""Fitting the baselines. Each returns a run that `evaluate`, `swap` and `save` take."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import flax.linen as nn
+import numpy as np
+from ml_collections import ConfigDict
+
+from hcrl.baselines.citris import fine_tuning
+from hcrl.baselines.kind import VAE
+from hcrl.baselines.settings import VAES, vae_settings
+from hcrl.baselines.variational import vae_trainer
+from hcrl.config import Settings, configure, make_config
+from hcrl.data.groups import group_targets
+from hcrl.errors import InputError
+from hcrl.fitting import Job, check_seeds, plan_levels
+from hcrl.hercules import layout
+from hcrl.hercules.autoencoder import Autoencoder, make_network
+from hcrl.hercules.growing import Plan
+from hcrl.hercules.hierarchy import Level, Run
+from hcrl.hercules.level import NAME
+from hcrl.hercules.pretraining import check_autoencoder, network_inputs
+from hcrl.hercules.projection import spread
+from hcrl.inputs import Data, for_run
+from hcrl.nets.dense import DenseAutoencoder
+from hcrl.runs.files import Location, as_path
+from hcrl.runs.folder import claim, digest, run_digest
+from hcrl.runs.format import read_run, write_run
+from hcrl.settings import flatten
+from hcrl.training.devices import compute_dtype
+from hcrl.training.feed import paired
+from hcrl.training.loop import train
+from hcrl.training.monitor import Monitor
+from hcrl.training.optimisers import count_steps
+
+_UNITS_ON_LATENTS = 96
+
+
+def fine_tune(run: Run, data: Data, *, out: Location | None = None, progress: bool = True) -> Run:
+    """CITRIS-FT: a run of one level, which is the first of `run` trained on with finer `data`."""
+    first = run.levels[0]
+    if first.kind.name != NAME:
+        raise InputError(
+            f"Only the paper's kind of level can be fine-tuned, not {first.kind.name}."
+        )
+    config, [plan] = configure(run.config, {"level": first.config}), plan_levels(for_run(run, data))
+    return Job(config, run.seeds, [fine_tuning(first, plan)], replace(run, levels=())).run(
+        out, progress
+    )
+
+
+def fit_vae(
+    method: str,
+    data: Data,
+    *,
+    on: Run | None = None,
+    out: Location | None = None,
+    seeds: int | Sequence[int] = 3,
+    preset: str = "quick",
+    settings: Settings | None = None,
+    progress: bool = True,
+) -> Run:
+    """Train "ivae", "slowvae", "dmsvae" or "leap". Each latent that it uses is a block.
+
+    Args:
+        on: a run whose frozen autoencoder's latents stand in for the observations.
+        settings: `vae.*` for the objective and its optimiser, `autoencoder.*` for the networks.
+        data, out, seeds, preset, progress: as in `hcrl.fit`, with the data of one level.
+    """
+    changes, chosen = dict(flatten(settings or {})), check_seeds(seeds)
+    own = {key: changes.pop(key) for key in list(changes) if key.startswith("vae.")}
+    section = vae_settings(method, preset, own)
+    config = configure(on.config, changes) if on else make_config(preset, changes)
+    [plan] = plan_levels([for_run(on, data) if on else data])
+    if on is None:
+        check_autoencoder(config.autoencoder, plan.data, len(plan.groups))
+    elif len(on.autoencoder.diverged) > 1 or config.autoencoder != on.config.autoencoder:
+        raise InputError("`on` must have one autoencoder for all seeds, whose settings are frozen.")
+
+    monitor = Monitor(method if progress else None, seconds=config.checkpoint_seconds)
+    if out is None:
+        return _train(method, section, config, chosen, plan, on, monitor)
+    folder, rows = as_path(out), plan.data
+    request = {
+        "method": method,
+        "starting point": on and run_digest(replace(on, levels=())),
+        "data": digest((rows.observations, rows.targets, rows.episodes)),
+        "seeds": chosen,
+        "vae": section.to_dict(),
+        **{key: config.to_dict()[key] for key in ("precision", "autoencoder", "level")},
+    }
+    with claim(folder, request) as manifest:
+        if manifest["finished"]:
+            return read_run(folder, manifest, ())
+        monitor = replace(monitor, checkpoints=folder / "checkpoints" / method)
+        run = _train(method, section, config, chosen, plan, on, monitor)
+        write_run(folder, run, finished=True, request=request)
+        (folder / "checkpoints").rmtree(missing_ok=True)
+        return run
+
+
+def _train(
+    method: str,
+    section: ConfigDict,
+    config: ConfigDict,
+    seeds: tuple[int, ...],
+    plan: Plan,
+    on: Run | None,
+    monitor: Monitor,
+) -> Run:
+    data, at = plan.data, plan.data.transitions
+    dtype = compute_dtype(config.precision)
+    if on:
+        weights, x = {}, on.autoencoder.encode(data.observations)[0]
+        width = x.shape[1]
+        network: nn.Module = DenseAutoencoder(width, 2 * width, _UNITS_ON_LATENTS, dtype)
+    else:
+        weights, x = network_inputs(data.observations, config.autoencoder)
+        width = min(config.autoencoder.latents or 2 * len(data.target_names), x[0].size)
+        network = make_network(config.autoencoder, x.shape[1:], 2 * width, dtype)
+    steps, noise = count_steps(section, len(at)), config.level.noise if on else 0.0
+    # As arguments, real numbers can change without a new compilation.
+    reals = {k: np.full(len(seeds), v, "f4") for k, v in section.items() if isinstance(v, float)}
+    state, history, diverged = train(
+        lambda own: vae_trainer(
+            VAES[method], network, ConfigDict({**section, **own}), steps, noise
+        ),
+        (paired(x, at), group_targets(data, plan.groups)[at].astype("f4")),
+        seeds,
+        steps=steps,
+        batch_size=section.batch_size,
+        given=reals,
+        init_rows=2048 if x.ndim == 2 else section.batch_size,
+        split_batch=x.ndim > 2,
+        monitor=monitor,
+    )
+    found = np.where(state.signal > 0, np.arange(width), layout.NOISE)
+    params = state.params["own"] | {"blocks": found}
+    trained = {"network": {"params": state.params["network"], **state.statistics}}
+    if on:
+        autoencoder, params = on.autoencoder, params | trained
+    else:
+        described = config.autoencoder, data.observations.shape[1:], tuple(data.observation_names)
+        weights |= trained | {"used": np.arange(2 * width) < width}
+        autoencoder = Autoencoder(*described, weights, history, diverged)
+    whole = layout.Blocks.whole(len(seeds), width)
+    parent, blocks = layout.split_freely(whole, [0]), layout.name_freely(whole, [0], found)
+    level = Level(VAE, params, parent, blocks, config.level, data.source, history, diverged)
+    examples = np.array(spread(data.observations, 8))
+    return Run(seeds, config, data.reading, autoencoder, examples, (level,), tuple(data.warnings))
