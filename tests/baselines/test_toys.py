@@ -59,9 +59,9 @@ def regimes(rng):
     ("method", "problem", "settings"),
     [
         ("ivae", modulated, {"vae.units": 16, "vae.flow_layers": 1, "vae.steps": 1000}),
-        ("slowvae", sparse_steps, {"vae.rate": 3, "vae.gamma": 2}),
+        ("slowvae", sparse_steps, {"vae.rate": 3, "vae.gamma": 3, "vae.learning_rate": 0.005}),
         ("dmsvae", sparse_mechanisms, SPARSE | {"vae.units": 16, "vae.steps": 8000}),
-        ("leap", regimes, {"vae.units": 16, "vae.steps": 1000}),
+        ("leap", regimes, {"vae.units": 16}),
     ],
 )
 def test_a_baseline_unmixes_sources_that_meet_its_assumptions(method, problem, settings):

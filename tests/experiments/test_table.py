@@ -1,0 +1,79 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hcrl
+from configs.tables import ROWS, SUMMARIES
+from configs.tables.row import compare
+from experiments import table
+from experiments.tables.samples import Samples
+from hcrl.baselines.settings import VAES, vae_settings
+from hcrl.data.worlds.config import resolve
+
+ROOT = Path(__file__).parents[2]
+SMALL = {"variables": 4, "frames": 2000, "test_frames": 600, "triplets": 200}
+
+
+@pytest.mark.parametrize("scale", ["small", "paper"])
+@pytest.mark.parametrize("recipe", ["ours", "paper"])
+def test_every_row_of_the_paper_has_a_sound_config(scale, recipe):
+    rows = [row for make in ROWS.values() for row in make(scale, recipe)]
+    paper = pd.read_csv(ROOT / "experiments/tables/paper.csv")
+    listed = set(zip(paper.setting, paper.method, strict=True))
+    assert listed <= {(row.setting, row.method) for row in rows if row.protocol != "fair"}
+    assert len({row.label for row in rows}) == len(rows)
+    for row in rows:
+        assert len(row.config.seeds) >= 3
+        resolve(row.world, row.config.data.to_dict())
+        if row.method in VAES:
+            vae_settings(row.method, row.preset, row.vae)
+
+
+def test_a_rows_data_is_the_generators_and_the_protocol_changes_the_fine_targets_alone():
+    settings = SMALL | {"frames": (900, 700), "false_positives": 0.2}
+    changes = {f"data.{key}": value for key, value in settings.items()}
+    ours, paper, fair = compare("noisy", "sensors", "quick", changes, "citris")
+    uniform, samples = hcrl.generate("sensors", **settings), Samples()
+    independent = hcrl.generate("sensors", policy="independent", **settings)
+    for row, world in ((ours, uniform), (paper, independent), (fair, uniform)):
+        expected = uniform.levels[0], world.levels[1], uniform.test
+        for found, data in zip(
+            (*samples.levels(row), samples.tests(row)[0]), expected, strict=True
+        ):
+            assert np.array_equal(found.observations, data.observations)
+            assert np.array_equal(found.targets, data.targets)
+
+
+def test_a_table_runs_what_is_missing_and_agrees_with_fit(
+    tiny, sensor_scores, tmp_path, monkeypatch
+):
+    changes = tiny | {f"data.{key}": value for key, value in SMALL.items()} | {"seeds": (0, 1)}
+    rows = list(compare("graph 1", "sensors", "quick", changes, "citris"))
+    monkeypatch.setitem(ROWS, "table8", lambda scale, recipe: rows)
+    places = [f"--{name}={tmp_path / name}" for name in ("results", "cache", "out")]
+    assert table.main(["table8", "--only", "HERCULES", *places]) == 0
+
+    found = pd.read_csv(tmp_path / "results/table8.csv").query("metric == 'r2_diag'")
+    np.testing.assert_allclose(found.value, sensor_scores["r2_diag"], atol=1e-3)
+    cell = f"{found.value.mean():.3f} ± {found.value.std():.3f} (0.86)"
+    assert cell in (tmp_path / "out/table8_small.md").read_text()
+    assert cell.replace("±", r"$\pm$") in (tmp_path / "out/table8_small.tex").read_text()
+
+    asked = []
+    monkeypatch.setattr(table, "_run", lambda row, seeds, *_: asked.append((row.method, seeds)))
+    rows[0] = rows[0]._replace(changes=changes | {"seeds": (0, 1, 2)})
+    assert table.main(["table8", "--only", "both", "--only", "fair", *places]) == 0
+    assert asked == [("hercules", (2,)), ("citris", (0, 1))]
+    assert table.main(["table8", "--only", "graph 9", *places]) == 2
+
+
+@pytest.mark.parametrize("name", [*SUMMARIES, *ROWS])
+def test_the_published_tables_are_whole_and_follow_from_the_results(name, tmp_path, monkeypatch):
+    monkeypatch.delattr(table, "_run")
+    results = f"--results={ROOT / 'experiments/results'}"
+    assert table.main([name, results, f"--out={tmp_path}"]) == 0
+    for suffix in ("md", "csv", "tex"):
+        file = f"{name}_small.{suffix}"
+        assert (tmp_path / file).read_text() == (ROOT / "docs/tables" / file).read_text()

@@ -1,0 +1,97 @@
+"""The glimpse and the contrastive objective, on frames of a coloured disc."""
+
+import numpy as np
+import pytest
+from matplotlib.colors import hsv_to_rgb
+from scipy import special, stats
+from sklearn.linear_model import LinearRegression
+
+import hcrl
+from hcrl.config import make_config
+from hcrl.hercules.contrast import evidence, shares
+from hcrl.hercules.glimpse import fit_glimpse, look, paint
+from hcrl.hercules.pretraining import fit_autoencoder
+from hcrl.training.monitor import Monitor
+
+SHAPE = (24, 32, 3)
+
+
+def discs(centres, radii, hues):
+    """Centres and radii are on axes from -1 to 1."""
+    ticks = [(2 * np.arange(side) + 1) / side - 1 for side in SHAPE[:2]]
+    gaps = np.stack(np.meshgrid(*ticks, indexing="ij"), -1) - centres[:, None, None]
+    cover = (0.5 + 14 * (radii[:, None, None] - np.linalg.norm(gaps, axis=-1))).clip(0, 1)[
+        ..., None
+    ]
+    colours = hsv_to_rgb(np.column_stack([hues % 1, np.ones((len(hues), 2))]))[:, None, None]
+    return np.round(255 * (cover * colours + (1 - cover) * 0.4)).astype(np.uint8)
+
+
+def test_the_glimpse_finds_the_disc_and_paints_it_back():
+    rng = np.random.default_rng(0)
+    centres, radii = rng.uniform(-0.5, 0.5, (300, 2)), rng.uniform(0.2, 0.35, 300)
+    images = discs(centres, radii, rng.random(300))
+    glimpse = fit_glimpse(images, 128)
+    components = look(glimpse, images)
+    assert components.shape == (300, 128)
+
+    start = len(glimpse["colour"]["scale"]) + len(glimpse["overview"]["scale"])
+    place = components[:, start : start + 3] * glimpse["place"]["scale"] + glimpse["place"]["mean"]
+    np.testing.assert_allclose(place[:, :2], centres, atol=0.03)
+    np.testing.assert_allclose(place[:, 2], radii / 2, atol=0.03)
+    error = np.square(paint(glimpse, components, SHAPE) - images).mean()
+    assert error < 0.15 * images.var(0).mean()
+
+
+def test_frames_in_which_nothing_stands_out_stay_finite():
+    images = np.arange(40, dtype=np.uint8)[:, None, None, None] * np.ones(SHAPE, np.uint8)
+    glimpse = fit_glimpse(images, 128)
+    np.testing.assert_allclose(paint(glimpse, look(glimpse, images), SHAPE), images, atol=2)
+
+
+def test_evidence_is_a_gaussian_density_ratio():
+    guess, found = np.random.default_rng(0).normal(size=(2, 5, 3))
+    densities = stats.norm.logpdf(found, guess[:, None], 0.5).sum(-1)
+    others = special.logsumexp(densities, 1, b=(1 - np.eye(5)) / 4)
+    np.testing.assert_allclose(evidence(guess, found), np.diag(densities) - others, atol=1e-4)
+
+
+@pytest.mark.parametrize(("latents", "expected"), [(18, [6, 4, 8]), (3, [1, 1, 1]), (9, [3, 2, 4])])
+def test_every_group_has_a_share_of_the_latents(latents, expected):
+    parts = [np.arange(latents)[share] for share in shares([3, 2, 4], latents)]
+    assert list(map(len, parts)) == expected
+    assert np.concatenate(parts).tolist() == list(range(latents))
+
+
+def test_each_groups_share_learns_its_own_variables(tmp_path):
+    rng, rows = np.random.default_rng(0), 3000
+    targets = (rng.integers(3, size=(rows, 1)) == [0, 0, 1]) & (np.arange(rows) > 0)[:, None]
+    states = rng.uniform(-0.5, 0.5, (rows, 3))
+    for t in range(1, rows):
+        states[t] = np.where(targets[t], states[t], 0.95 * states[t - 1] + 0.1 * states[t])
+    data = hcrl.Sequences(discs(states[:, :2], np.full(rows, 0.3), states[:, 2] / 3 + 0.2), targets)
+    sizes = {"components": 32, "units": 32, "blocks": 1, "batch_size": 64, "steps": 500}
+    config = make_config("scene", {"autoencoder": sizes})
+    autoencoder = fit_autoencoder(data, config, (0,), 3, Monitor())
+    codes = autoencoder.encode(data.observations)
+
+    def explained(x, y):
+        return LinearRegression().fit(x, y).score(x, y)
+
+    (place, hue), (where, colour) = np.split(codes[0], [4], 1), np.split(states, [2], 1)
+    assert min(explained(place, where), explained(hue, colour)) > 0.9
+    assert max(explained(hue, where), explained(place, colour)) < 0.3
+
+    hcrl.save(hcrl.Run((0,), config, data.reading, autoencoder, data.observations[:2]), tmp_path)
+    restored = hcrl.restore(tmp_path).autoencoder
+    np.testing.assert_array_equal(restored.encode(data.observations), codes)
+    error = np.square(restored.decode(codes[:, :99])[0] - data.observations[:99].astype(float))
+    assert error.mean() < 0.5 * data.observations.var(0).mean()
+
+
+@pytest.mark.parametrize("shape", [(4,), (8, 8, 1)])
+def test_a_glimpse_refuses_what_is_no_colour_image(shape):
+    rng = np.random.default_rng(0)
+    data = hcrl.Sequences(rng.random((300, *shape)), rng.random((300, 2)) < 0.3)
+    with pytest.raises(hcrl.InputError, match="takes RGB images"):
+        hcrl.fit(data, preset="scene")
