@@ -14,9 +14,11 @@ from experiments.tables import curve, layout, results
 from experiments.tables.judges import Judges, judge_scores
 from experiments.tables.samples import Samples
 from experiments.tables.training import train_row
+from hcrl.baselines.settings import VAES
 from hcrl.cli import guarded
 from hcrl.runs.files import as_path, write_bytes
-from hcrl.training.devices import split_cpu
+from hcrl.sweeps.memory import wave_size
+from hcrl.training.devices import release_programs, split_cpu
 
 _log = logging.getLogger("hcrl")
 
@@ -38,8 +40,9 @@ def table(args: argparse.Namespace) -> None:
         if seeds := results.missing_seeds(results.read(path), row, args.scale):
             _log.info("%s: seed(s) %s", row.label, ", ".join(map(str, seeds)))
             _run(row, seeds, path, judges, args)
+            release_programs()
     found = [(row, results.of_row(results.read(path), row, args.scale)) for row, path in rows]
-    _write([(row, lines) for row, lines in found if len(lines)], args)
+    _write([(row, lines) for row, lines in found if len(lines)], len(rows), args)
 
 
 def _command(name: str, args: argparse.Namespace) -> str:
@@ -50,18 +53,22 @@ def _command(name: str, args: argparse.Namespace) -> str:
 def _run(
     row: Row, seeds: tuple[int, ...], path: Path, judges: Judges, args: argparse.Namespace
 ) -> None:
-    run = train_row(row, seeds, judges.samples.levels(row), as_path(args.cache))
-    (test, triplets), judge = judges.samples.tests(row), judges.of(row)
-    scores = hcrl.evaluate(run, test, triplets=triplets, judge=judge)
-    command, lines = _command(path.stem, args), results.lines(scores)
-    results.record(path, row, args.scale, lines, command)
-    if row.method == "hercules" and "," not in row.setting:
-        lines = results.judge_lines(judge_scores(judge, test), scores["triplet_floor"])
-        supervised = row._replace(method="supervised")
-        results.record(path.with_stem("judges"), supervised, args.scale, lines, command)
+    """Train as many seeds at once as fit in memory. A VAE's batch has two frames a row."""
+    samples, command = judges.samples, _command(path.stem, args)
+    if row.method == "supervised":
+        lines = results.judge_lines(*judge_scores(judges.of(row), *samples.tests(row)))
+        results.record(path, row, args.scale, lines, command)
+        return
+    levels = samples.levels(row)
+    size = max(1, wave_size(row.config, tuple(levels)) // (2 if row.method in VAES else 1))
+    for start in range(0, len(seeds), size):
+        run = train_row(row, seeds[start : start + size], levels, as_path(args.cache))
+        test, triplets = samples.tests(row)
+        scores = hcrl.evaluate(run, test, triplets=triplets, judge=judges.of(row))
+        results.record(path, row, args.scale, results.lines(scores), command)
 
 
-def _write(rows: list[tuple[Row, pd.DataFrame]], args: argparse.Namespace) -> None:
+def _write(rows: list[tuple[Row, pd.DataFrame]], wanted: int, args: argparse.Namespace) -> None:
     summary = layout.summarise(rows, by_variable=args.name not in SUMMARIES)
     sheets, lines = layout.sheets(summary), pd.concat([lines for _, lines in rows])
     title = args.name.replace("table", "table ").replace("_", " ").capitalize()
@@ -70,6 +77,13 @@ def _write(rows: list[tuple[Row, pd.DataFrame]], args: argparse.Namespace) -> No
         f"{' and '.join(sorted(set(lines.hardware)))}. Figures are mean ± deviation over seeds. "
         "The paper's are in brackets, and only indicative: its data and its probe are not ours."
     )
+    if args.recipe == "ours":
+        caption += (
+            " In a setting, all methods and seeds share one autoencoder, which has learnt from the "
+            "coarse data; the deviation leaves its variance out."
+        )
+    if len(rows) < wanted:
+        caption += f" **{wanted - len(rows)} of {wanted} rows have no results yet.**"
     stem = f"{args.name}_{args.scale}" + "_paper_recipe" * (args.recipe == "paper")
     files = {
         "md": layout.markdown(title, caption, sheets).encode(),

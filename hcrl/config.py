@@ -98,6 +98,7 @@ _SCENE = {
         "batch_size": 256,
         "learning_rate": 3e-3,
     },
+    "level": {"flow_layers": 2, "noise_slot_weight": 1.5, "steps": 1000, "epochs": 60},
 }
 PRESETS: dict[str, Settings] = {"quick": {}, "scene": _SCENE, "paper": _PAPER}
 
@@ -109,16 +110,8 @@ _CHOICES = {
 }
 _POSITIVE = {
     *("components", "units", "channels", "blocks", "flow_layers", "flow_units", "prior_units"),
-    *(
-        "draws",
-        "batch_size",
-        "learning_rate",
-        "temperature",
-        "clip",
-        "deviation",
-        "rate",
-        "first_scale",
-    ),
+    *("draws", "batch_size", "learning_rate", "temperature", "clip"),
+    *("deviation", "rate", "first_scale"),
 }
 _TRAINED = ("autoencoder", "level")
 MOST_LATENTS, _LEAST_GLIMPSED = 256, 16

@@ -5,7 +5,7 @@ They use the world of seed 0. Settings were tuned on that of seed 10, which shar
 
 from collections.abc import Iterator
 
-from configs.tables.row import Changes, Row, compare
+from configs.tables.row import Changes, Row, compare, supervised
 
 VAES = ("slowvae", "ivae", "dmsvae", "leap")
 # Coarse and fine frames.
@@ -39,14 +39,14 @@ def _scene(world: str, scale: str, preset: str, percent: int = 100) -> Changes:
     if scale == "paper" and world == "teapot":
         changes["seeds"] = (0, 1, 2, 3, 4)
     if preset == "paper":
-        return changes | _PAPER_RECIPE[world] | ({"level.batch_size": 64} if percent == 10 else {})
+        return changes | _PAPER_RECIPE[world] | ({"last.batch_size": 64} if percent == 10 else {})
     return changes | (_OURS_AT_PAPER_SCALE if scale == "paper" else {})
 
 
 def _variational(setting: str, world: str, scale: str, preset: str) -> Iterator[Row]:
     longer: Changes = {"vae.steps": 40_000} if scale == "paper" else {}
     if preset == "paper":
-        longer = {"vae.epochs": 1000} if world == "shapes" else {}
+        longer = {"autoencoder.blocks": 1, "vae.epochs": 1000 if world == "shapes" else 200}
     rows = compare(setting, world, preset, {**_scene(world, scale, preset), **longer}, *VAES)
     return (row for row in rows if row.method in VAES)
 
@@ -56,6 +56,7 @@ def table6(scale: str, recipe: str) -> Iterator[Row]:
     teapot = _scene("teapot", scale, preset)
     yield from compare("teapot", "teapot", preset, teapot, "citris")
     yield from _variational("teapot", "teapot", scale, preset)
+    yield supervised("teapot", "teapot", preset, teapot)
     for percent, baselines in ((50, ["citris"]), (10, ["citris", "citris-ft"])):
         less = _scene("teapot", scale, preset, percent)
         yield from compare(f"teapot, {percent}% fine data", "teapot", preset, less, *baselines)
@@ -68,3 +69,4 @@ def table7(scale: str, recipe: str) -> Iterator[Row]:
     shapes = _scene("shapes", scale, preset)
     yield from compare("seven shapes", "shapes", preset, shapes, "citris")
     yield from _variational("seven shapes", "shapes", scale, preset)
+    yield supervised("seven shapes", "shapes", preset, shapes)

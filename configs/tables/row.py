@@ -33,13 +33,24 @@ class Row(NamedTuple):
 
     @property
     def config(self) -> ConfigDict:
-        common = {key: value for key, value in self.changes.items() if key not in self.vae}
+        common = {k: v for k, v in self.changes.items() if not k.startswith(("vae.", "last."))}
         return configure(hcrl.experiment_config(self.world, self.preset), common)
 
     @property
     def vae(self) -> Changes:
         """The settings of a variational baseline."""
         return {key: value for key, value in self.changes.items() if key.startswith("vae.")}
+
+    @property
+    def last(self) -> Changes:
+        """Settings for the level of the finest data alone, given as `last.*`."""
+        own = {key: value for key, value in self.changes.items() if key.startswith("last.")}
+        return {key.replace("last.", "level."): value for key, value in own.items()}
+
+
+def supervised(setting: str, world: str, preset: str, changes: Changes) -> Row:
+    """The judge of a world's triplets, whose scores show how much its frames give away."""
+    return Row(setting, "supervised", "both", world, preset, {**changes, "seeds": (0,)})
 
 
 def compare(

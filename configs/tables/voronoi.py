@@ -5,7 +5,7 @@ Graph n is the world of seed n. No setting was tuned on these three.
 
 from collections.abc import Iterator
 
-from configs.tables.row import Changes, Row, compare
+from configs.tables.row import Changes, Row, compare, supervised
 
 GRAPHS = (1, 2, 3)
 GROUPINGS = {
@@ -31,6 +31,7 @@ def table8(scale: str, recipe: str) -> Iterator[Row]:
     for number in GRAPHS:
         graph = _graph(number, scale, preset)
         yield from compare(f"graph {number}", "voronoi", preset, graph, "citris")
+        yield supervised(f"graph {number}", "voronoi", preset, graph)
     for percent in (20, 50, 99):
         noisy = {**_graph(1, scale, preset), "data.false_positives": percent / 100}
         setting = f"graph 1, {percent}% false positives"

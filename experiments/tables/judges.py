@@ -8,7 +8,7 @@ from configs.tables.row import Row
 from experiments.tables.samples import Samples
 from hcrl import metrics
 from hcrl.analysis.evaluation import Judge
-from hcrl.data import Sequences
+from hcrl.data import Sequences, Triplets
 from hcrl.data.worlds import default_config
 from hcrl.data.worlds.config import SCENES
 from hcrl.data.worlds.ident.scene import plane
@@ -56,8 +56,15 @@ def _train(world: str, data: Sequences) -> Judge:
     return lambda images: predict(look(glimpse, images))
 
 
-def judge_scores(judge: Judge, test: Sequences) -> dict[str, float]:
-    """The judge's R² for each factor: a world is fair only if supervision recovers them all."""
+def judge_scores(
+    judge: Judge, test: Sequences, triplets: Triplets
+) -> tuple[dict[str, float], dict[str, float]]:
+    """For each factor, the judge's R², and its distance on the triplets' true third frames."""
     truth, kinds = np.asarray(test.factors), test.factor_kinds
-    scores = r2_scores(judge(test.observations), truth, kinds, typical(truth, kinds))
-    return dict(zip(test.factor_names, scores.tolist(), strict=True))
+    r2 = r2_scores(judge(test.observations), truth, kinds, typical(truth, kinds))
+    floor = metrics.triplet_distance(
+        judge(triplets.observations[:, 2]), triplets.factors[:, 2], kinds
+    )
+    return dict(zip(test.factor_names, r2, strict=True)), dict(
+        zip(test.factor_names, floor, strict=True)
+    )

@@ -15,6 +15,7 @@ METHODS = {
     "ivae": "iVAE",
     "dmsvae": "DMSVAE",
     "leap": "LEAP",
+    "supervised": "supervised",
 }
 _HEADS = {
     "r2_diag": "R² diag ↑",
@@ -23,8 +24,16 @@ _HEADS = {
     "spearman_sep": "Spearman sep ↓",
     "triplet_distance": "triplet distance ↓",
 }
+_BY_VARIABLE = {"triplet": "Triplet distance of each variable", "r2": "R² of each variable"}
 _LABELS = ["setting", "method", "protocol", "seeds"]
-_LATEX = {"²": "$^2$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "±": r"$\pm$", "°": r"$^\circ$"}
+_LATEX = {
+    "–": "--",
+    "²": "$^2$",
+    "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
+    "±": r"$\pm$",
+    "°": r"$^\circ$",
+}
 # The paper's means. Figures that are illegible in our copy of it are left out.
 _PAPER = Path(__file__).with_name("paper.csv")
 
@@ -33,13 +42,15 @@ def summarise(rows: Sequence[tuple[Row, pd.DataFrame]], by_variable: bool) -> pd
     """The numbers of the table: for each figure its mean, its `_sd` and the paper's."""
     paper, lines = pd.read_csv(_PAPER).set_index(["setting", "method"]), []
     for row, found in rows:
-        line = {"setting": row.setting, "method": row.method, "protocol": row.protocol}
-        line["seeds"] = found.seed.nunique()
-        line["diverged"] = int(found.value[found.metric == "diverged"].sum())
+        line = {
+            **{"setting": row.setting, "method": row.method, "protocol": row.protocol},
+            "seeds": found.seed.nunique(),
+            "diverged": int(found.value[found.metric == "diverged"].sum()),
+        }
         figures = {metric: found.value[found.metric == metric] for metric in _HEADS}
-        if by_variable:
-            each = found[found.metric == "triplet"].groupby("variable", sort=False).value
-            figures |= {f"triplet_{name}": values for name, values in each}
+        for metric in _BY_VARIABLE if by_variable else ():
+            each = found[found.metric == metric].groupby("variable", sort=False).value
+            figures |= {f"{metric}:{name}": values for name, values in each}
         for name, values in figures.items():
             line |= {name: values.mean(skipna=False), f"{name}_sd": values.std(skipna=False)}
             if name in _HEADS and row.protocol != "fair":
@@ -49,9 +60,11 @@ def summarise(rows: Sequence[tuple[Row, pd.DataFrame]], by_variable: bool) -> pd
 
 
 def sheets(summary: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """The tables of text by title: the scores, and the distance of each variable if it is there."""
+    """The tables of text by title: the scores, and those of each variable if they are there."""
 
     def cell(line: pd.Series, name: str) -> str:
+        if pd.isna(line[name]):
+            return "–"
         spread, paper = line[f"{name}_sd"], line.get(f"{name}_paper")
         text = f"{line[name]:.3f}" + ("" if pd.isna(spread) else f" ± {spread:.3f}")
         return text if pd.isna(paper) else f"{text} ({paper:.2f})"
@@ -64,13 +77,11 @@ def sheets(summary: pd.DataFrame) -> dict[str, pd.DataFrame]:
         ]
         return summary[_LABELS].assign(method=summary.method.map(METHODS), seeds=seeds, **cells)
 
-    variables = {
-        name: name.removeprefix("triplet_")
-        for name in summary
-        if f"{name}_sd" in summary and name not in _HEADS
-    }
-    each = {"Triplet distance of each variable": sheet(variables)} if variables else {}
-    return {"Scores": sheet(_HEADS)} | each
+    tables, figures = {"Scores": sheet(_HEADS)}, [n for n in summary if f"{n}_sd" in summary]
+    for metric, title in _BY_VARIABLE.items():
+        if names := [name for name in figures if name.startswith(f"{metric}:")]:
+            tables[title] = sheet({name: name.partition(":")[2] for name in names})
+    return tables
 
 
 def markdown(title: str, caption: str, tables: dict[str, pd.DataFrame]) -> str:

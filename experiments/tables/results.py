@@ -1,6 +1,7 @@
 """The figures behind a table: a tidy CSV file with a line for each row, seed and metric."""
 
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import filelock
@@ -49,9 +50,14 @@ def lines(scores: Scores) -> list[dict[str, Any]]:
     return found
 
 
-def judge_lines(r2: dict[str, float], floor: float) -> list[dict[str, Any]]:
-    """A judge's R² for each variable, and its distance on the true third frames of the triplets."""
-    values = [("triplet_distance", "", floor), *(("r2", name, x) for name, x in r2.items())]
+def judge_lines(r2: dict[str, float], distances: dict[str, float]) -> list[dict[str, Any]]:
+    values = [
+        ("r2_diag", "", fmean(r2.values())),
+        ("triplet_distance", "", fmean(distances.values())),
+    ]
+    values += [("r2", *pair) for pair in r2.items()] + [
+        ("triplet", *pair) for pair in distances.items()
+    ]
     return [{"seed": 0, "metric": m, "variable": v, "value": x} for m, v, x in values]
 
 

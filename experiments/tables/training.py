@@ -7,7 +7,8 @@ from etils import epath
 from configs.tables.row import Row
 from hcrl.baselines import fit_vae
 from hcrl.baselines.citris import fine_tuning
-from hcrl.baselines.settings import VAES
+from hcrl.baselines.settings import VAES, vae_settings
+from hcrl.config import configure
 from hcrl.data import Sequences
 from hcrl.fitting import Job, plan_levels
 from hcrl.hercules.growing import Plan
@@ -27,13 +28,16 @@ def train_row(
     config, plans, [fine] = model_config(row.config), plan_levels(levels), plan_levels(levels[-1])
 
     def grown(run: Run, plan: Plan) -> Run:
-        return cached(Job(config, seeds, [plan], run), cache / "levels")
+        settings = configure(config, row.last if plan.data is fine.data else {})
+        return cached(Job(settings, seeds, [plan], run), cache / "levels")
 
     def variational(on: Run | None) -> Run:
-        place = fingerprint([row.label, row.preset, row.changes, seeds])
+        own = vae_settings(row.method, row.preset, row.vae).to_dict()
+        out = cache / "baselines" / fingerprint([row.label, row.config.to_dict(), own, seeds])
         settings = {**config, **row.vae}
-        options = {"on": on, "seeds": seeds, "preset": row.preset, "settings": settings}
-        return fit_vae(row.method, fine.data, out=cache / "baselines" / place, **options)
+        return fit_vae(
+            row.method, fine.data, on=on, out=out, seeds=seeds, preset=row.preset, settings=settings
+        )
 
     if row.method in VAES and row.preset == "paper":
         return variational(None)

@@ -1,5 +1,6 @@
 """Fitting the baselines. Each returns a run that `evaluate`, `swap` and `save` take."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,17 +9,19 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hcrl.baselines.citris import fine_tuning
-from hcrl.baselines.kind import VAE
+from hcrl.baselines.kind import KINDS
 from hcrl.baselines.settings import VAES, vae_settings
 from hcrl.baselines.variational import vae_trainer
 from hcrl.config import Settings, configure, make_config
 from hcrl.data.groups import group_targets
+from hcrl.data.names import listed
 from hcrl.errors import InputError
 from hcrl.fitting import Job, check_seeds, plan_levels
 from hcrl.hercules import layout
 from hcrl.hercules.autoencoder import Autoencoder, make_network
 from hcrl.hercules.growing import Plan
 from hcrl.hercules.hierarchy import Level, Run
+from hcrl.hercules.kind import Params
 from hcrl.hercules.level import NAME
 from hcrl.hercules.pretraining import check_autoencoder, network_inputs
 from hcrl.hercules.projection import spread
@@ -35,6 +38,7 @@ from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import count_steps
 
 _UNITS_ON_LATENTS = 96
+_log = logging.getLogger("hcrl")
 
 
 def fine_tune(run: Run, data: Data, *, out: Location | None = None, progress: bool = True) -> Run:
@@ -68,12 +72,16 @@ def fit_vae(
         settings: `vae.*` for the objective and its optimiser, `autoencoder.*` for the networks.
         data, out, seeds, preset, progress: as in `hcrl.fit`, with the data of one level.
     """
+    if not isinstance(on, Run | None):
+        raise InputError(f"`on` is {on!r}, but must be a run. Open a folder with hcrl.restore.")
     changes, chosen = dict(flatten(settings or {})), check_seeds(seeds)
     own = {key: changes.pop(key) for key in list(changes) if key.startswith("vae.")}
     section = vae_settings(method, preset, own)
     config = configure(on.config, changes) if on else make_config(preset, changes)
     [plan] = plan_levels([for_run(on, data) if on else data])
     if on is None:
+        if config.autoencoder.kind == "none":
+            raise InputError("A variational baseline needs networks. Set autoencoder.kind=dense.")
         check_autoencoder(config.autoencoder, plan.data, len(plan.groups))
     elif len(on.autoencoder.diverged) > 1 or config.autoencoder != on.config.autoencoder:
         raise InputError("`on` must have one autoencoder for all seeds, whose settings are frozen.")
@@ -112,7 +120,7 @@ def _train(
     data, at = plan.data, plan.data.transitions
     dtype = compute_dtype(config.precision)
     if on:
-        weights, x = {}, on.autoencoder.encode(data.observations)[0]
+        weights, x = Params(), on.autoencoder.encode(data.observations)[0]
         width = x.shape[1]
         network: nn.Module = DenseAutoencoder(width, 2 * width, _UNITS_ON_LATENTS, dtype)
     else:
@@ -135,7 +143,9 @@ def _train(
         split_batch=x.ndim > 2,
         monitor=monitor,
     )
-    found = np.where(state.signal > 0, np.arange(width), layout.NOISE)
+    # The strongest latent counts in any case, so that a collapsed seed can be scored.
+    live = (state.signal > 0) | (np.arange(width) == state.signal.argmax(1, keepdims=True))
+    found = np.where(live, np.arange(width), layout.NOISE)
     params = state.params["own"] | {"blocks": found}
     trained = {"network": {"params": state.params["network"], **state.statistics}}
     if on:
@@ -146,6 +156,13 @@ def _train(
         autoencoder = Autoencoder(*described, weights, history, diverged)
     whole = layout.Blocks.whole(len(seeds), width)
     parent, blocks = layout.split_freely(whole, [0]), layout.name_freely(whole, [0], found)
-    level = Level(VAE, params, parent, blocks, config.level, data.source, history, diverged)
+    level = Level(
+        KINDS[method], params, parent, blocks, config.level, data.source, history, diverged
+    )
     examples = np.array(spread(data.observations, 8))
-    return Run(seeds, config, data.reading, autoencoder, examples, (level,), tuple(data.warnings))
+    run = Run(seeds, config, data.reading, autoencoder, examples, (level,), tuple(data.warnings))
+    if not run.diverged:
+        return run
+    note = f"Seed(s) {listed(run.diverged)} diverged; do not use them. Lower vae.learning_rate."
+    _log.warning(note)
+    return replace(run, warnings=(*run.warnings, note))

@@ -50,7 +50,10 @@ def loss(settings: ConfigDict, params: Params, batch: Pass, key: Array) -> Array
 
 IVAE = Objective(
     {
-        "quick": {"beta": 1.0, "units": 128, "layers": 2, "flow_layers": 2, "flow_units": 4},
+        "quick": {
+            **{"deviation": 0.05, "beta": 1.0},
+            **{"units": 128, "layers": 2, "flow_layers": 2, "flow_units": 4},
+        },
         "paper": {"units": 256, "flow_layers": 4, "flow_units": 16, "weight_decay": 0.01},
     },
     init,

@@ -44,6 +44,11 @@ def _untrainable(*_: object) -> NoReturn:
     raise InputError("A variational baseline is trained by hcrl.baselines.fit_vae.")
 
 
-VAE = LevelKind(
-    "hcrl.vae", _untrainable, _untrainable, _forward, _inverse, lambda params, _: params["blocks"]
-)
+def _blocks(params: Params, parent: Parent) -> Array:
+    return params["blocks"]
+
+
+KINDS = {
+    method: LevelKind(f"hcrl.{method}", _untrainable, _untrainable, _forward, _inverse, _blocks)
+    for method in ("ivae", "slowvae", "dmsvae", "leap")
+}

@@ -76,10 +76,11 @@ def loss(settings: ConfigDict, params: Params, batch: Pass, key: Array) -> Array
 
 # LEAP's weights are given for a summed squared error; these are they over 0.02, that of the KL.
 _WEIGHTS = {"beta": 0.1, "independence": 5e-5, "temporal_price": 5e-3}
+_TUNED = {"deviation": 0.3, "learning_rate": 0.03, "temporal_price": 0.05}
 LEAP = Objective(
     {
-        "quick": _WEIGHTS | {"units": 32, "layers": 2},
-        "paper": {"units": 128, "layers": 3, "deviation": 0.1, "weight_decay": 1e-4},
+        "quick": _WEIGHTS | _TUNED | {"units": 32, "layers": 2},
+        "paper": _WEIGHTS | {"units": 128, "layers": 3, "deviation": 0.1, "weight_decay": 1e-4},
     },
     init,
     loss,

@@ -25,7 +25,7 @@ def loss(settings: ConfigDict, params: Params, batch: Pass, key: Array) -> Array
 
 
 SLOWVAE = Objective(
-    {"quick": {"beta": 1.0, "gamma": 1.0, "rate": 6.0}, "paper": {"rate": 1.0}},
+    {"quick": {"beta": 1.0, "gamma": 10.0, "rate": 6.0}, "paper": {"gamma": 1.0, "rate": 1.0}},
     lambda settings, key, batch: {},
     loss,
 )

@@ -48,9 +48,10 @@ def vae_trainer(
         log_scale = _LOG_SCALE + _LOG_SCALE_REACH * jnp.tanh(raw / _LOG_SCALE_REACH)
         sample = mean + jnp.exp(log_scale) * jax.random.normal(key, mean.shape)
         gaps = module.decode(widened(sample), train=True) - (to_unit_range(x) if x.ndim > 2 else x)
-        posterior = (part.reshape(2, len(pairs), -1) for part in (mean, log_scale, sample))
-        error = jnp.square(gaps).reshape(2, len(pairs), -1).sum(-1)
-        return Pass(*posterior, error, x[0].size, targets)  # type: ignore[call-arg]
+        mean, log_scale, sample, gaps = (
+            part.reshape(2, len(pairs), -1) for part in (mean, log_scale, sample, gaps)
+        )
+        return Pass(mean, log_scale, sample, jnp.square(gaps).sum(-1), x[0].size, targets)
 
     def init(key: Array, rows: PyTree) -> State:
         network_key, pass_key, key = jax.random.split(key, 3)

@@ -13,16 +13,23 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
+from hcrl.config import MOST_LATENTS
+from hcrl.data import Sequences
+from hcrl.data.groups import find_groups, group_targets
+from hcrl.hercules.autoencoder import make_network
 from hcrl.hercules.kind import Params
 from hcrl.nets.dense import Residual
-from hcrl.training.loop import Metrics, PyTree, Trainer, minimise
-from hcrl.training.optimisers import adamw
+from hcrl.training.feed import paired
+from hcrl.training.loop import Metrics, PyTree, Trainer, minimise, train
+from hcrl.training.monitor import Monitor
+from hcrl.training.optimisers import adamw, count_steps
 
 # An angle needs two latents, and any variable may be one.
-LATENTS_A_VARIABLE = 2
+_LATENTS_A_VARIABLE, _VARIABLES_WITHOUT_TARGETS = 2, 8
 _PREDICTOR_UNITS, _PRECISION = 64, 4.0
 _INTERVENED_WEIGHT, _ERROR_WEIGHT = 2.0, 4.0
 # No step counts for more nats than this, or the easiest variables would take all the effort.
@@ -31,7 +38,7 @@ _MOST_NATS = 9.0
 
 def shares(sizes: Sequence[int], latents: int) -> list[slice]:
     """A run of latents for each group: one, and the rest in proportion to its further variables."""
-    weights = np.cumsum([0, *(LATENTS_A_VARIABLE * size - 1 for size in sizes)])
+    weights = np.cumsum([0, *(_LATENTS_A_VARIABLE * size - 1 for size in sizes)])
     ends = np.arange(len(weights)) + weights * (latents - len(sizes)) // weights[-1]
     return [slice(*pair) for pair in pairwise(ends.tolist())]
 
@@ -86,3 +93,28 @@ def contrastive_trainer(
 
     tx = adamw(config, steps, decay=lambda path: config.weight_decay * (path[-1] == "kernel"))
     return minimise(init, loss, tx)
+
+
+def fit_contrastive(
+    x: np.ndarray,
+    data: Sequences,
+    config: ConfigDict,
+    dtype: DTypeLike,
+    seeds: Sequence[int],
+    monitor: Monitor,
+) -> tuple[Params, dict[str, np.ndarray], np.ndarray]:
+    """Learn from `x`, the components of `data`. Without targets, all latents are one share."""
+    at, groups = data.transitions, find_groups(data)
+    sizes = [len(group) for group in groups] or [_VARIABLES_WITHOUT_TARGETS]
+    width = config.latents or min(_LATENTS_A_VARIABLE * sum(sizes), MOST_LATENTS)
+    network, steps = make_network(config, x.shape[1:], width, dtype), count_steps(config, len(at))
+    state, history, diverged = train(
+        lambda _: contrastive_trainer(network, config, steps, shares(sizes, width)),
+        (paired(x, at), group_targets(data, groups or [()])[at].astype("f4")),
+        seeds,
+        steps=steps,
+        batch_size=config.batch_size,
+        init_rows=4096,
+        monitor=monitor,
+    )
+    return {"network": state.params["network"], "used": np.ones(width, bool)}, history, diverged

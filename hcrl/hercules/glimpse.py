@@ -81,7 +81,8 @@ def _image(views: dict[str, Array], shape: tuple[int, ...]) -> Float[Array, "h w
     place, grid = views["place"], [_ticks(side) for side in shape[:2]]
     reach = _REACH * jnp.maximum(place[2], 1e-3)
     rows, columns = ((ticks - place[axis]) / reach for axis, ticks in enumerate(grid))
-    inside = jnp.outer(*((8 * (1 - jnp.abs(places))).clip(0, 1) for places in (rows, columns)))
+    fades = [(8 * (1 - jnp.abs(places))).clip(0, 1) for places in (rows, columns)]
+    inside = jnp.outer(fades[0], fades[1])
     overview = _resample(views["overview"].reshape(3, _OVERVIEW, _OVERVIEW), *grid)
     return jnp.moveaxis(inside * _resample(close, rows, columns) + (1 - inside) * overview, 0, -1)
 

@@ -8,21 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.typing import DTypeLike
 from jaxtyping import Array, Bool
 from ml_collections import ConfigDict
 
 from hcrl.config import MOST_LATENTS
 from hcrl.data import Sequences
-from hcrl.data.groups import find_groups, group_targets
 from hcrl.errors import InputError
 from hcrl.hercules.autoencoder import Autoencoder, make_network
-from hcrl.hercules.contrast import LATENTS_A_VARIABLE, contrastive_trainer, shares
+from hcrl.hercules.contrast import fit_contrastive
 from hcrl.hercules.glimpse import fit_glimpse, look
 from hcrl.hercules.projection import fit_projection, intrinsic_dimension, project, spread
 from hcrl.nets.conv import to_unit_range
 from hcrl.training.devices import compute_dtype
-from hcrl.training.feed import paired
 from hcrl.training.loop import HEALTHY, Metrics, PyTree, Trainer, train
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw, count_steps
@@ -140,8 +137,8 @@ def fit_autoencoder(
 
     seeds = [config.seed] if config.shared else seeds
     if config.kind == "glimpse":
-        network, *training = _contrast(x, data, config, dtype, seeds, monitor)
-        return Autoencoder(*described, weights | network, *training)
+        learnt, history, diverged = fit_contrastive(x, data, config, dtype, seeds, monitor)
+        return Autoencoder(*described, weights | learnt, history, diverged)
     if config.latents:
         widths = [min(config.latents, x[0].size)] * len(seeds)
     else:
@@ -176,31 +173,6 @@ def fit_autoencoder(
         np.asarray(codes).std(0) * used[best], 2 * config.noise, min(variables, widths[best])
     )
     return Autoencoder(*described, weights | {"network": chosen, "used": live}, history, diverged)
-
-
-def _contrast(
-    x: np.ndarray,
-    data: Sequences,
-    config: ConfigDict,
-    dtype: DTypeLike,
-    seeds: Sequence[int],
-    monitor: Monitor,
-) -> tuple[dict[str, PyTree], dict[str, np.ndarray], np.ndarray]:
-    """Without groups, all latents are one share that is never intervened on."""
-    at, groups = data.transitions, find_groups(data)
-    sizes = [len(group) for group in groups] or [_LEAST_WIDEST // 2]
-    width = config.latents or min(LATENTS_A_VARIABLE * sum(sizes), MOST_LATENTS)
-    network, steps = make_network(config, x.shape[1:], width, dtype), count_steps(config, len(at))
-    state, history, diverged = train(
-        lambda _: contrastive_trainer(network, config, steps, shares(sizes, width)),
-        (paired(x, at), group_targets(data, groups or [()])[at].astype("f4")),
-        seeds,
-        steps=steps,
-        batch_size=config.batch_size,
-        init_rows=4096,
-        monitor=monitor,
-    )
-    return {"network": state.params["network"], "used": np.ones(width, bool)}, history, diverged
 
 
 def _live(deviations: np.ndarray, floor: float, least: int) -> np.ndarray:

@@ -39,7 +39,7 @@ def stages(run: Run) -> list[Stage]:
     colours, coder = [seed_colour(index) for index in range(len(run.seeds))], run.autoencoder
     if not coder.history:
         found = [Stage("Autoencoder", "None was trained: the latents are the sensors.", {})]
-    elif coder.config.shared:
+    elif len(coder.diverged) < len(run.seeds) or (coder.config.shared and len(run.seeds) == 1):
         plots = _plots(coder.history, coder.diverged, [_SHARED])
         found = [Stage("Autoencoder", "One copy, shared by all seeds.", plots)]
     else:

@@ -12,7 +12,7 @@ import jax
 from etils import epath
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from hcrl.baselines.kind import VAE
+from hcrl.baselines.kind import KINDS
 from hcrl.config import make_config
 from hcrl.data import Reading
 from hcrl.errors import InputError
@@ -121,7 +121,9 @@ def read_run(folder: epath.Path, manifest: Manifest, kinds: Sequence[LevelKind])
 
     def level(entry: Manifest, saved: dict[str, Any]) -> Level:
         section = override(config.level, entry["config"])
-        known = {kind.name: kind for kind in (*kinds, VAE)} | {NAME: hercules_level(section)}
+        known = {kind.name: kind for kind in (*kinds, *KINDS.values())} | {
+            NAME: hercules_level(section)
+        }
         if entry["kind"] not in known:
             raise InputError(
                 f"{folder} has a level of the kind {entry['kind']!r}, which is not part of hcrl. "

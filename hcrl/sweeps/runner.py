@@ -23,7 +23,7 @@ from hcrl.sweeps.experiment import Datasets, load_data, model_config
 from hcrl.sweeps.memory import wave_size
 from hcrl.sweeps.results import CELLS, Record, finished_cells, tidy, write_results
 from hcrl.sweeps.stages import pretrained
-from hcrl.training.devices import hardware
+from hcrl.training.devices import hardware, release_programs
 
 _MARK = "sweep.json"
 _POLL_SECONDS = 2
@@ -49,6 +49,7 @@ def run_sweep(
     labels = {"table": name, "command": command, "hardware": hardware()}
     for group in by_program(missing):
         _train_in_waves(group, source.data(group[0].config), folder, labels)
+        release_programs()
 
     records = _await(cells, folder)
     results = tidy([*(records.pop(cell.name) for cell in cells), *records.values()])

@@ -1,5 +1,6 @@
 """Spreading work over this host's devices: many seeds by seed, and a lone one by batch."""
 
+import gc
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -29,6 +30,12 @@ def exact_jit(function: Callable[..., Any]) -> Callable[..., Any]:
     return jax.jit(jax.default_matmul_precision("highest")(function))
 
 
+def release_programs() -> None:
+    """Free what has been compiled. A CPU maps memory for each program, and runs out of maps."""
+    jax.clear_caches()
+    gc.collect()
+
+
 def cores() -> int:
     """The CPU cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -48,7 +55,7 @@ def split_cpu() -> None:
 def hardware() -> str:
     """This host's devices, in words."""
     if jax.default_backend() == "cpu":
-        return f"{cores()} CPU cores"
+        return f"{cores()} CPU core{'s' * (cores() > 1)}"
     return f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}"
 
 

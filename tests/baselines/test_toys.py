@@ -61,7 +61,7 @@ def regimes(rng):
         ("ivae", modulated, {"vae.units": 16, "vae.flow_layers": 1, "vae.steps": 1000}),
         ("slowvae", sparse_steps, {"vae.rate": 3, "vae.gamma": 3, "vae.learning_rate": 0.005}),
         ("dmsvae", sparse_mechanisms, SPARSE | {"vae.units": 16, "vae.steps": 8000}),
-        ("leap", regimes, {"vae.units": 16}),
+        ("leap", regimes, {"vae.units": 16, "vae.temporal_price": 0.005}),
     ],
 )
 def test_a_baseline_unmixes_sources_that_meet_its_assumptions(method, problem, settings):
@@ -70,6 +70,7 @@ def test_a_baseline_unmixes_sources_that_meet_its_assumptions(method, problem, s
     sensors = mixed + 0.15 * np.random.default_rng(1).normal(size=mixed.shape)
     data = hcrl.Sequences(sensors, targets, episodes=episodes)
     sizes = {"autoencoder.latents": SOURCES, "autoencoder.units": 16, "vae.learning_rate": 0.02}
+    sizes |= {"vae.deviation": 0.1}
     run = fit_vae(method, data, seeds=1, settings=sizes | settings, progress=False)
 
     def score(latents):

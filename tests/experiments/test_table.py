@@ -10,6 +10,7 @@ from configs.tables.row import compare
 from experiments import table
 from experiments.tables.samples import Samples
 from hcrl.baselines.settings import VAES, vae_settings
+from hcrl.config import configure
 from hcrl.data.worlds.config import resolve
 
 ROOT = Path(__file__).parents[2]
@@ -25,7 +26,8 @@ def test_every_row_of_the_paper_has_a_sound_config(scale, recipe):
     assert listed <= {(row.setting, row.method) for row in rows if row.protocol != "fair"}
     assert len({row.label for row in rows}) == len(rows)
     for row in rows:
-        assert len(row.config.seeds) >= 3
+        assert len(row.config.seeds) >= 3 or row.method == "supervised"
+        configure(row.config, row.last)
         resolve(row.world, row.config.data.to_dict())
         if row.method in VAES:
             vae_settings(row.method, row.preset, row.vae)
@@ -77,3 +79,11 @@ def test_the_published_tables_are_whole_and_follow_from_the_results(name, tmp_pa
     for suffix in ("md", "csv", "tex"):
         file = f"{name}_small.{suffix}"
         assert (tmp_path / file).read_text() == (ROOT / "docs/tables" / file).read_text()
+
+
+@pytest.mark.parametrize("name", ["table6", "table7"])
+def test_the_scenes_give_every_factor_away_to_supervision(name):
+    found = pd.read_csv(ROOT / f"experiments/results/{name}.csv")
+    r2 = found.query("method == 'supervised' and metric == 'r2'").set_index("variable").value
+    assert r2[["alpha", "beta"]].min() >= 0.9
+    assert r2.drop(["alpha", "beta"]).min() >= 0.95

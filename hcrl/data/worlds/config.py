@@ -48,7 +48,8 @@ _MINIMA = {
     "size": 4,
     "noise": 0,
 }
-MOST_PIXELS = 1024
+# Without a scene, and with one, whose meshes are diced finer for more pixels.
+MOST_PIXELS = 1024, 512
 _SHARES = ("target_probability", "false_positives", "edge_probability")
 
 WORLDS = tuple(_OWN)
@@ -64,7 +65,7 @@ def default_config(world: str) -> ConfigDict:
 def resolve(world: str, settings: Mapping[str, Any]) -> ConfigDict:
     """Apply and check `settings`, and spell out the levels, their lengths and the sensor count."""
     config = override(default_config(world), settings)
-    _check_values(config)
+    _check_values(world, config)
     if not isinstance(settings.get("graph", ""), str):
         config.graph = format_graph(settings["graph"], config.variables)
     if isinstance(settings.get("levels"), list | tuple):
@@ -77,7 +78,7 @@ def resolve(world: str, settings: Mapping[str, Any]) -> ConfigDict:
     return config
 
 
-def _check_values(config: ConfigDict) -> None:
+def _check_values(world: str, config: ConfigDict) -> None:
     for key, value in config.items():
         if key in _CHOICES and value not in _CHOICES[key]:
             raise InputError(
@@ -85,8 +86,8 @@ def _check_values(config: ConfigDict) -> None:
             )
         if key in _MINIMA and min(np.ravel(value), default=math.inf) < _MINIMA[key]:
             raise InputError(f"Setting {key} is {value}, but must be at least {_MINIMA[key]}.")
-        if key == "size" and value > MOST_PIXELS:
-            raise InputError(f"Setting size is {value}, above the limit of {MOST_PIXELS} pixels.")
+        if key == "size" and value > (most := MOST_PIXELS[world in SCENES]):
+            raise InputError(f"Setting size is {value}, above the limit of {most} pixels.")
         if key in _SHARES and not 0 <= value <= 1:
             raise InputError(f"Setting {key} is {value}, but must be between 0 and 1.")
 

@@ -34,7 +34,7 @@ class Process(NamedTuple):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(f"c{index}" for index in range(len(self.natural[0].weight)))
+        return tuple(f"c{index}" for index in range(jnp.shape(self.natural[0].weight)[0]))
 
     @property
     def kinds(self) -> tuple[str, ...]:
