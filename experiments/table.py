@@ -37,11 +37,11 @@ def table(args: argparse.Namespace) -> None:
         raise hcrl.InputError(f"No row is like {wanted[0]!r}. The first is {rows[0][0].label!r}.")
     judges = Judges(Samples())
     for row, path in chosen:
-        if seeds := results.missing_seeds(results.read(path), row, args.scale):
+        if seeds := results.missing_seeds(path, row, args.scale):
             _log.info("%s: seed(s) %s", row.label, ", ".join(map(str, seeds)))
             _run(row, seeds, path, judges, args)
             release_programs()
-    found = [(row, results.of_row(results.read(path), row, args.scale)) for row, path in rows]
+    found = [(row, results.of_row(path, row, args.scale)) for row, path in rows]
     _write([(row, lines) for row, lines in found if len(lines)], len(rows), args)
 
 

@@ -93,12 +93,12 @@ _SCENE = {
         "components": 256,
         "units": 256,
         "blocks": 2,
-        "rate_weight": 0.03,
-        "steps": 12000,
+        "rate_weight": 0.12,
+        "steps": 10000,
         "batch_size": 256,
         "learning_rate": 3e-3,
     },
-    "level": {"flow_layers": 2, "noise_slot_weight": 1.5, "steps": 1000, "epochs": 60},
+    "level": {"flow_layers": 2, "noise_slot_weight": 3.0, "steps": 1000, "epochs": 60},
 }
 PRESETS: dict[str, Settings] = {"quick": {}, "scene": _SCENE, "paper": _PAPER}
 

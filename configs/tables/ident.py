@@ -1,6 +1,6 @@
 """The Causal3DIdent rows: the paper's Table 6, of the teapot, and its Table 7, of seven shapes.
 
-They use the world of seed 0. Settings were tuned on that of seed 10, which shares no frame with it.
+They use the samples of seed 0. Settings were scored on those of seed 10.
 """
 
 from collections.abc import Iterator
@@ -15,6 +15,8 @@ FRAMES = {
     ("teapot", "paper"): (100_000, 100_000),
     ("shapes", "paper"): (250_000, 250_000),
 }
+_PRESETS = {"ours": "scene", "paper": "paper"}
+_PLANES = {"rotated 20°": {"data.rotation": 20.0}, "sheared 0.1": {"data.shear": 0.1}}
 _TESTS = {"small": (4_000, 1_000), "paper": (8_000, 8_000)}
 _OURS_AT_PAPER_SCALE = {
     **{"autoencoder.units": 512, "autoencoder.blocks": 3, "autoencoder.steps": 60_000},
@@ -43,30 +45,27 @@ def _scene(world: str, scale: str, preset: str, percent: int = 100) -> Changes:
     return changes | (_OURS_AT_PAPER_SCALE if scale == "paper" else {})
 
 
-def _variational(setting: str, world: str, scale: str, preset: str) -> Iterator[Row]:
-    longer: Changes = {"vae.steps": 40_000} if scale == "paper" else {}
+def _every_method(setting: str, world: str, scale: str, preset: str) -> Iterator[Row]:
+    scene = _scene(world, scale, preset)
+    yield from compare(setting, world, preset, scene, "citris")
+    own: Changes = {"vae.steps": 40_000} if scale == "paper" else {}
     if preset == "paper":
-        longer = {"autoencoder.blocks": 1, "vae.epochs": 1000 if world == "shapes" else 200}
-    rows = compare(setting, world, preset, {**_scene(world, scale, preset), **longer}, *VAES)
-    return (row for row in rows if row.method in VAES)
+        own = {"autoencoder.blocks": 1, "vae.epochs": 1000 if world == "shapes" else 200}
+    rows = compare(setting, world, preset, {**scene, **own}, *VAES)
+    yield from (row for row in rows if row.method in VAES)
+    yield supervised(setting, world, preset, scene)
 
 
 def table6(scale: str, recipe: str) -> Iterator[Row]:
-    preset = "paper" if recipe == "paper" else "scene"
-    teapot = _scene("teapot", scale, preset)
-    yield from compare("teapot", "teapot", preset, teapot, "citris")
-    yield from _variational("teapot", "teapot", scale, preset)
-    yield supervised("teapot", "teapot", preset, teapot)
+    preset = _PRESETS[recipe]
+    yield from _every_method("teapot", "teapot", scale, preset)
     for percent, baselines in ((50, ["citris"]), (10, ["citris", "citris-ft"])):
         less = _scene("teapot", scale, preset, percent)
         yield from compare(f"teapot, {percent}% fine data", "teapot", preset, less, *baselines)
-    yield from compare("teapot, rotated 20°", "teapot", preset, {**teapot, "data.rotation": 20.0})
-    yield from compare("teapot, sheared 0.1", "teapot", preset, {**teapot, "data.shear": 0.1})
+    for name, plane in _PLANES.items():
+        moved = {**_scene("teapot", scale, preset), **plane}
+        yield from compare(f"teapot, {name}", "teapot", preset, moved)
 
 
 def table7(scale: str, recipe: str) -> Iterator[Row]:
-    preset = "paper" if recipe == "paper" else "scene"
-    shapes = _scene("shapes", scale, preset)
-    yield from compare("seven shapes", "shapes", preset, shapes, "citris")
-    yield from _variational("seven shapes", "shapes", scale, preset)
-    yield supervised("seven shapes", "shapes", preset, shapes)
+    return _every_method("seven shapes", "shapes", scale, _PRESETS[recipe])

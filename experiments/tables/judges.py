@@ -1,6 +1,7 @@
-"""The supervised encoders that judge triplets. Each learns from its world's coarse frames."""
+"""The supervised encoders that judge triplets."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,15 +11,24 @@ from hcrl import metrics
 from hcrl.analysis.evaluation import Judge
 from hcrl.data import Sequences, Triplets
 from hcrl.data.worlds import default_config
-from hcrl.data.worlds.config import SCENES
+from hcrl.data.worlds.config import SCENES, resolve
 from hcrl.data.worlds.ident.scene import plane
-from hcrl.hercules.glimpse import fit_glimpse, look
+from hcrl.data.worlds.system import build_system
+from hcrl.hercules.glimpse import Glimpse, fit_glimpse, look
 from hcrl.metrics.columns import typical
 from hcrl.metrics.scoring import r2_scores
 from hcrl.nets.dense import Residual
 
-_COMPONENTS, _UNITS, _BLOCKS, _BATCH = 256, 256, 3, 256
-_STEPS = {"teapot": 5_000, "shapes": 12_000}
+_BLOCKS, _BATCH, _FRAMES_AT_ONCE = 3, 256, 20_000
+
+
+class _Effort(NamedTuple):
+    frames: int
+    width: int
+    steps: int
+
+
+_EFFORT = {"teapot": _Effort(60_000, 256, 5_000), "shapes": _Effort(240_000, 384, 24_000)}
 
 
 @dataclass
@@ -30,10 +40,7 @@ class Judges:
         """A scene's judge learns the object's place on the plain plane, which is mapped back."""
         data = row.config.data
         if (key := (row.world, data.seed)) not in self.trained:
-            usual = {**row.changes, "data.levels": default_config(row.world).levels}
-            self.trained[key] = _train(
-                row.world, self.samples.level(row._replace(changes=usual), 1)
-            )
+            self.trained[key] = _for_scene(row) if row.world in SCENES else self._for_voronoi(row)
         if row.world not in SCENES:
             return self.trained[key]
 
@@ -44,14 +51,32 @@ class Judges:
 
         return judge
 
-
-def _train(world: str, data: Sequences) -> Judge:
-    truth = np.asarray(data.factors), data.factor_kinds
-    if world not in SCENES:
+    def _for_voronoi(self, row: Row) -> Judge:
+        """It learns from the coarse frames of the usual grouping."""
+        usual = {**row.changes, "data.levels": default_config(row.world).levels}
+        data = self.samples.level(row._replace(changes=usual), 1)
+        truth = np.asarray(data.factors), data.factor_kinds
         return metrics.fit_supervised(None, data.observations, *truth)
-    glimpse, network = fit_glimpse(data.observations, _COMPONENTS), Residual(64, _UNITS, _BLOCKS)
+
+
+def _for_scene(row: Row) -> Judge:
+    """It learns from independent frames: in a sequence, the hues give the rotations away."""
+    (frames, width, steps), data = _EFFORT[row.world], row.config.data
+    settings = {"seed": data.seed, "size": data.size, "test_frames": _FRAMES_AT_ONCE}
+    system = build_system(row.world, resolve(row.world, settings))
+    glimpse, components, factors = Glimpse(), [], []
+    for part in range(frames // _FRAMES_AT_ONCE):
+        drawn = system.independent(data.sample_seed + 1 + part)
+        glimpse = glimpse or fit_glimpse(drawn.observations, width)
+        components.append(look(glimpse, drawn.observations))
+        factors.append(np.asarray(drawn.factors))
     predict = metrics.fit_supervised(
-        network, look(glimpse, data.observations), *truth, steps=_STEPS[world], batch_size=_BATCH
+        Residual(64, width, _BLOCKS),
+        np.vstack(components),
+        np.vstack(factors),
+        system.process.kinds,
+        steps=steps,
+        batch_size=_BATCH,
     )
     return lambda images: predict(look(glimpse, images))
 

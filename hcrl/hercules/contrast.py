@@ -8,13 +8,14 @@ it, the frame before must not. Levels then sort the latents as usual, and are no
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 from ml_collections import ConfigDict
 
 from hcrl.config import MOST_LATENTS
@@ -22,16 +23,16 @@ from hcrl.data import Sequences
 from hcrl.data.groups import find_groups, group_targets
 from hcrl.hercules.autoencoder import make_network
 from hcrl.hercules.kind import Params
+from hcrl.hercules.lookalikes import BUNDLE, bundles, by_appearance
 from hcrl.nets.dense import Residual
-from hcrl.training.feed import paired
-from hcrl.training.loop import Metrics, PyTree, Trainer, minimise, train
+from hcrl.training.loop import Metrics, PyTree, State, Trainer, minimise, train
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw, count_steps
 
-# An angle needs two latents, and any variable may be one.
-_LATENTS_A_VARIABLE, _VARIABLES_WITHOUT_TARGETS = 2, 8
-_PREDICTOR_UNITS, _PRECISION = 64, 4.0
-_INTERVENED_WEIGHT, _ERROR_WEIGHT = 2.0, 4.0
+# Any variable may be an angle, which needs two latents, and a third to untangle itself in.
+_LATENTS_A_VARIABLE, _VARIABLES_WITHOUT_TARGETS = 3, 8
+_PREDICTOR_UNITS, _PRECISION, _RESOLUTION = 64, 4.0, 16.0
+_INTERVENED_WEIGHT, _ERROR_WEIGHT, _SIZE_WEIGHT = 2.0, 4.0, 0.01
 # No step counts for more nats than this, or the easiest variables would take all the effort.
 _MOST_NATS = 9.0
 
@@ -58,41 +59,57 @@ def _mean(values: Array, weights: Array) -> Array:
     return values @ weights / jnp.maximum(weights.sum(), 1)
 
 
+class Frames(NamedTuple):
+    """All of a level's data. `order` lists the later row of each transition, by appearance."""
+
+    components: Float[Array, "row component"]
+    targets: Float[Array, "row block"]
+    order: Int[Array, " transition"]
+
+
 def contrastive_trainer(
-    network: nn.Module, config: ConfigDict, steps: int, blocks: Sequence[slice]
+    network: nn.Module, config: ConfigDict, steps: int, blocks: Sequence[slice], frames: Frames
 ) -> Trainer:
-    """Train on rows (pairs [row, 2, component], targets [row, block])."""
+    """A batch is the places in `frames.order` at which its bundles start."""
     predictor = Residual(blocks[-1].stop, _PREDICTOR_UNITS, 1)
 
-    def init(key: Array, rows: PyTree) -> Params:
-        x, (network_key, key) = rows[0][:, 0], jax.random.split(key)
+    def init(key: Array, _: PyTree) -> Params:
+        x, (network_key, key) = frames.components, jax.random.split(key)
         variables = network.init(network_key, x[:2], method=lambda m, x: m.decode(m.encode(x)))
         guesser = predictor.init(key, jnp.zeros((2, predictor.outputs)))
         return {"network": variables, "predictor": guesser, "variance": x.var(0).sum()}
 
-    def loss(params: Params, rows: PyTree, key: Array) -> tuple[Array, Metrics]:
-        (pairs, targets), variables = rows, params["network"]
-        x = pairs.swapaxes(0, 1).reshape(-1, pairs.shape[-1])
+    def loss(params: Params, batch: tuple[Array, Array], key: Array) -> tuple[Array, Metrics]:
+        (starts, count), (rows_key, key) = batch, jax.random.split(key)
+        rows, variables = bundles(frames.order, starts, rows_key), params["network"]
+        x = frames.components[jnp.concatenate([rows - 1, rows])]
         z = jnp.asarray(network.apply(variables, x, method="encode"))
         before, after = jnp.split(z, 2)
         guess = jnp.asarray(predictor.apply(params["predictor"], before))
         nats, leaked = jnp.zeros(()), jnp.zeros(())
-        for block, on in zip(blocks, targets.T, strict=True):
+        for block, on in zip(blocks, frames.targets[rows].T, strict=True):
             found = evidence(guess[:, block], after[:, block])
             nats += _mean(found.clip(max=_MOST_NATS), 1 - on)
             leaked += _mean(jax.nn.softplus(found), on)
 
-        # The decoder learns well enough from some of the frames.
-        some = -(-len(pairs) // 2)
-        noisy = z[:some] + config.noise * jax.random.normal(key, z[:some].shape)
-        gaps = network.apply(variables, noisy, method="decode") - x[:some]
+        # The decoder learns well enough from every fourth frame.
+        noisy = z[::4] + config.noise * jax.random.normal(key, z[::4].shape)
+        gaps = network.apply(variables, noisy, method="decode") - x[::4]
         error = jnp.square(gaps).sum(1).mean() / jax.lax.stop_gradient(params["variance"])
-        size = config.rate_weight * jnp.square(z).mean(0).sum()
-        total = _ERROR_WEIGHT * error + _INTERVENED_WEIGHT * leaked + size - nats
+        # Latents are free for the first third of training, in which faint variables find room.
+        price = config.rate_weight * jnp.clip(3 * count / steps - 1, 0, 1)
+        size = price * 0.5 * jnp.log1p(_RESOLUTION * z.var(0)) + _SIZE_WEIGHT * (z**2).mean(0)
+        total = _ERROR_WEIGHT * error + _INTERVENED_WEIGHT * leaked + size.sum() - nats
         return total, {"error": error, "nats": nats}
 
     tx = adamw(config, steps, decay=lambda path: config.weight_decay * (path[-1] == "kernel"))
-    return minimise(init, loss, tx)
+    descent = minimise(init, loss, tx)
+
+    def step(counted: tuple[State, Array], starts: Array, key: Array) -> tuple[PyTree, Metrics]:
+        state, metrics = descent.step(counted[0], (starts, counted[1]), key)
+        return (state, counted[1] + 1), metrics
+
+    return Trainer(lambda key, starts: (descent.init(key, starts), jnp.int32(0)), step)
 
 
 def fit_contrastive(
@@ -108,13 +125,14 @@ def fit_contrastive(
     sizes = [len(group) for group in groups] or [_VARIABLES_WITHOUT_TARGETS]
     width = config.latents or min(_LATENTS_A_VARIABLE * sum(sizes), MOST_LATENTS)
     network, steps = make_network(config, x.shape[1:], width, dtype), count_steps(config, len(at))
-    state, history, diverged = train(
-        lambda _: contrastive_trainer(network, config, steps, shares(sizes, width)),
-        (paired(x, at), group_targets(data, groups or [()])[at].astype("f4")),
+    frames = x, group_targets(data, groups or [()]).astype("f4"), by_appearance(x, at)
+    (state, _), history, diverged = train(
+        lambda own: contrastive_trainer(network, config, steps, shares(sizes, width), Frames(*own)),
+        np.arange(len(at), dtype="i4"),
         seeds,
         steps=steps,
-        batch_size=config.batch_size,
-        init_rows=4096,
+        batch_size=-(-config.batch_size // BUNDLE),
+        given=[np.broadcast_to(part, (len(seeds), *part.shape)) for part in frames],
         monitor=monitor,
     )
     return {"network": state.params["network"], "used": np.ones(width, bool)}, history, diverged

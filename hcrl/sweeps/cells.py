@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from hcrl.settings import flatten
 
 # These change how a cell is run or labelled, and not its result.
-_INCIDENTAL = ("seeds", "wave", "scale", "checkpoint_seconds", "tensorboard")
+INCIDENTAL = ("seeds", "wave", "scale", "checkpoint_seconds", "tensorboard")
 
 
 def fingerprint(value: Any) -> str:
@@ -31,7 +31,7 @@ class Cell(NamedTuple):
 
     @property
     def settings(self) -> dict[str, Any]:
-        settings = {key: value for key, value in flatten(self.config) if key not in _INCIDENTAL}
+        settings = {key: value for key, value in flatten(self.config) if key not in INCIDENTAL}
         return settings | {"data.fingerprint": self.data}
 
     @property

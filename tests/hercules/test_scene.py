@@ -1,15 +1,17 @@
 """The glimpse and the contrastive objective, on frames of a coloured disc."""
 
+import jax
 import numpy as np
 import pytest
 from matplotlib.colors import hsv_to_rgb
 from scipy import special, stats
-from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import KNeighborsRegressor
 
 import hcrl
 from hcrl.config import make_config
 from hcrl.hercules.contrast import evidence, shares
 from hcrl.hercules.glimpse import fit_glimpse, look, paint
+from hcrl.hercules.lookalikes import BUNDLE, bundles, by_appearance
 from hcrl.hercules.pretraining import fit_autoencoder
 from hcrl.training.monitor import Monitor
 
@@ -56,11 +58,23 @@ def test_evidence_is_a_gaussian_density_ratio():
     np.testing.assert_allclose(evidence(guess, found), np.diag(densities) - others, atol=1e-4)
 
 
-@pytest.mark.parametrize(("latents", "expected"), [(18, [6, 4, 8]), (3, [1, 1, 1]), (9, [3, 2, 4])])
+@pytest.mark.parametrize(
+    ("latents", "expected"), [(27, [9, 6, 12]), (3, [1, 1, 1]), (9, [3, 2, 4])]
+)
 def test_every_group_has_a_share_of_the_latents(latents, expected):
     parts = [np.arange(latents)[share] for share in shares([3, 2, 4], latents)]
     assert list(map(len, parts)) == expected
     assert np.concatenate(parts).tolist() == list(range(latents))
+
+
+def test_a_bundle_is_different_rows_that_look_alike():
+    rng = np.random.default_rng(0)
+    kind = rng.permutation(801) % 4
+    order = by_appearance(10 * np.eye(4)[kind] + rng.normal(size=(801, 4)), np.arange(1, 801))
+    assert sorted(order) == list(range(1, 801))
+    drawn = bundles(order, np.array([0, 205, 790]), jax.random.key(0)).reshape(3, BUNDLE)
+    assert [len(set(rows.tolist())) for rows in drawn] == [BUNDLE] * 3
+    assert [len(set(kind[rows])) for rows in drawn[:2]] == [1, 1]
 
 
 def test_each_groups_share_learns_its_own_variables(tmp_path):
@@ -76,9 +90,9 @@ def test_each_groups_share_learns_its_own_variables(tmp_path):
     codes = autoencoder.encode(data.observations)
 
     def explained(x, y):
-        return LinearRegression().fit(x, y).score(x, y)
+        return KNeighborsRegressor().fit(x[:2000], y[:2000]).score(x[2000:], y[2000:])
 
-    (place, hue), (where, colour) = np.split(codes[0], [4], 1), np.split(states, [2], 1)
+    (place, hue), (where, colour) = np.split(codes[0], [6], 1), np.split(states, [2], 1)
     assert min(explained(place, where), explained(hue, colour)) > 0.9
     assert max(explained(hue, where), explained(place, colour)) < 0.3
 
