@@ -28,7 +28,7 @@ class _Effort(NamedTuple):
     steps: int
 
 
-_EFFORT = {"teapot": _Effort(60_000, 256, 5_000), "shapes": _Effort(240_000, 384, 24_000)}
+_EFFORT = {"teapot": _Effort(60_000, 256, 5_000), "shapes": _Effort(440_000, 384, 44_000)}
 
 
 @dataclass

@@ -16,8 +16,7 @@ from hcrl.analysis.evaluation import Scores
 from hcrl.baselines.settings import VAES, vae_settings
 from hcrl.runs.files import as_path, write_bytes
 from hcrl.settings import flatten
-
-INCIDENTAL = ("seeds", "wave", "scale", "checkpoint_seconds", "tensorboard")  # TEMPORARY
+from hcrl.sweeps.cells import INCIDENTAL
 from hcrl.training.devices import hardware
 
 METRICS = ("r2_diag", "r2_sep", "r2_sep_mean", "spearman_diag", "spearman_sep", "triplet_distance")
@@ -113,6 +112,3 @@ def _name(labels: dict[str, str]) -> str:
 
 def _matches(results: pd.DataFrame, labels: dict[str, str]) -> pd.Series:
     return (results[KEYS] == pd.Series(labels)).all(axis=1)
-
-
-read = lambda path: path  # TEMPORARY
