@@ -30,6 +30,7 @@ def measure(
         for count in seeds:
             _log.info("Timing %s with %d seed(s).", case.name, count)
             steps.append(time_step(case, count, rate, limit))
+            _log.info("%s", steps[-1].get("skipped") or f"{steps[-1]['ms']} ms a step.")
     alone = [step.get("ms") for step in steps if (step["step"], step["seeds"]) == ("level", 1)]
     figures |= {"level_ms": alone[0] if alone else None, "steps": steps}
     if "generators" in parts:

@@ -57,7 +57,7 @@ def time_step(case: Case, seeds: int, rate: float, limit: float) -> dict[str, An
     """One row of figures. Memory is what the compiled step needs on one device."""
     on_cpu = jax.default_backend() == "cpu"
     loop = case.loop(seeds, 1 if on_cpu else 100)
-    carry, arguments = loop.init(), next(loop.inputs())
+    carry, arguments = jax.eval_shape(loop.init), next(loop.inputs())
     start = time.perf_counter()
     traced = loop.advance.trace(carry, *arguments)
     placement = loop.placement
@@ -73,6 +73,7 @@ def time_step(case: Case, seeds: int, rate: float, limit: float) -> dict[str, An
     row["peak_mb"] = round(peak / 2**20)
     if peak > 0.8 * memory_per_device():
         return row | {"skipped": "out of memory"}
+    carry = loop.init()
 
     def advance() -> Any:
         nonlocal carry
