@@ -6,13 +6,16 @@ RECIPE ?= ours
 BIN := .venv/bin
 READY := .venv/.ready$(if $(EXTRAS),-$(EXTRAS))
 
-.PHONY: train table sweep bench test lint env lock
+.PHONY: train table dynamics sweep bench test lint env lock
 
 train: $(READY)
 	$(BIN)/python -m experiments.train $(CONFIG) $(ARGS)
 
 table: $(READY)
 	$(BIN)/python -m experiments.table $(NAME) --scale $(SCALE) --recipe $(RECIPE) $(ARGS)
+
+dynamics: $(READY)
+	$(BIN)/python -m experiments.dynamics $(ARGS)
 
 sweep: $(READY)
 	$(BIN)/hcrl sweep $(CONFIG) $(ARGS)

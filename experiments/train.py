@@ -4,11 +4,17 @@ import argparse
 import sys
 from pathlib import Path
 
+from etils import epath
+from ml_collections import ConfigDict
+
 import hcrl
-from hcrl.cli import guarded, text
-from hcrl.cli.commands import exit_status
+from hcrl.cli import dynamics, guarded, text
+from hcrl.cli.common import exit_status
 from hcrl.cli.parser import add_settings
+from hcrl.data.arenas import ARENAS
+from hcrl.dcnet import experiment
 from hcrl.report import render
+from hcrl.report.dynamics import render as render_dynamics
 from hcrl.runs.files import as_path, write_bytes
 from hcrl.runs.scores import keep_scores
 from hcrl.sweeps.experiment import load_configs, load_data, model_config
@@ -20,6 +26,21 @@ def train(args: argparse.Namespace) -> int:
     [config] = load_configs(args.config, dict(args.set), sweep=False)
     name = Path(args.config).stem
     out = as_path(args.out or Path("runs") / name)
+    run, page = (_dynamics if config.world in ARENAS else _hierarchy)(config, out, name)
+    write_bytes(out / "report.html", page.encode())
+    print(f"\nReport: {out / 'report.html'}")
+    return exit_status(run)
+
+
+def _dynamics(config: ConfigDict, out: epath.Path, name: str) -> tuple[hcrl.Dynamics, str]:
+    run, world = experiment.train(config, out)
+    print(dynamics.run_summary(run))
+    keep_scores(out, scores := experiment.score(run, world))
+    print(f"\n{dynamics.score_table(scores)}")
+    return run, render_dynamics(run, scores, title=name)
+
+
+def _hierarchy(config: ConfigDict, out: epath.Path, name: str) -> tuple[hcrl.Run, str]:
     data = load_data(config)
     run = hcrl.fit(data.levels, out=out, seeds=config.seeds, settings=model_config(config))
     print(text.hierarchy(run))
@@ -30,9 +51,7 @@ def train(args: argparse.Namespace) -> int:
             scores.append(hcrl.evaluate(run, data.test, level, triplets))
             keep_scores(out, scores[-1])
             print(f"\n{text.score_table(scores[-1])}", *scores[-1]["warnings"], sep="\n")
-    write_bytes(out / "report.html", render(run, scores, title=name).encode())
-    print(f"\nReport: {out / 'report.html'}")
-    return exit_status(run)
+    return run, render(run, scores, title=name)
 
 
 if __name__ == "__main__":

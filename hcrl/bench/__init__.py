@@ -7,11 +7,12 @@ from typing import Any
 
 from hcrl.bench.cases import autoencoder_case, level_case
 from hcrl.bench.end_to_end import generator_rates, time_to_quality
+from hcrl.bench.routing import attention_curve, time_scene_step
 from hcrl.bench.steps import matmul_rate, time_step
 from hcrl.errors import InputError
 from hcrl.training.devices import hardware
 
-PARTS = ("level", "autoencoder", "generators", "quality")
+PARTS = ("level", "autoencoder", "generators", "quality", "routing")
 _log = logging.getLogger("hcrl")
 
 
@@ -37,4 +38,6 @@ def measure(
         figures["generators"] = generator_rates()
     if "quality" in parts:
         figures["quality"] = [time_to_quality()]
+    if "routing" in parts:
+        figures |= {"scene_step": [time_scene_step()], "attention": attention_curve()}
     return figures

@@ -1,44 +1,21 @@
 """What each command does. Each imports what it needs, so that `inspect` starts without JAX."""
 
-import logging
 import os
 from argparse import Namespace
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import hcrl
-from hcrl.cli import text
-from hcrl.data import Reading, Sequences, describe, read
+from hcrl.cli import dynamics, text
+from hcrl.cli.common import exit_status, reading, use_every_core, warn
+from hcrl.data import Sequences, describe, read
 from hcrl.data.files import read_levels
+from hcrl.data.trajectories import Trajectories
 from hcrl.errors import InputError
 from hcrl.runs.files import as_path, read_arrays, to_json, write_arrays, write_bytes
 
 if TYPE_CHECKING:
-    from hcrl import Run
-
-ALL_DIVERGED = 1
-_log = logging.getLogger("hcrl")
-
-
-def _reading(args: Namespace) -> Reading:
-    names = "factors", "ignore", "groups", "sep", "decimal", "header_row", "time"
-    return Reading.parse(**{name: getattr(args, name) for name in names})
-
-
-def _warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        _log.warning(warning)
-
-
-def _use_every_core() -> None:
-    from hcrl.training.devices import split_cpu
-
-    split_cpu()
-
-
-def exit_status(run: "Run") -> int:
-    return ALL_DIVERGED if run.has_diverged.all() else 0
+    from hcrl import Dynamics, Run
 
 
 def _finish(run: "Run", out: str) -> int:
@@ -49,14 +26,18 @@ def _finish(run: "Run", out: str) -> int:
 
 def inspect(args: Namespace) -> None:
     """Show what is read from a data set."""
-    summary = describe(read(args.data, _reading(args)))
+    if args.trajectories:
+        found = dynamics.data_summary(dynamics.read(args, args.data))
+        print(to_json(found) if args.json else dynamics.listing(found))
+        return
+    summary = describe(read(args.data, reading(args)))
     print(to_json(summary) if args.json else text.data_summary(summary))
 
 
 def fit(args: Namespace) -> int:
     """Learn a hierarchy of causal variables."""
-    levels = read_levels(args.levels, _reading(args))
-    _use_every_core()
+    levels = read_levels(args.levels, reading(args))
+    use_every_core()
     run = hcrl.fit(
         levels, out=args.out, seeds=args.seeds, preset=args.preset, settings=dict(args.set)
     )
@@ -65,13 +46,15 @@ def fit(args: Namespace) -> int:
 
 def refine(args: Namespace) -> int:
     """Add a level to a copy of a run."""
-    _use_every_core()
-    run = hcrl.restore(args.run)
+    from hcrl.runs.folder import restore
+
+    use_every_core()
+    run = restore(args.run)
     if Path(args.out).resolve().is_relative_to(Path(args.run).resolve()):
         raise InputError(
             f"--out {args.out} is within {args.run}, which must stay as it is. Choose a new folder."
         )
-    data = read(args.data, _reading(args), run.reading)
+    data = read(args.data, reading(args), run.reading)
     return _finish(
         hcrl.refine(run, data, out=args.out, only=args.only, settings=dict(args.set)), args.out
     )
@@ -80,13 +63,14 @@ def refine(args: Namespace) -> int:
 def encode(args: Namespace) -> None:
     """Write the latents of some observations."""
     from hcrl.inputs import for_run
+    from hcrl.runs.folder import restore
 
-    out, run = as_path(args.out), hcrl.restore(args.run)
+    out, run = as_path(args.out), restore(args.run)
     if out.exists() and not _is_encoding(out):
         raise InputError(f"{out} exists and is not an earlier encoding. Choose another --out.")
-    data = for_run(run, read(args.data, _reading(args), run.reading))
+    data = for_run(run, read(args.data, reading(args), run.reading))
     encoding = hcrl.encode(run, data, args.level)
-    _warn((*data.warnings, *text.divergence(run)))
+    warn((*data.warnings, *text.divergence(run)))
     extras = {"seeds": run.seeds, "rows": data.rows, "episodes": data.episodes}
     write_arrays(out, encoding._asdict() | extras)
     print(f"Wrote latents of shape {encoding.latents.shape} (seed, row, latent) to {out}")
@@ -99,52 +83,78 @@ def _is_encoding(path: Any) -> bool:
         return False
 
 
-def _score(args: Namespace, run: "Run", test: Sequences, **options: Any) -> dict[str, Any]:
+def _score(args: Namespace, run: "Run | Dynamics", test: Any, **options: Any) -> dict[str, Any]:
     from hcrl.runs.scores import keep_scores
 
     scores = hcrl.evaluate(run, test, **options)
     try:
         keep_scores(args.run, scores)
     except InputError as error:
-        _warn([f"The scores are not kept for the report. {error}"])
+        warn([f"The scores are not kept for the report. {error}"])
     return scores
+
+
+def _read_test(args: Namespace, run: "Run | Dynamics") -> Any:
+    if isinstance(run, hcrl.Dynamics):
+        return dynamics.read(args, args.test, run)
+    if args.graphs:
+        raise InputError(f"{args.run} is a run of `hcrl fit`, which takes no --graphs.")
+    return read(args.test, reading(args), run.reading)
 
 
 def evaluate(args: Namespace) -> None:
     """Score a run against ground truth."""
     run = hcrl.restore(args.run)
-    test = read(args.test, _reading(args), run.reading)
-    scores = _score(args, run, test, level=args.level, triplets=args.triplets)
-    _warn((*scores["warnings"], *text.divergence(run)))
-    print(to_json(scores) if args.json else text.score_table(scores))
+    options = {"level": args.level, "triplets": args.triplets, "questions": args.questions}
+    scores = _score(args, run, _read_test(args, run), **options)
+    warn((*scores["warnings"], *text.divergence(run)))
+    table = dynamics.score_table if isinstance(run, hcrl.Dynamics) else text.score_table
+    print(to_json(scores) if args.json else table(scores))
 
 
 def report(args: Namespace) -> None:
     """Write a run's report as one HTML file."""
-    from hcrl.report import render
-    from hcrl.runs.scores import kept_scores
-
     run, folder = hcrl.restore(args.run), as_path(args.run)
     out = as_path(args.out) if args.out else folder / "report.html"
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {out}. Give a name that ends in .html.")
-    if args.test:
-        test = read(args.test, _reading(args), run.reading)
-        scores = [_score(args, run, test, level=n + 1) for n in range(len(run.levels))]
-    else:
-        scores = kept_scores(folder)
-    write_bytes(out, render(run, scores, title=folder.resolve().name).encode())
+    page = _dynamics_page if isinstance(run, hcrl.Dynamics) else _hierarchy_page
+    test = _read_test(args, run) if args.test else None
+    write_bytes(out, page(args, run, test, folder.resolve().name).encode())
     print(out)
 
 
+def _hierarchy_page(args: Namespace, run: "Run", test: Sequences | None, title: str) -> str:
+    from hcrl.report import render
+    from hcrl.runs.scores import kept_scores
+
+    if args.do or args.episode:
+        raise InputError(f"{args.run} is a run of `hcrl fit`, which takes no --do or --episode.")
+    if test is None:
+        return render(run, kept_scores(args.run), title)
+    return render(
+        run, [_score(args, run, test, level=n + 1) for n in range(len(run.levels))], title
+    )
+
+
+def _dynamics_page(args: Namespace, run: "Dynamics", test: Trajectories | None, title: str) -> str:
+    from hcrl.report.dynamics import render
+    from hcrl.runs.scores import kept_scores
+
+    shown = run.examples if test is None else test
+    shown = shown.take(shown.find([args.episode]) if args.episode else slice(len(run.examples)))
+    kept = kept_scores(args.run, "dynamics.json") if test is None else [_score(args, run, test)]
+    return render(run, kept[0] if kept else None, title, shown, dynamics.interventions(args.do))
+
+
 def generate(args: Namespace) -> None:
-    """Make data whose causal variables are known."""
+    """Make data whose causes are known."""
     settings = dict(args.set)
     if taken := settings.keys() & {"world", "out"}:
         raise InputError(f"There is no setting {taken.pop()!r}; it is an argument of the command.")
     world = hcrl.generate(args.world, args.out, **settings)
     print(f"Wrote {', '.join(sorted(p.name for p in Path(args.out).iterdir()))} to {args.out}")
-    if world.test.observation_names:
+    if hasattr(world, "test") and world.test.observation_names:
         print(f"Read the tables with --factors {','.join(world.test.factor_names)}")
 
 
@@ -152,7 +162,7 @@ def sweep(args: Namespace) -> None:
     """Train and score every seed of every setting in a config file."""
     from hcrl.sweeps import join_hosts, load_configs, run_sweep
 
-    _use_every_core()
+    use_every_core()
     name, configs = Path(args.config).stem, load_configs(args.config, dict(args.set))
     if args.distributed or args.coordinator or (args.processes, args.process_id) != (None, None):
         join_hosts(args.coordinator, args.processes, args.process_id)
@@ -168,7 +178,7 @@ def bench(args: Namespace) -> None:
     """Measure speed and memory on this machine."""
     from hcrl.bench import measure
 
-    _use_every_core()
+    use_every_core()
     figures = measure(
         args.only, [args.seeds] if isinstance(args.seeds, int) else args.seeds, args.limit
     )

@@ -2,10 +2,11 @@
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from typing import NoReturn
 
-from hcrl.cli import commands
+from hcrl.cli import commands, dynamics
 
 Parser = argparse.ArgumentParser
 
@@ -29,11 +30,18 @@ def _seeds(text: str) -> int | list[int]:
         raise argparse.ArgumentTypeError(f"{text!r} is not a count, or a list as 3,4,5") from None
 
 
-def _add_reading(parser: Parser) -> None:
+def _add_spelling(parser: Parser) -> Callable[..., object]:
     add = parser.add_argument_group("reading files (a run remembers these)").add_argument
-    many = {"action": "append", "default": []}
-    add("--factors", **many, metavar="a,b:circular,c:categorical", help="ground-truth columns")  # type: ignore[arg-type]
-    add("--ignore", **many, metavar="a,b", help="columns to leave out")  # type: ignore[arg-type]
+    add("--ignore", action="append", default=[], metavar="a,b", help="columns to leave out")
+    add("--sep", help="the separator: a character, 'tab' or 'space'")
+    add("--decimal", help="the decimal mark: '.' or ','")
+    add("--header-row", type=int, metavar="LINE", help="the line of column names, from 1")
+    return add
+
+
+def _add_reading(parser: Parser) -> None:
+    add, factors = _add_spelling(parser), "a,b:circular,c:categorical"
+    add("--factors", action="append", default=[], metavar=factors, help="ground-truth columns")
     add(
         "--groups",
         action="extend",
@@ -41,10 +49,35 @@ def _add_reading(parser: Parser) -> None:
         metavar="arm=shoulder,elbow",
         help="fine names of a coarse target",
     )
-    add("--sep", help="the separator: a character, 'tab' or 'space'")
-    add("--decimal", help="the decimal mark: '.' or ','")
-    add("--header-row", type=int, metavar="LINE", help="the line of column names, from 1")
     add("--time", metavar="COLUMN", help="the column of time stamps, or 'none'")
+
+
+def _add_timing(parser: Parser) -> None:
+    meaning = (
+        "trajectories list an edge or an action at the start of its step (default), or the end"
+    )
+    parser.add_argument("--timing", choices=("start", "end"), help=meaning)
+
+
+def _add_graphs(parser: Parser) -> None:
+    parser.add_argument(
+        "--graphs", metavar="FILE", help="true edges: episode, step, source, target"
+    )
+    _add_timing(parser)
+
+
+def _add_question(parser: Parser, *, required: bool = False) -> None:
+    examples = "'remove ball_2', 'ball_2.mass*=2', 'ball_1.vx=0@12' or 'ball_1.vx=0@12:20'"
+    many = {"action": "append", "nargs": "+", "default": [], "required": required}
+    parser.add_argument("--do", metavar="ACT", help=examples, **many)  # type: ignore[arg-type]
+    parser.add_argument("--episode", metavar="E", help="the label of one episode")
+
+
+def _add_training(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--out", required=True, metavar="RUN", help="a new folder, or the run to resume")
+    add("--seeds", type=_seeds, default=3, metavar="N", help="how many (3), or which: 3,4,5")
+    add_settings(parser)
 
 
 def add_settings(parser: Parser) -> None:
@@ -61,11 +94,11 @@ def _add_level(parser: Parser) -> None:
 
 
 def build_parser() -> Parser:
-    parser = _Parser(prog="hcrl", description="Learn causal variables, from coarse to fine.")
+    parser = _Parser(prog="hcrl", description="Learn causal variables and mechanisms.")
     parser.add_argument("--version", action="version", version=f"hcrl {version('hcrl')}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(handler: Callable, *shared: Callable[[Parser], None]) -> Callable[..., object]:
+    def command(handler: Callable, *shared: Callable[[Parser], object]) -> Callable[..., object]:
         summary = handler.__doc__
         sub = subparsers.add_parser(
             handler.__name__, help=summary, description=summary, allow_abbrev=False
@@ -78,11 +111,10 @@ def build_parser() -> Parser:
     data = "a table, an .npz file, or a folder of either"
     add = command(commands.inspect, _add_json, _add_reading)
     add("data", metavar="DATA", help=data)
+    add("--trajectories", action="store_true", help="read it as `hcrl dynamics` would")
 
-    add = command(commands.fit, add_settings, _add_reading)
+    add = command(commands.fit, _add_training, _add_reading)
     add("levels", nargs="+", metavar="LEVEL", help=f"{data}; one a level, coarse to fine")
-    add("--out", required=True, metavar="RUN", help="a new folder, or the run to resume")
-    add("--seeds", type=_seeds, default=3, metavar="N", help="how many (3), or which: 3,4,5")
     add("--preset", choices=("quick", "scene", "paper"), default="quick", help="quick by default")
 
     add = command(commands.refine, add_settings, _add_reading)
@@ -96,18 +128,32 @@ def build_parser() -> Parser:
     add("data", metavar="DATA", help=data)
     add("--out", required=True, metavar="FILE.npz")
 
-    add = command(commands.evaluate, _add_level, _add_json, _add_reading)
+    add = command(commands.evaluate, _add_level, _add_graphs, _add_json, _add_reading)
     add("run", metavar="RUN")
-    add("test", metavar="TEST", help="data with true factors")
+    add("test", metavar="TEST", help="data with true factors, or trajectories")
     add("--triplets", metavar="FILE.npz", help="also measure the triplet distance")
+    add("--questions", metavar="FILE", help="counterfactual questions, for a dynamics run")
 
-    add = command(commands.report, _add_reading)
+    add = command(commands.report, _add_graphs, _add_question, _add_reading)
     add("run", metavar="RUN")
-    add("--test", metavar="TEST", help="first score every level on this data")
+    add("--test", metavar="TEST", help="first score the run on this data")
     add("--out", metavar="FILE.html", help="RUN/report.html by default")
 
+    trajectories = "a table of episode, step, entity and features, or CLEVRER annotations"
+    add = command(dynamics.dynamics, _add_training, _add_graphs, _add_spelling)
+    add("data", metavar="DATA", help=trajectories)
+
+    question = partial(_add_question, required=True)
+    add = command(dynamics.whatif, question, _add_timing, _add_json, _add_spelling)
+    add("run", metavar="RUN")
+    add("data", metavar="DATA", help=trajectories)
+    add("--seed", type=int, metavar="S", help="the one with the best validation loss by default")
+    add("--samples", type=int, default=6, metavar="N", help="worlds drawn for the uncertainty (6)")
+    add("--out", metavar="FILE", help="write the counterfactual in the layout of DATA")
+
     add = command(commands.generate, add_settings)
-    add("world", metavar="WORLD", help="voronoi or sensors")
+    worlds = "voronoi, sensors, teapot, shapes, push, stack, chain, si_blocks or collisions"
+    add("world", metavar="WORLD", help=worlds)
     add("--out", required=True, metavar="DIR")
 
     add = command(commands.sweep, add_settings)
@@ -119,7 +165,7 @@ def build_parser() -> Parser:
     add("--process-id", type=int, metavar="I", help="with --coordinator; from 0")
 
     add = command(commands.bench, _add_json)
-    parts = ("level", "autoencoder", "generators", "quality")
+    parts = ("level", "autoencoder", "generators", "quality", "routing")
     add("--only", action="append", choices=parts, help="measure just this part")
     add("--seeds", type=_seeds, default=[1, 5, 16], metavar="1,5,16", help="seed counts to time")
     add("--limit", type=float, default=10.0, metavar="SECONDS", help="skip slower steps (10)")

@@ -8,7 +8,7 @@ import pandas as pd
 from hcrl.data.names import listed
 
 if TYPE_CHECKING:
-    from hcrl import Run
+    from hcrl import Dynamics, Run
 
 
 def data_summary(summary: dict[str, Any]) -> str:
@@ -42,7 +42,7 @@ def hierarchy(run: "Run") -> str:
     return "\n".join([*lines, *divergence(run)])
 
 
-def divergence(run: "Run") -> Iterator[str]:
+def divergence(run: "Run | Dynamics") -> Iterator[str]:
     if run.diverged:
         yield f"Seed(s) {listed(run.diverged)} diverged in training; do not use them."
 

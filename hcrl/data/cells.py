@@ -23,6 +23,7 @@ class Table:
     source: str
     frame: pd.DataFrame
     decimal: str
+    sep: str
 
     def place(self, row: int) -> str:
         return f"{self.source}, line {self.frame.index[row]}"
@@ -120,7 +121,8 @@ def read_cells(
             f"{source} cannot be read as a table ({str(error).strip()}). "
             "Look for a quotation mark that is never closed, and check --sep."
         ) from error
-    return Table(source, _named(frame[filled], names, f"{source}, line {header.line}"), decimal)
+    frame = _named(frame[filled], names, f"{source}, line {header.line}")
+    return Table(source, frame, decimal, sep)
 
 
 def _read_lines(path: Path) -> list[str]:

@@ -67,7 +67,7 @@ def read(
     if not paths:
         raise InputError("The list of data files is empty. Give at least one path.")
     parts, sizes = [], []
-    with _file_errors(paths[0]):
+    with file_errors(paths[0]):
         for file in [file for each in paths for file in data_files(each)]:
             part, size = _read_file(file, reading, remembered)
             remembered = replace(remembered, classes=part.reading.classes)
@@ -93,12 +93,12 @@ def read_levels(paths: Sequence[Location], reading: Reading) -> list[Sequences]:
 def load_triplets(path: Location) -> Triplets:
     """Read an .npz file of triplets, such as CITRIS's test_triplets.npz."""
     file = Path(path).expanduser()
-    with _file_errors(file):
+    with file_errors(file):
         return layouts.read_triplets(file)
 
 
 @contextmanager
-def _file_errors(path: Path) -> Iterator[None]:
+def file_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -7,6 +7,8 @@ COLUMNS = 20_000
 IMAGE_SIDE = 4_096
 TABLE_BYTES = 4 * 2**30
 UNPACKED_BYTES = 64 * 2**30
+ENTITIES = 256
+STATES = 2**30
 
 
 def check_limit(source: str, amount: int, limit: int, unit: str, remedy: str) -> None:
@@ -31,3 +33,14 @@ def check_image_side(source: str, side: int) -> None:
 def check_unpacked(source: str, size: int) -> None:
     remedy = "Use fewer or smaller frames, or one uncompressed .npz (np.savez), read from disk."
     check_limit(source, size, UNPACKED_BYTES, "bytes unpacked", remedy)
+
+
+def check_entities(source: str, count: int) -> None:
+    remedy = "Keep fewer, or check that an entity has one name at all its steps."
+    check_limit(source, count, ENTITIES, "entities in an episode", remedy)
+
+
+def check_states(source: str, count: float) -> None:
+    """Trajectories are padded to their longest episode and their largest scene."""
+    remedy = "Use fewer episodes, or cut the longest ones into parts."
+    check_limit(source, int(count), STATES, "values once padded", remedy)

@@ -26,6 +26,8 @@ class Reading:
         header_row: the line that holds the column names, counted from 1.
         time: the column of time stamps, or "none" if no column is one.
         classes: the labels met so far in each categorical factor, in the order of their indices.
+        timing: whether trajectories list an edge or an action at the "start" of its step, as by
+            default, or at the "end".
     """
 
     factors: Mapping[str, str | None] = field(default_factory=dict)
@@ -36,6 +38,7 @@ class Reading:
     header_row: int | None = None
     time: str | None = None
     classes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    timing: str | None = None
 
     def __post_init__(self) -> None:
         if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\r\n'):
@@ -44,6 +47,8 @@ class Reading:
             raise InputError(f"--decimal is {self.decimal!r}. Give '.' or ','.")
         if self.header_row is not None and self.header_row < 1:
             raise InputError(f"--header-row is {self.header_row}. Lines are counted from 1.")
+        if self.timing not in (None, "start", "end"):
+            raise InputError(f"--timing is {self.timing!r}. Give 'start' or 'end'.")
         for name, kind in self.factors.items():
             if kind not in (None, *KINDS):
                 raise InputError(
@@ -63,6 +68,7 @@ class Reading:
         decimal: str | None = None,
         header_row: int | None = None,
         time: str | None = None,
+        timing: str | None = None,
     ) -> Self:
         """From options as they are typed: "a,b:circular", "arm=shoulder,elbow", "tab"."""
         return cls(
@@ -73,6 +79,7 @@ class Reading:
             decimal=decimal,
             header_row=header_row,
             time=time,
+            timing=timing,
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -104,6 +111,7 @@ class Reading:
             header_row=self.header_row or older.header_row,
             time=self.time or older.time,
             classes={**older.classes, **self.classes},
+            timing=self.timing or older.timing,
         )
 
 

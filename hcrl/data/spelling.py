@@ -41,3 +41,8 @@ def is_word(cell: str) -> bool:
     if len(text) == 1:
         return text.isalpha()
     return number(text, ".") is None and not re.match(r"[-+−]?[.,]?\d", text)
+
+
+def as_text(value: object) -> object:
+    """Keep a spreadsheet from taking text for a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

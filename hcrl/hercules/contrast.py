@@ -94,7 +94,7 @@ def contrastive_trainer(
 
         # The decoder learns well enough from every fourth frame.
         noisy = z[::4] + config.noise * jax.random.normal(key, z[::4].shape)
-        gaps = network.apply(variables, noisy, method="decode") - x[::4]
+        gaps = jnp.asarray(network.apply(variables, noisy, method="decode")) - x[::4]
         error = jnp.square(gaps).sum(1).mean() / jax.lax.stop_gradient(params["variance"])
         # Latents are free for the first third of training, in which faint variables find room.
         price = config.rate_weight * jnp.clip(3 * count / steps - 1, 0, 1)

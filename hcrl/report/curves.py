@@ -40,13 +40,13 @@ def stages(run: Run) -> list[Stage]:
     if not coder.history:
         found = [Stage("Autoencoder", "None was trained: the latents are the sensors.", {})]
     elif len(coder.diverged) < len(run.seeds) or (coder.config.shared and len(run.seeds) == 1):
-        plots = _plots(coder.history, coder.diverged, [_SHARED])
-        found = [Stage("Autoencoder", "One copy, shared by all seeds.", plots)]
+        shared = plots(coder.history, coder.diverged, [_SHARED])
+        found = [Stage("Autoencoder", "One copy, shared by all seeds.", shared)]
     else:
-        found = [Stage("Autoencoder", "", _plots(coder.history, coder.diverged, colours))]
+        found = [Stage("Autoencoder", "", plots(coder.history, coder.diverged, colours))]
     for number, level in enumerate(run.levels, 1):
         note = "" if level.history else "It split no group, so nothing was trained."
-        found.append(Stage(f"Level {number}", note, _plots(level.history, level.diverged, colours)))
+        found.append(Stage(f"Level {number}", note, plots(level.history, level.diverged, colours)))
     return found
 
 
@@ -72,7 +72,7 @@ def value_range(curves: np.ndarray, healthy: np.ndarray) -> tuple[float, float]:
     return float(np.nanmin(values)), float(np.nanmax(values))
 
 
-def _plots(
+def plots(
     history: dict[str, np.ndarray], diverged: np.ndarray, colours: Sequence[str]
 ) -> dict[str, str | None]:
     names = sorted(history, key=lambda name: (name != "loss", name))
@@ -89,7 +89,10 @@ def _plot(values: np.ndarray, healthy: np.ndarray, colours: Sequence[str]) -> st
     axes.set_xlim(0, values.shape[1])
     for curve, colour, is_healthy in zip(curves, colours, healthy, strict=True):
         axes.plot(steps, curve, "-" if is_healthy else "--", color=colour, lw=1.2, alpha=0.9)
-    _dress(axes)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.set_xlabel("step", color=_INK, fontsize=8, labelpad=2)
+    dress(axes)
     return figure_uri(figure)
 
 
@@ -106,10 +109,7 @@ def _scale(axes: Axes, low: float, high: float) -> None:
     axes.yaxis.set_major_formatter("{x:.5g}")
 
 
-def _dress(axes: Axes) -> None:
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
-    axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.set_xlabel("step", color=_INK, fontsize=8, labelpad=2)
+def dress(axes: Axes) -> None:
     axes.tick_params(colors=_INK, labelsize=8, length=0)
     axes.grid(color=_GRID)
     axes.spines[:].set_visible(False)

@@ -21,7 +21,8 @@ def render(run: Run, scores: Sequence[dict[str, Any]] = (), title: str = "hcrl r
     """
     seed, has_images = shown_seed(run), len(run.autoencoder.shape) > 1
     swaps = image_grids if has_images else sensor_maps
-    page = _template().render(
+    return fill(
+        "hercules.html",
         title=title,
         run=run,
         diverged=run.diverged,
@@ -35,11 +36,9 @@ def render(run: Run, scores: Sequence[dict[str, Any]] = (), title: str = "hcrl r
         swaps=[] if seed is None else swaps(run, seed),
         settings=settings_tables(run),
     )
-    # A file name that is not UTF-8 holds surrogates, which could not be saved.
-    return page.encode(errors="replace").decode()
 
 
-def _template() -> jinja2.Template:
+def fill(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("hcrl.report"),
         autoescape=True,
@@ -48,7 +47,9 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters["figure"] = _figure
-    return environment.get_template("page.html")
+    page = environment.get_template(template).render(values)
+    # A file name that is not UTF-8 holds surrogates, which could not be saved.
+    return page.encode(errors="replace").decode()
 
 
 def _figure(value: float, digits: int = 3) -> str:

@@ -15,6 +15,7 @@ from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.kind import LevelKind
 from hcrl.runs.files import PARTIAL, Location, as_path, is_local, to_json, writing
 from hcrl.runs.format import (
+    HERCULES,
     MANIFEST,
     Manifest,
     read_manifest,
@@ -52,7 +53,7 @@ def is_unused(folder: epath.Path) -> bool:
 
 
 @contextmanager
-def claim(folder: epath.Path, request: dict[str, Any]) -> Iterator[Manifest]:
+def claim(folder: epath.Path, request: dict[str, Any], kind: str = HERCULES) -> Iterator[Manifest]:
     """Hold `folder` for `request`, and yield its manifest, which lists what is already done."""
     request = json.loads(to_json(request))
     with writing(folder):
@@ -69,7 +70,7 @@ def claim(folder: epath.Path, request: dict[str, Any]) -> Iterator[Manifest]:
         with lock:
             _check_owner(folder, request)
             if is_unused(folder):
-                write_manifest(folder, finished=False, request=request)
+                write_manifest(folder, kind, finished=False, request=request)
             yield read_manifest(folder)
 
 
@@ -95,10 +96,16 @@ def save(run: Run, path: Location) -> None:
         write_run(folder, run, finished=True, request=request)
 
 
-def restore(path: Location, kinds: Sequence[LevelKind] = ()) -> Run:
-    """Open a finished run. `kinds` are the kinds of level in it that are not part of hcrl."""
-    folder = as_path(path)
+def finished_manifest(folder: epath.Path) -> Manifest:
     manifest = read_manifest(folder)
     if not manifest["finished"]:
         raise InputError(f"{folder} is not finished. Repeat the command that began it to resume.")
+    return manifest
+
+
+def restore(path: Location, kinds: Sequence[LevelKind] = ()) -> Run:
+    """Open a finished run of HERCULES, and refuse any other."""
+    manifest = finished_manifest(folder := as_path(path))
+    if manifest["kind"] != HERCULES:
+        raise InputError(f"{folder} is a run of `hcrl dynamics`. Give one of `hcrl fit`.")
     return read_run(folder, manifest, kinds)

@@ -26,6 +26,7 @@ from hcrl.settings import override
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
+HERCULES, DYNAMICS = "hercules", "hcp-dcnet"
 _PACKAGES = ("hcrl", "jax", "jaxlib", "flax", "optax", "distrax", "orbax-checkpoint", "numpy")
 
 Manifest = dict[str, Any]
@@ -47,9 +48,9 @@ def stage_arrays(run: Run) -> Iterator[dict[str, Any]]:
         yield flatten_dict(arrays | {"history": stage.history, "diverged": stage.diverged}, sep="/")  # type: ignore[attr-defined]
 
 
-def write_manifest(folder: epath.Path, **fields: Any) -> None:
+def write_manifest(folder: epath.Path, kind: str = HERCULES, **fields: Any) -> None:
     versions = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
-    header = {"format_version": FORMAT_VERSION, "kind": "hercules", "versions": versions}
+    header = {"format_version": FORMAT_VERSION, "kind": kind, "versions": versions}
     write_json(folder / MANIFEST, header | {"device": jax.devices()[0].device_kind} | fields)
 
 
@@ -84,7 +85,7 @@ def write_run(folder: epath.Path, run: Run, **fields: Any) -> None:
 
 
 @contextmanager
-def _reading(path: epath.Path) -> Iterator[None]:
+def damage_check(path: epath.Path) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -99,14 +100,14 @@ def _reading(path: epath.Path) -> Iterator[None]:
 def read_manifest(folder: epath.Path) -> Manifest:
     if not folder.is_dir() or not (folder / MANIFEST).exists():
         raise InputError(f"{folder} is not a run: it has no {MANIFEST}. Give the --out of a fit.")
-    with _reading(folder / MANIFEST):
+    with damage_check(folder / MANIFEST):
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(
                 f"{folder} has format version {manifest['format_version']}, and this hcrl reads "
                 f"up to {FORMAT_VERSION}. Upgrade hcrl."
             )
-        if manifest["kind"] != "hercules":
+        if manifest["kind"] not in (HERCULES, DYNAMICS):
             raise InputError(f"{folder} is a run of the kind {manifest['kind']!r}. Upgrade hcrl.")
         return {"finished": False, "request": None} | manifest
 
@@ -115,7 +116,7 @@ def read_run(folder: epath.Path, manifest: Manifest, kinds: Sequence[LevelKind])
     """The stages that `manifest` lists. Settings that it predates take their defaults."""
 
     def arrays(name: str) -> dict[str, Any]:
-        with _reading(folder / f"{name}.npz"):
+        with damage_check(folder / f"{name}.npz"):
             found = unflatten_dict(read_arrays(folder / f"{name}.npz"), sep="/")
         return {"params": {}, "history": {}} | found
 
@@ -136,7 +137,7 @@ def read_run(folder: epath.Path, manifest: Manifest, kinds: Sequence[LevelKind])
         trained = known[entry["kind"]], saved["params"], Parent(**saved["parent"]), blocks
         return Level(*trained, section, entry["source"], saved["history"], saved["diverged"])
 
-    with _reading(folder):
+    with damage_check(folder):
         config = make_config(settings=manifest["config"])
         first, *rest = map(arrays, stage_names(len(manifest["levels"])))
         described = (

@@ -3,17 +3,20 @@
 import runpy
 import traceback
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
 from hcrl.config import Settings, configure, make_config
 from hcrl.data import Reading, Sequences, Triplets, conform, load_triplets, read
+from hcrl.data.arenas import ARENAS
 from hcrl.data.files import read_levels
 from hcrl.data.worlds import default_config, generate
+from hcrl.dcnet.experiment import arena_config
 from hcrl.errors import InputError
 from hcrl.fitting import check_seeds
 from hcrl.runs.files import Location
+from hcrl.settings import override
 
 _FILES = {"levels": ("",), "test": "", "triplets": ""}
 _READING = dict.fromkeys(("factors", "ignore", "groups", "sep", "decimal", "time"), "")
@@ -29,8 +32,11 @@ def experiment_config(world: str = "files", preset: str = "quick") -> ConfigDict
     """A locked config to edit: a preset's settings, with `seeds` and `data` beside them.
 
     `data` holds the settings of a generated `world`. For "files" it holds the paths `levels`,
-    `test` and `triplets`, and the options of `hcrl.load`.
+    `test` and `triplets`, and the options of `hcrl.load`. A world of entities has the settings of
+    `fit_dynamics` in place of a preset's, and `supervised`.
     """
+    if world in ARENAS:
+        return arena_config(world)
     data = (
         _FILES | _READING | {"header_row": 0}
         if world == "files"
@@ -56,7 +62,7 @@ def load_configs(
         make = module.get("sweep") if sweep else None
         # A sweep may yield one object again and again, so each is copied as it comes.
         found = [config.to_dict() for config in (make() if make else [module["get_config"]()])]
-        if not found or not all(config.keys() >= set(experiment_config()) for config in found):
+        if not found or not all(map(_is_whole, found)):
             raise ValueError("it must give at least one config made by hcrl.experiment_config")
     except Exception as error:  # The file is the user's code, which can raise anything.
         frames = traceback.extract_tb(error.__traceback__)
@@ -69,10 +75,18 @@ def load_configs(
     settings = dict(settings or {})
     if str(settings.get("seeds")).isdigit():  # A count, as with `hcrl fit --seeds`.
         settings["seeds"] = check_seeds(int(settings["seeds"]))
-    configs = [configure(ConfigDict(config), settings) for config in found]
+    apply = override if found[0]["world"] in ARENAS else configure
+    if sweep and apply is override:
+        raise InputError(f"{path} is on a world of entities. Run it with `make train CONFIG=...`.")
+    configs = [apply(ConfigDict(config), settings) for config in found]
     for config in configs:
         check_seeds(config.seeds)
     return configs
+
+
+def _is_whole(config: dict[str, Any]) -> bool:
+    world = config["world"] if config.get("world") in ARENAS else "files"
+    return config.keys() >= set(experiment_config(world))
 
 
 def load_data(config: ConfigDict) -> Datasets:

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 from etils import epath
 
+from hcrl.data.spelling import as_text
 from hcrl.errors import InputError
 from hcrl.runs.files import write_bytes, write_json
 from hcrl.sweeps.cells import differing
@@ -42,9 +43,4 @@ def tidy(records: Sequence[Record]) -> pd.DataFrame:
 
 def write_results(out: epath.Path, results: pd.DataFrame) -> None:
     write_json(out / "results.json", results.to_dict("records"))
-    write_bytes(out / "results.csv", results.map(_as_text).to_csv(index=False).encode())
-
-
-def _as_text(value: Any) -> Any:
-    """Keep a spreadsheet from taking text for a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+    write_bytes(out / "results.csv", results.map(as_text).to_csv(index=False).encode())

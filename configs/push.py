@@ -1,0 +1,9 @@
+"""Push: a driven pusher, pucks and boxes on MuJoCo. It needs the extra `physics`."""
+
+from ml_collections import ConfigDict
+
+import hcrl
+
+
+def get_config() -> ConfigDict:
+    return hcrl.experiment_config("push")

@@ -1,0 +1,137 @@
+"""`make dynamics`: train HCP-DCNet on every world, score what has no results yet, and tabulate."""
+
+import argparse
+import sys
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+import pandas as pd
+
+import hcrl
+from experiments.tables.layout import markdown
+from hcrl import metrics
+from hcrl.cli import guarded
+from hcrl.data.arenas import ARENAS, Episodes
+from hcrl.dcnet import experiment
+from hcrl.dcnet.scoring import per_seed
+from hcrl.report.curves import smooth
+from hcrl.runs.files import as_path, write_bytes
+from hcrl.training.devices import hardware, release_programs, split_cpu
+
+PROTOCOLS = {"with graphs": True, "without graphs": False}
+_KEYS, _OURS = ["setting", "protocol", "split"], "hcp-dcnet"
+_SHEETS = {
+    "Graphs": ("shd", "edge_f1", "foreseen_edge_f1"),
+    "Counterfactuals": ("cf_accuracy", "consistency", "effect_mse", "removal_error"),
+    "Steps": ("observation_mse", "coverage", "samples_to_convergence"),
+}
+
+
+def run_all(args: argparse.Namespace) -> None:
+    split_cpu()
+    for world, protocol in product(args.world or ARENAS, args.protocol or PROTOCOLS):
+        done = _read(args.results).query("setting == @world and protocol == @protocol").split
+        splits = [s for s in ("test", *ARENAS[world].splits) if s in (args.split or [s])]
+        if missing := [split for split in splits if split not in set(done)]:
+            config = hcrl.experiment_config(world)
+            config.supervised = PROTOCOLS[protocol]
+            run, episodes = experiment.train(config, args.cache / f"{world} {protocol}")
+            for split in missing:
+                labels = dict(zip(_KEYS, (world, protocol, split), strict=True))
+                _record(args.results, _lines(run, episodes, split).assign(**labels))
+            release_programs()
+    write_bytes(as_path(args.out), (page := _page(_read(args.results))).encode())
+    print(page)
+
+
+def _lines(run: hcrl.Dynamics, world: Episodes, split: str) -> pd.DataFrame:
+    scores = experiment.score(run, world, split)
+    found: dict[str, Any] = per_seed(scores)
+    if split == "test":
+        steps, losses = smooth(run.history["loss"])
+        seen = (steps + 1) * run.config.batch_size
+        found["samples_to_convergence"] = [metrics.samples_to_convergence(seen, x) for x in losses]
+    if (world.world, split) == ("collisions", "test"):
+        found["removal_error"] = [_removal_error(run, world, seed) for seed in run.seeds]
+    lines = [
+        (_OURS, seed, metric, value)
+        for metric, values in found.items()
+        for seed, value in zip(run.seeds, values, strict=True)
+    ]
+    lines += [(name, 0, *each) for name, own in scores["trivial"].items() for each in own.items()]
+    return pd.DataFrame(lines, columns=["method", "seed", "metric", "value"]).round(4)
+
+
+def _removal_error(run: hcrl.Dynamics, world: Episodes, seed: int) -> float:
+    """The mean distance of the last places from the true ones, over that of "nothing changes"."""
+    factual, twins = world.split().data, world.twins(do := "remove ball_2")
+    ours = hcrl.whatif(run, factual, do, seed=seed, samples=0).counterfactual
+    gaps = [(each.states - twins.states)[:, -1, :, :2] for each in (ours, factual)]
+    return float(np.divide(*np.nanmean(np.linalg.norm(gaps, axis=-1), (1, 2))))
+
+
+def _read(path: Path) -> pd.DataFrame:
+    columns = ["table", "setting", "method", "scale", "seed", "metric", "value", *_KEYS[1:]]
+    return pd.read_csv(path) if path.exists() else pd.DataFrame(columns=columns)
+
+
+def _record(path: Path, lines: pd.DataFrame) -> None:
+    about = {"table": "dynamics", "scale": "small", "hardware": hardware()}
+    with filelock.FileLock(path.with_suffix(".lock")):
+        both = pd.concat([_read(path), lines.assign(**about, command="make dynamics")])
+        write_bytes(
+            as_path(path), both.sort_values(_KEYS, kind="stable").to_csv(index=False).encode()
+        )
+
+
+def _page(results: pd.DataFrame) -> str:
+    def cell(values: pd.Series) -> str:
+        return ", ".join(f"{value:,.0f}" if value > 999 else f"{value:.3f}" for value in values)
+
+    results = results.assign(protocol=results.protocol.where(results.method == _OURS, "–"))
+    results = results.drop_duplicates([*_KEYS, "method", "seed", "metric"])
+    sheets = {}
+    for title, names in _SHEETS.items():
+        own = results[results.metric.isin(names)]
+        is_test = own.split == "test"
+        for name, part in ((title, own[is_test]), (f"{title}, held-out splits", own[~is_test])):
+            rows = ["setting", "split", "method", "protocol"]
+            table = part.groupby([*rows, "metric"]).value.agg(cell).unstack(fill_value="")
+            sheets[name] = table[[n for n in names if n in table]].reset_index()
+    caption = (
+        f"Written by `make dynamics`, at `small` scale, from runs on "
+        f"{' and '.join(sorted(set(results.hardware)))}. A cell has a figure for each seed. "
+        "[Metrics](../metrics.md#dynamics) defines them."
+    )
+    return markdown("Dynamics", caption, sheets | {"Transfer": _transfer(results)})
+
+
+def _transfer(results: pd.DataFrame) -> pd.DataFrame:
+    ours, rows = results[(results.method == _OURS) & (results.metric == "cf_accuracy")], []
+    for (world, protocol), own in ours.groupby(["setting", "protocol"]):
+        accuracy = own.groupby("split").value.mean()
+        if set(accuracy.index) == {"test", *ARENAS[world].splits}:
+            familiar, combined = accuracy.pop("test"), accuracy.pop("combinations")
+            kept = metrics.zero_shot_transfer(accuracy, familiar)
+            composed = metrics.compositional_generalisation(combined, familiar)
+            rows.append((world, protocol, f"{kept:.3f}", f"{composed:.3f}"))
+    heads = ["setting", "protocol", "zero-shot transfer", "compositional generalisation"]
+    return pd.DataFrame(rows, columns=heads)
+
+
+def main(argv: list[str] | None = None) -> int:
+    add = (parser := argparse.ArgumentParser(description=__doc__)).add_argument
+    add("--world", action="append", choices=ARENAS)
+    add("--protocol", action="append", choices=PROTOCOLS)
+    add("--split", action="append", help="such as test or objects; all by default")
+    add("--results", type=Path, default="experiments/results/dynamics.csv")
+    add("--cache", type=Path, default="runs/dynamics", help="the folder of the trained runs")
+    add("--out", type=Path, default="docs/tables/dynamics_small.md")
+    return guarded(run_all, parser.parse_args(argv))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,142 @@
+"""The commands for trajectories, and their results as plain text."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+import hcrl
+from hcrl.cli import text
+from hcrl.cli.common import exit_status, reading, use_every_core, warn
+from hcrl.data.names import listed
+from hcrl.data.trajectories import Trajectories, read_trajectories
+from hcrl.data.trajectories.files import to_csv, to_table
+from hcrl.data.trajectories.interventions import parse_all
+from hcrl.errors import InputError
+from hcrl.runs.files import as_path, to_json, write_bytes
+
+if TYPE_CHECKING:
+    from hcrl import Dynamics
+
+_MOST_LINKS = 12
+
+
+def read(args: Namespace, path: str, run: "Dynamics | None" = None) -> Trajectories:
+    remembered = run.examples.reading if run else None
+    return read_trajectories(path, getattr(args, "graphs", None), reading(args), remembered)
+
+
+def dynamics(args: Namespace) -> int:
+    """Learn how entities act on each other."""
+    data, options = read(args, args.data), {"seeds": args.seeds, "settings": dict(args.set)}
+    use_every_core()
+    run = hcrl.fit_dynamics(data, out=args.out, supervised=args.graphs is not None, **options)
+    print(f"{run_summary(run)}\nSaved in {args.out}")
+    return exit_status(run)
+
+
+def whatif(args: Namespace) -> None:
+    """Say what would have happened in recorded episodes under an intervention."""
+    do = interventions(args.do)
+    if args.out and Path(args.out).resolve() in _inputs(args):
+        raise InputError(f"--out {args.out} is an input of this command. Choose another name.")
+    run = hcrl.restore(args.run)
+    if not isinstance(run, hcrl.Dynamics):
+        raise InputError(f"{args.run} is a run of `hcrl fit`. Give one of `hcrl dynamics`.")
+    options = {"episode": args.episode, "seed": args.seed, "samples": args.samples}
+    answer = hcrl.whatif(run, read(args, args.data, run), do, **options)
+    warn(answer.warnings)
+    if args.out:
+        outcome = answer.counterfactual
+        write_bytes(as_path(args.out), to_csv(to_table(outcome), outcome.table))
+    print(to_json(answer.summary()) if args.json else answer_text(answer.summary()))
+
+
+def _inputs(args: Namespace) -> set[Path]:
+    files = Path(args.data), *(Path(args.run) / name for name in ("run.json", "dynamics.npz"))
+    return {file.expanduser().resolve() for file in files}
+
+
+def interventions(options: Sequence[Sequence[str]]) -> list[str]:
+    """The words after each `--do` are several interventions, or one that was not quoted."""
+    found = []
+    for words in options:
+        try:
+            found += parse_all(words)
+        except InputError:
+            found += parse_all(" ".join(words))
+    return [item.text for item in found]
+
+
+def data_summary(data: Trajectories) -> dict[str, Any]:
+    from hcrl.dcnet.scenes.roles import find_schema
+
+    schema = find_schema(data)
+    return {
+        "rows": int(data.present.sum()),
+        "episodes": len(data),
+        "steps": data.states.shape[1],
+        "entities": data.states.shape[2],
+        "kinds": [kind for kind in schema.kinds if kind],
+        **schema.roles,
+        "warnings": data.warnings,
+    }
+
+
+def listing(summary: dict[str, Any]) -> str:
+    return "\n".join(
+        f"{key:<12}{value if isinstance(value, int) else listed(value, 100) or 'none'}"
+        for key, value in summary.items()
+    )
+
+
+def run_summary(run: "Dynamics") -> str:
+    """What the features were taken for, and which primitives the best seed uses."""
+    usage = zip(run.primitives, run.usage[run.seeds.index(run.best_seed)], strict=True)
+    used = [f"{name} ({count})" for name, count in sorted(usage, key=lambda x: -x[1]) if count]
+    facts = run.model.schema.roles | {"best seed": run.best_seed, "primitives": used}
+    return "\n".join([listing(facts), *text.divergence(run)])
+
+
+def score_table(scores: dict[str, Any]) -> str:
+    """A row for each score; a column for each seed, their mean, and each trivial answer."""
+    from hcrl.dcnet.scoring import per_seed
+
+    table = pd.DataFrame(per_seed(scores), index=[f"seed {seed}" for seed in scores["seeds"]]).T
+    table["mean"] = table.mean(axis=1, skipna=False)
+    table = table.join(pd.DataFrame(scores["trivial"]))
+    return f"On {scores['test']}\n{table.to_string(float_format='%.3f', na_rep='')}"
+
+
+def answer_text(summary: dict[str, Any]) -> str:
+    lines = [f"What if: {'; '.join(summary['do']) or 'nothing'} (seed {summary['seed']})"]
+    for episode in summary["episodes"]:
+        changes = [line for item in episode["entities"].items() for line in _ending(*item)]
+        lines += [f"\nEpisode {episode['episode']}", *(changes or ["  Nothing ends otherwise."])]
+        lines += _chain(episode["chain"])
+    return "\n".join(lines)
+
+
+def _ending(name: str, end: dict[str, Any]) -> Iterator[str]:
+    doubt = {key: f" ± {value:.2g}" for key, value in end.get("deviation", {}).items()}
+    changed = [
+        f"{key} = {value:.4g}{doubt.get(key, '')} (was {end['factual'][key]:.4g})"
+        for key, value in end["counterfactual"].items()
+        if abs(value - end["factual"][key]) > 0
+    ]
+    if end["removed"]:
+        yield f"  {name} is removed."
+    elif changed:
+        yield f"  {name} at step {end['step']:g}: {', '.join(changed)}"
+
+
+def _chain(links: list[dict[str, Any]]) -> Iterator[str]:
+    yield from ["  Because:"] * bool(links)
+    for link in links[:_MOST_LINKS]:
+        steps = "-".join(dict.fromkeys(f"{link[end]:g}" for end in ("first", "last")))
+        ends = " -> ".join(dict.fromkeys((link["source"], link["target"])))
+        yield f"    step {steps}: {link['primitive']} of {ends} is {link['change']}"
+    if len(links) > _MOST_LINKS:
+        yield f"    and {len(links) - _MOST_LINKS} more, which --json lists"

@@ -1,0 +1,165 @@
+"""A world's training set and held-out splits, each made when it is first asked for."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict
+
+from hcrl.data import limits
+from hcrl.data.arenas.arena import Arena, Scenes, Thing
+from hcrl.data.arenas.asking import balanced_questions
+from hcrl.data.arenas.blocks import SI_BLOCKS
+from hcrl.data.arenas.collisions import COLLISIONS
+from hcrl.data.arenas.tabletop import CHAIN, PUSH, STACK
+from hcrl.data.trajectories import Trajectories
+from hcrl.data.trajectories.files import to_csv, to_table
+from hcrl.data.trajectories.graphs import graph_table
+from hcrl.data.trajectories.interventions import parse_all, plan_edits
+from hcrl.data.worlds.folder import write_folder
+from hcrl.errors import InputError
+from hcrl.settings import override
+
+ARENAS = {
+    **{"push": PUSH, "stack": STACK, "chain": CHAIN},
+    **{"si_blocks": SI_BLOCKS, "collisions": COLLISIONS},
+}
+_MINIMA = {"seed": 0, "episodes": 1, "test_episodes": 1, "interventions": 1, "steps": 4}
+_DIGITS, _MOST_VALUES_A_STEP = 5, 256
+
+
+class Split(NamedTuple):
+    """Held-out episodes with their graphs, and balanced questions about them."""
+
+    data: Trajectories
+    questions: pd.DataFrame
+
+
+def default_config(world: str) -> ConfigDict:
+    sizes = {"episodes": 1000, "test_episodes": 200, "interventions": 2}
+    return ConfigDict({"seed": 0, **sizes, "steps": ARENAS[world].steps}).lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """A world of entities. Each split has episodes of its own, which `seed` decides."""
+
+    world: str
+    config: ConfigDict
+    _made: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        return ("test", *self._arena.splits)
+
+    @property
+    def train(self) -> Trajectories:
+        return self._once("train", lambda: self.twins((), split="train"))
+
+    def split(self, name: str = "test") -> Split:
+        """A held-out split: "test" is like training, and the others differ as their names say."""
+        return self._once(name, partial(self._ask, name))
+
+    def twins(
+        self, do: str | Sequence[str], episodes: Sequence[int] | None = None, split: str = "test"
+    ) -> Trajectories:
+        """What would truly have happened under `do`, in all episodes of a split or in some."""
+        index = range(len(self._scenes(split))) if episodes is None else episodes
+        return self.replay(split, index, [do] * len(index))
+
+    def replay(
+        self, split: str, episodes: Sequence[int], plans: Sequence[str | Sequence[str]]
+    ) -> Trajectories:
+        """Like `twins`, with interventions of its own for each of `episodes`."""
+        arena, every = self._arena, self._scenes(split)
+        if outside := [each for each in episodes if not 0 <= int(each) < len(every)]:
+            raise InputError(f"The split {split} has {len(every)} episodes, so no {outside[0]}.")
+        size = max(map(len, every))
+        names, scenes = _padded(arena, [every[int(i)] for i in episodes], size, self.config.steps)
+        shown = len(arena.features)
+        first = Trajectories(
+            np.repeat(scenes.values[:, None, :, :shown], self.config.steps, 1),
+            *(arena.features, names, scenes.kinds, scenes.actions, arena.action_names),
+            episodes=list(episodes),
+            source=f"{self.world} ({split})",
+        )
+        edits = plan_edits(first, list(map(parse_all, plans)), arena.features + arena.hidden)
+        states, graphs = arena.simulate(scenes, edits)
+        return replace(first, states=states[..., :shown].round(_DIGITS) + 0.0, graphs=graphs)
+
+    @property
+    def _arena(self) -> Arena:
+        return ARENAS[self.world]
+
+    def _once(self, key: str, make: Callable[[], Any]) -> Any:
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+    def _rng(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng([self.config.seed, crc32(purpose.encode())])
+
+    def _scenes(self, split: str) -> list[list[Thing]]:
+        if split not in ("train", *self.splits):
+            raise InputError(f"There is no split {split!r}. Choose from: {', '.join(self.splits)}.")
+        count = self.config.episodes if split == "train" else self.config.test_episodes
+        draw = partial(self._arena.draw, self._rng(split), split, self.config.steps)
+        return self._once(f"{split} scenes", lambda: [draw() for _ in range(count)])
+
+    def _ask(self, split: str) -> Split:
+        data, scenes, rng = self.twins((), split=split), self._scenes(split), self._rng(split + "?")
+        index = np.repeat(np.arange(len(data)), self.config.interventions).tolist()
+        plans = [self._arena.intervene(rng, scenes[i], self.config.steps) for i in index]
+        twins = self.replay(split, index, plans)
+        return Split(data, balanced_questions(self._arena, data.take(index), twins, plans, rng))
+
+
+def _padded(
+    arena: Arena, scenes: list[list[Thing]], size: int, steps: int
+) -> tuple[np.ndarray, Scenes]:
+    features = arena.features + arena.hidden
+    names, kinds = np.full((2, len(scenes), size), "", object)
+    values = np.full((len(scenes), size, len(features)), np.nan)
+    actions = np.zeros((len(scenes), steps, size, len(arena.action_names)))
+    for episode, things in enumerate(scenes):
+        for entity, thing in enumerate(things):
+            names[episode, entity], kinds[episode, entity] = thing.name, thing.kind
+            values[episode, entity] = [thing.values.get(name, 0) for name in features]
+            if thing.actions is not None:
+                actions[episode, :, entity] = thing.actions.round(_DIGITS)
+    return names.astype(str), Scenes(values, kinds.astype(str), actions)
+
+
+def generate(world: str, out: str | os.PathLike[str] | None, settings: dict[str, Any]) -> Episodes:
+    config = override(default_config(world), settings)
+    for key, least in _MINIMA.items():
+        if config[key] < least:
+            raise InputError(f"Setting {key} is {config[key]}, but must be at least {least}.")
+    most = max(config.episodes, config.test_episodes * config.interventions)
+    limits.check_states(world, most * config.steps * _MOST_VALUES_A_STEP)
+    made = Episodes(world, config)
+    if out is not None:
+        tables: dict[str, Callable[[], pd.DataFrame]] = {
+            "train": lambda: to_table(made.train),
+            "train_graphs": lambda: graph_table(made.train),
+        }
+        for name in made.splits:
+            tables[name] = partial(lambda name: to_table(made.split(name).data), name)
+            tables[f"{name}_graphs"] = partial(
+                lambda name: graph_table(made.split(name).data), name
+            )
+            tables[f"{name}_questions"] = partial(lambda name: made.split(name).questions, name)
+        writers = {f"{name}.csv": partial(_write, table) for name, table in tables.items()}
+        identity = {"format_version": 1, "world": world, "settings": config.to_dict()}
+        write_folder(Path(out), identity, writers)
+    return made
+
+
+def _write(table: Callable[[], pd.DataFrame], file: BinaryIO) -> None:
+    file.write(to_csv(table()))

@@ -1,0 +1,114 @@
+"""Episodes of entities, padded to one shape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from hcrl.data import limits
+from hcrl.data.cells import Table
+from hcrl.data.names import check_unique, listed, positions
+from hcrl.data.reading import Reading
+from hcrl.errors import InputError
+
+_BY_EPISODE = ("states", "entities", "kinds", "actions", "graphs", "episodes", "steps", "rows")
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectories:
+    """Only `states` and `features` are needed; the rest has defaults.
+
+    Attributes:
+        states: [episode, step, entity, feature]. An entity is absent where all its features are
+            NaN, and a feature that it never has is NaN throughout.
+        entities, kinds: names [episode, entity], or one list for all episodes. "" is padding.
+        actions: [episode, step, entity, action]; each acts between its step and the next.
+        graphs: [episode, step - 1, source, target]; true where the source, as it is at that step,
+            changes the target by the next.
+        episodes, steps: the labels [episode] and [episode, step] that a table gives them.
+        table, rows: the table that this was read from, and each state's row in it or -1.
+    """
+
+    states: np.ndarray
+    features: Sequence[str]
+    entities: Any = None
+    kinds: Any = None
+    actions: Any = None
+    action_names: Sequence[str] = ()
+    graphs: np.ndarray | None = None
+    episodes: Any = None
+    steps: Any = None
+    source: str = "the trajectories"
+    warnings: Sequence[str] = ()
+    reading: Reading = field(default_factory=Reading)
+    table: Table | None = field(default=None, repr=False)
+    rows: np.ndarray | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        states = np.asarray(self.states, np.float64)
+        if states.ndim != 4 or states.shape[3] != len(self.features) or not states.size:
+            raise InputError(
+                f"states has shape {states.shape}. Pass an array [episode, step, entity, feature] "
+                f"with {len(self.features)} features, one for each name."
+            )
+        count, length, size, _ = states.shape
+        limits.check_entities(self.source, size)
+        check_unique(self.features, self.source)
+        by_entity, by_step = (count, size), (count, length)
+        self._fill("states", None, states.shape, np.float64)
+        self._fill("entities", [f"entity_{i}" for i in range(size)], by_entity, str)
+        self._fill("kinds", "", by_entity, str)
+        self._fill("actions", 0, (*states.shape[:3], len(self.action_names)), np.float64)
+        self._fill("episodes", np.arange(count), (count,), str)
+        self._fill("steps", np.arange(length), by_step, np.float64)
+        if self.graphs is not None:
+            self._fill("graphs", None, (count, length - 1, size, size), bool)
+        for name in ("features", "action_names", "warnings"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+        if np.isinf(states).any() or not np.isfinite(self.actions).all():
+            raise InputError(f"{self.source}: a state is infinite, or an action is not a number.")
+
+    def _fill(self, name: str, default: Any, shape: tuple[int, ...], dtype: type) -> None:
+        value: np.ndarray = np.asarray(
+            default if getattr(self, name) is None else getattr(self, name), dtype
+        )
+        try:
+            object.__setattr__(self, name, np.broadcast_to(value, shape))
+        except ValueError:
+            raise InputError(f"{name} has shape {value.shape}, but states needs {shape}.") from None
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    @property
+    def present(self) -> np.ndarray:
+        """[episode, step, entity]."""
+        return ~np.isnan(self.states).all(-1)
+
+    @property
+    def summary_graphs(self) -> np.ndarray:
+        """[episode, source, target]: the edges of any step."""
+        return np.asarray(np.asarray(self.graphs).any(1))
+
+    def take(self, index: Any) -> "Trajectories":
+        """The episodes at a slice or a list of positions."""
+        arrays = {name: getattr(self, name) for name in _BY_EPISODE}
+        return replace(self, **{k: v[index] for k, v in arrays.items() if v is not None})
+
+    def find(self, labels: Sequence[object]) -> np.ndarray:
+        """The positions of the episodes with these labels."""
+        found = positions([label(each) for each in labels], self.episodes.tolist())
+        if None in found:
+            raise InputError(
+                f"{self.source} has no episode {labels[found.index(None)]}. "
+                f"Choose from: {listed(self.episodes)}."
+            )
+        return np.array(found, int)
+
+
+def label(name: object) -> str:
+    """One spelling for a name that is a whole number: a spreadsheet may write 3 as 3.0."""
+    text = str(name).strip()
+    whole, _, fraction = text.replace(",", ".").partition(".")
+    return whole if whole.isdigit() and not fraction.strip("0") else text

@@ -1,0 +1,92 @@
+"""From paths to trajectories, and from trajectories back to a table."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hcrl.data.cells import Table
+from hcrl.data.files import Location, file_errors
+from hcrl.data.names import natural_key
+from hcrl.data.reading import Names, Reading
+from hcrl.data.spelling import as_text
+from hcrl.data.trajectories.clevrer import read_annotations
+from hcrl.data.trajectories.container import Trajectories
+from hcrl.data.trajectories.graphs import with_graphs
+from hcrl.data.trajectories.table import ACTION, read_table
+from hcrl.errors import InputError
+
+
+def load_trajectories(
+    path: Location,
+    graphs: Location | None = None,
+    *,
+    timing: str = "start",
+    ignore: Names = (),
+    sep: str | None = None,
+    decimal: str | None = None,
+    header_row: int | None = None,
+) -> Trajectories:
+    """Read a table of entities, a CLEVRER annotation file, or a folder of those files.
+
+    Args:
+        graphs: a table of the true edges.
+        timing: whether an edge or an action is listed under the step that it starts from, or
+            under the one at its end.
+        ignore, sep, decimal, header_row: as in `hcrl.load`.
+    """
+    options = {"sep": sep, "decimal": decimal, "header_row": header_row, "timing": timing}
+    return read_trajectories(path, graphs, Reading.parse(ignore=ignore, **options))  # type: ignore[arg-type]
+
+
+def read_trajectories(
+    path: Location,
+    graphs: Location | None = None,
+    reading: Reading | None = None,
+    remembered: Reading | None = None,
+) -> Trajectories:
+    """Like `load_trajectories`, with the choices made now and those that a run remembers."""
+    file = Path(path).expanduser()
+    with file_errors(file):
+        if file.is_dir() or file.suffix.lower() == ".json":
+            data = read_annotations(_annotation_files(file), str(file))
+        else:
+            data = read_table(file, reading or Reading(), remembered or Reading())
+        late = data.reading.timing == "end"
+        if late:
+            data = replace(data, actions=np.roll(data.actions, -1, axis=1))
+        return data if graphs is None else with_graphs(data, Path(graphs).expanduser(), late=late)
+
+
+def _annotation_files(path: Path) -> list[Path]:
+    found = list(path.rglob("annotation_*.json")) if path.is_dir() else [path]
+    if not found:
+        raise InputError(f"{path} is a folder without annotation_*.json files. Name a table in it.")
+    return sorted(found, key=lambda file: natural_key(file.name))
+
+
+def to_table(data: Trajectories) -> pd.DataFrame:
+    """A row for each state. What was read from a table keeps its columns and its order."""
+    present = data.present if data.rows is None else data.present & (data.rows >= 0)
+    episode, step, entity = np.nonzero(present)
+    features = dict(zip(data.features, data.states[present].T, strict=True))
+    if data.table is not None and data.rows is not None:
+        return data.table.frame.iloc[data.rows[present]].assign(**features).sort_index()
+    keys = {"episode": data.episodes[episode], "step": data.steps[episode, step]}
+    keys["entity"] = data.entities[episode, entity]
+    if (data.kinds != "").any():
+        keys["kind"] = data.kinds[episode, entity]
+    names = [ACTION + name for name in data.action_names]
+    return pd.DataFrame(keys | features | dict(zip(names, data.actions[present].T, strict=True)))
+
+
+def to_csv(table: pd.DataFrame, like: Table | None = None) -> bytes:
+    """Whole numbers are written without a fraction, and text is kept from becoming a formula."""
+    floats = table.select_dtypes("float")
+    whole = floats.columns[((floats % 1 == 0) & (floats.abs() < 2**53)).all()]
+    table = table.astype(dict.fromkeys(whole, np.int64)).rename(columns=as_text)
+    for name in table.select_dtypes(exclude="number"):
+        table[name] = table[name].map(as_text)
+    sep, decimal = (like.sep, like.decimal) if like else (",", ".")
+    return table.to_csv(index=False, sep=sep, decimal=decimal).encode()

@@ -1,0 +1,51 @@
+"""True graphs as a table of episode, step, source and target."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hcrl.data.cells import Table
+from hcrl.data.names import name_key, positions
+from hcrl.data.reading import Reading
+from hcrl.data.trajectories.container import Trajectories
+from hcrl.data.trajectories.table import complete, names_in, read_keyed
+
+_KEYS = ("episode", "step", "source", "target")
+
+
+def with_graphs(data: Trajectories, path: Path, *, late: bool) -> Trajectories:
+    """An edge's step is the one that it starts from or, if `late`, the one that it produces."""
+    table, keys = read_keyed(path, _KEYS, Reading(), data.reading)
+    codes, names = names_in(table, keys[0])
+    episode = np.array([-1 if i is None else i for i in positions(list(names), data.episodes)])[
+        codes
+    ]
+    table.refuse(episode < 0, keys[0], f"{data.source} has no such episode.")
+
+    count, length, size, _ = data.states.shape
+    spacing = np.ptp(data.steps[0]) / max(length - 1, 1) or 1
+    exact = (complete(table, keys[1]) - data.steps[episode, 0]) / spacing
+    step = exact.round().astype(int)
+    outside = (np.abs(exact - step) > 0.1) | (step < 0) | (step >= length)
+    table.refuse(outside, keys[1], f"That episode of {data.source} has no such step.")
+    source, target = (_entity(table, key, data, episode) for key in keys[2:])
+    graphs = np.zeros((count, length, size, size), bool)
+    graphs[episode, step, source, target] = source != target
+    return replace(data, graphs=graphs[:, 1:] if late else graphs[:, :-1])
+
+
+def _entity(table: Table, column: str, data: Trajectories, episode: np.ndarray) -> np.ndarray:
+    codes, names = names_in(table, column)
+    keys = np.vectorize(name_key, otypes=[str])
+    matches = keys(data.entities)[episode] == keys(names)[codes, None]
+    table.refuse(~matches.any(1), column, f"That episode of {data.source} has no such entity.")
+    return matches.argmax(1)
+
+
+def graph_table(data: Trajectories) -> pd.DataFrame:
+    episode, step, source, target = np.nonzero(np.asarray(data.graphs))
+    ends = data.entities[episode, source], data.entities[episode, target]
+    columns = data.episodes[episode], data.steps[episode, step], *ends
+    return pd.DataFrame(dict(zip(_KEYS, columns, strict=True)))

@@ -1,0 +1,192 @@
+"""The language of `--do`, and what it asks of an episode, as arrays."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hcrl.data.names import listed, name_key, positions
+from hcrl.data.trajectories.container import Trajectories, label
+from hcrl.errors import InputError
+
+_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
+_WHEN = rf"(?:\s*@\s*(?P<first>{_NUMBER})(?:\s*:\s*(?P<last>{_NUMBER}))?)?"
+_FORMS = (
+    rf"(?P<entity>.+?)\s*(?P<verb>[*/+-]?=)\s*(?P<value>{_NUMBER}){_WHEN}",
+    rf"(?P<verb>cut)\s+(?P<entity>.+?)\s*->\s*(?P<other>[^@]+?){_WHEN}",
+    rf"(?P<verb>disable)\s+(?P<other>[^@]+?){_WHEN}",
+    r"(?P<verb>remove)\s+(?P<entity>[^@]+)",
+)
+_EXAMPLES = (
+    "'remove ball_2', 'ball_2.mass*=2', 'ball_1.vx=0@12', 'ball_1.vx=0@12:20', "
+    "'cut ball_1->ball_2' or 'disable collision'"
+)
+_LONGEST = 500
+
+
+class Intervention(NamedTuple):
+    """`other` is the target of a cut, or the primitive to disable. `last` is included."""
+
+    text: str
+    verb: str
+    entity: str
+    other: str
+    value: float
+    first: float | None
+    last: float | None
+
+
+class Edits(NamedTuple):
+    """At each step, a value becomes `scale * value + shift`, and then the world moves on.
+
+    Attributes:
+        scale, shift: [episode, step, entity, feature].
+        removed: [episode, entity].
+        cut: [episode, step, source, target].
+        disabled: [episode, step, primitive].
+    """
+
+    scale: np.ndarray
+    shift: np.ndarray
+    removed: np.ndarray
+    cut: np.ndarray
+    disabled: np.ndarray
+
+    @property
+    def edited(self) -> np.ndarray:
+        return (self.scale != 1) | (self.shift != 0)
+
+
+def parse(text: str) -> Intervention:
+    text = text.strip()
+    forms = _FORMS if len(text) <= _LONGEST else ()
+    match = next(filter(None, (re.fullmatch(form, text, re.I) for form in forms)), None)
+    if not match:
+        raise InputError(f"Cannot read the intervention {text[:80]!r}. Write it like {_EXAMPLES}.")
+    part = {"entity": "", "other": "", "value": "0", "first": None, "last": None}
+    part |= match.groupdict()
+    first, last = (None if part[key] is None else float(part[key]) for key in ("first", "last"))  # type: ignore[arg-type]
+    verb, value = str(part["verb"]).lower(), float(str(part["value"]))
+    if not math.isfinite(value) or (verb == "/=" and not value):
+        raise InputError(f"{text!r} has no finite result. Choose another number.")
+    if first is not None and last is not None:
+        if last < first:
+            raise InputError(f"{text!r} ends before it begins. Write @FIRST:LAST.")
+        if verb[1:] == "=":
+            raise InputError(f"{text!r} would compound at every step. Only '=' can be held.")
+    return Intervention(text, verb, str(part["entity"]), str(part["other"]), value, first, last)
+
+
+def parse_all(do: str | Sequence[str]) -> list[Intervention]:
+    """Interventions from a list of texts, in each of which ";" may join several."""
+    texts = [do] if isinstance(do, str) else do
+    return [parse(part) for text in texts for part in text.split(";") if part.strip()]
+
+
+def entities_named(item: Intervention, features: Sequence[str]) -> list[str]:
+    if item.verb.endswith("="):
+        return [_split(item, features)[0]]
+    return {"cut": [item.entity, item.other], "remove": [item.entity], "disable": []}[item.verb]
+
+
+def plan_edits(
+    data: Trajectories,
+    plans: Sequence[Sequence[Intervention]],
+    features: Sequence[str],
+    primitives: Sequence[str] = (),
+) -> Edits:
+    """Each episode's interventions as arrays over `features`, which may include hidden ones."""
+    count, length, size, _ = data.states.shape
+    shape = count, length, size, len(features)
+    edits = Edits(
+        np.ones(shape),
+        np.zeros(shape),
+        np.zeros((count, size), bool),
+        np.zeros((count, length, size, size), bool),
+        np.zeros((count, length, len(primitives)), bool),
+    )
+    present = data.present
+    for index, plan in enumerate(plans):
+        own = Edits(*(array[index] for array in edits))
+        episode = _Episode(data, index, present[index])
+        for item in plan:
+            _apply(own, item, episode, features, primitives)
+    return edits
+
+
+class _Episode(NamedTuple):
+    data: Trajectories
+    number: int
+    present: np.ndarray
+
+    @property
+    def place(self) -> str:
+        return f"Episode {self.data.episodes[self.number]} of {self.data.source}"
+
+    def entity(self, name: str) -> int:
+        names = [each for each in self.data.entities[self.number].tolist() if each]
+        [found] = positions([label(name)], self.data.entities[self.number].tolist())
+        if found is None or not name.strip():
+            raise InputError(f"{self.place} has no entity {name!r}. It has {listed(names)}.")
+        return found
+
+    def step(self, value: float, present: np.ndarray) -> int:
+        steps = self.data.steps[self.number]
+        found = np.flatnonzero(np.isclose(steps, value, rtol=1e-12, atol=1e-9) & present)
+        if not len(found):
+            raise InputError(
+                f"{self.place} has no step {value:g} to intervene at. "
+                f"Choose one from {steps[present][0]:g} to {steps[present][-1]:g}."
+            )
+        return int(found[0])
+
+    def span(self, item: Intervention, present: np.ndarray) -> slice:
+        if item.first is None:
+            first = int(present.argmax())
+            return slice(first, first + 1 if item.verb.endswith("=") else None)
+        last = item.first if item.last is None else item.last
+        return slice(self.step(item.first, present), self.step(last, present) + 1)
+
+
+def _apply(
+    edits: Edits,
+    item: Intervention,
+    episode: _Episode,
+    features: Sequence[str],
+    primitives: Sequence[str],
+) -> None:
+    anyone = np.asarray(episode.present.any(1))
+    if item.verb == "remove":
+        edits.removed[episode.entity(item.entity)] = True
+    elif item.verb == "cut":
+        ends = episode.entity(item.entity), episode.entity(item.other)
+        edits.cut[(episode.span(item, anyone), *ends)] = True
+    elif item.verb == "disable":
+        [found] = positions([item.other], primitives)
+        if found is None:
+            raise InputError(
+                f"There is no primitive {item.other!r}. Choose from: {listed(primitives, 40)}."
+            )
+        edits.disabled[episode.span(item, anyone), found] = True
+    else:
+        name, feature = _split(item, features)
+        entity, value = episode.entity(name), item.value
+        cells = episode.span(item, episode.present[:, entity]), entity, feature
+        scale = {"=": 0.0, "*=": value, "/=": 1 / (value or 1)}.get(item.verb, 1.0)
+        shift = {"=": value, "+=": value, "-=": -value}.get(item.verb, 0.0)
+        edits.scale[cells] *= scale
+        edits.shift[cells] = scale * edits.shift[cells] + shift
+
+
+def _split(item: Intervention, features: Sequence[str]) -> tuple[str, int]:
+    """The entity and the feature of "entity.feature". Either name may hold dots itself."""
+    keys = [name_key(name) for name in features]
+    for dot in (match.start() for match in re.finditer(r"\.", item.entity)):
+        if (key := name_key(item.entity[dot + 1 :])) in keys:
+            return item.entity[:dot].strip(), keys.index(key)
+    raise InputError(
+        f"{item.text!r} names no known property: write ENTITY.PROPERTY, with one of "
+        f"{listed(features, 40)}."
+    )

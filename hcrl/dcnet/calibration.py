@@ -1,0 +1,48 @@
+"""What held-out episodes say of each seed: its likelihood, its primitives' use and errors."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hcrl.data.trajectories import Trajectories
+from hcrl.dcnet.counterfactual import abduct
+from hcrl.dcnet.execution import Nodes
+from hcrl.dcnet.layers import Params
+from hcrl.dcnet.model import Model
+from hcrl.dcnet.run import Dynamics
+from hcrl.dcnet.scenes.encoding import Entity
+from hcrl.dcnet.stepping import Noise
+
+LEVEL, NORMAL_QUANTILE = 0.9, 1.645
+_FEWEST = 20
+
+
+def explained(model: Model, params: Params, episode: Entity) -> Noise:
+    """`abduct` without the noise on the odds, which is most of its size."""
+    noise = abduct(model, params, episode)
+    return noise._replace(odds=noise.cost)
+
+
+def errors(run: Dynamics, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
+    """Each fired node's primitive, and its error in deviations, on the value it moves most."""
+    nodes = Nodes(*(leaf[noise.nodes.active] for leaf in noise.nodes))
+    value, each = np.abs(nodes.effect).argmax(1), np.arange(len(nodes.effect))
+    variance = (nodes.variance @ run.model.schema.groups)[each, value]
+    error = np.abs(noise.shares[noise.nodes.active][each, value]) / np.sqrt(variance)
+    return np.asarray(nodes.primitive), np.asarray(error)
+
+
+def calibrate(run: Dynamics, data: Trajectories) -> Dynamics:
+    """Scale each primitive's deviation so that its 90% interval holds 90% of these errors."""
+    scenes, _ = run.scenes(data)
+    recorded, count = data.present[:, 1:] & data.present[:, :-1], len(run.primitives)
+    costs, usage, factors = [], [], np.ones((len(run.seeds), count), np.float32)
+    for row, seed in enumerate(run.seeds):
+        noise = run.over_episodes(explained, run.params_of(seed), scenes)
+        primitive, error = errors(run, noise)
+        costs.append(noise.cost[recorded].mean())
+        usage.append(np.bincount(primitive, minlength=count))
+        for index in np.flatnonzero(usage[-1] >= _FEWEST):
+            factors[row, index] = np.quantile(error[primitive == index], LEVEL) / NORMAL_QUANTILE
+    params = run.params | {"calibration": factors}
+    return replace(run, params=params, validation=np.array(costs), usage=np.array(usage))

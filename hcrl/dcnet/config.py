@@ -1,0 +1,55 @@
+"""The settings of `hcrl dynamics`. docs/dynamics.md explains each."""
+
+from ml_collections import ConfigDict
+
+from hcrl.config import Settings
+from hcrl.errors import InputError
+from hcrl.settings import override
+
+_DEFAULTS = {
+    "primitives": "",
+    "space": "",
+    "knowledge": "",
+    "entities": 32,
+    "slots": 4,
+    "least_effect": 0.03,
+    "rounds": 1,
+    "units": 64,
+    "code": 32,
+    "steps": 0,
+    "batch_size": 128,
+    "learning_rate": 6e-3,
+    "final_rate": 0.01,
+    "clip": 5.0,
+    "weight_decay": 0.03,
+    "firing_weight": 3.0,
+    "checkpoint_seconds": 30.0,
+}
+_MAY_BE_ZERO = (
+    "steps",
+    "least_effect",
+    "rounds",
+    "final_rate",
+    "weight_decay",
+    "checkpoint_seconds",
+)
+
+
+def make_config(settings: Settings | None = None) -> ConfigDict:
+    """The defaults with `settings` laid over them. A list of names may be a list, or "a,b"."""
+    joined = {
+        key: ",".join(value) if isinstance(value, list | tuple) else value
+        for key, value in dict(settings or {}).items()
+    }
+    config = override(ConfigDict(_DEFAULTS), joined)
+    for key, value in config.items():
+        if not isinstance(value, str) and (value < 0 or (not value and key not in _MAY_BE_ZERO)):
+            least = "0 or more" if key in _MAY_BE_ZERO else "above 0"
+            raise InputError(f"Setting {key} is {value}, but must be {least}.")
+    if config.code % 4 or config.slots < 2:
+        raise InputError("Setting code must be a multiple of 4, and slots at least 2.")
+    return config
+
+
+def names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",") if name.strip())

@@ -1,0 +1,108 @@
+"""Abduction, action and prediction for one episode, as pure functions to jit and vmap."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from hcrl.data.trajectories.interventions import Edits
+from hcrl.dcnet.execution import Nodes
+from hcrl.dcnet.layers import Params
+from hcrl.dcnet.model import NEVER, Model
+from hcrl.dcnet.scenes.encoding import Entity, pick
+from hcrl.dcnet.stepping import Noise, explain, matches, predict, settle, shifted_history
+
+Array = jax.Array
+
+
+class Rollout(NamedTuple):
+    """Leaves [step, entity, ...]. An entity is `touched` once it may differ from the record."""
+
+    state: Array
+    touched: Array
+    nodes: Nodes
+    overflows: Array
+
+
+def abduct(model: Model, params: Params, episode: Entity) -> Noise:
+    """The noise [step - 1, target, ...] of a recorded episode, with leaves [step, entity, ...]."""
+    before, later = pick(episode, slice(-1)), pick(episode, slice(1, None))
+    # What leaves the scene is explained by nothing, and acts on nothing, in its last step.
+    before = before._replace(alive=before.alive & later.alive)
+    for_targets = jax.vmap(partial(explain, model, params), (None, 0, 0))
+    return jax.vmap(for_targets, (0, None, 0))(before, _everyone(episode), later.state)
+
+
+def foretell(model: Model, params: Params, episode: Entity) -> tuple[Array, Nodes]:
+    """Each next state from the recorded one before it, with no noise."""
+    before = pick(episode, slice(-1))
+    for_targets = jax.vmap(partial(predict, model, params), (None, 0))
+    step = jax.vmap(for_targets, (0, None))(before, _everyone(episode))
+    return settle(model, jnp.asarray(before.state), step.change), step.nodes
+
+
+def _everyone(episode: Entity) -> Array:
+    return jnp.arange(episode.alive.shape[-1])
+
+
+def roll_out(
+    model: Model,
+    params: Params,
+    episode: Entity,
+    noise: Noise,
+    edits: Edits,
+    key: Array,
+    spread: Array,
+) -> Rollout:
+    """The episode under `edits`, in the model's units, routed anew at every step.
+
+    With a `spread` of 1, what the record says nothing about is drawn; with 0 it is left at its
+    likeliest. An entity that no changed node has reached keeps its recorded state exactly.
+    """
+    schema, everyone = model.schema, _everyone(episode)
+    stays = ~edits.removed
+
+    def edited(state: Array, touched: Array, index: Array) -> tuple[Array, Array]:
+        scale, shift = jnp.asarray(edits.scale)[index], jnp.asarray(edits.shift)[index]
+        return scale * state + shift, touched | ((scale != 1) | (shift != 0)).any(-1)
+
+    def advance(carry: tuple, inputs: tuple) -> tuple[tuple, Rollout]:
+        (state, changes, touched), (index, now, later, own, key) = carry, inputs
+        scene = now._replace(state=state, changes=changes, alive=now.alive & later.alive & stays)
+        odds_key, effect_key = jax.random.split(key)
+        barred = jnp.asarray(edits.cut)[index].T[..., None] | jnp.asarray(edits.disabled)[index]
+        is_new = touched[:, None] | touched
+        wobble = spread * is_new[..., None] * jax.random.logistic(odds_key, own.odds.shape) / 2
+        shift = jnp.where(barred, NEVER, own.odds + wobble)
+        step = jax.vmap(partial(predict, model, params), (None, 0, 0))(scene, everyone, shift)
+
+        same = jax.vmap(matches)(step.nodes, own.nodes)
+        is_kept, is_known = same.any(1), same.any(2)
+        fresh = (
+            step.nodes.variance
+            * (params["calibration"][step.nodes.primitive] ** 2 * ~is_known)[..., None]
+        )
+        drawn = jnp.sqrt(fresh.sum(1) @ schema.groups) * jax.random.normal(
+            effect_key, step.change.shape
+        )
+        change = step.change + own.rest + (own.shares * is_kept[..., None]).sum(1) + spread * drawn
+        differs = step.nodes.active & (~is_known | touched[step.nodes.source])
+        reached = touched | differs.any(1) | (own.nodes.active & ~is_kept).any(1)
+        reached &= now.alive & later.alive
+        moved = jnp.where(reached[:, None], settle(model, state, change), later.state)
+        moved, reached = edited(moved, reached, index + 1)
+        history = shifted_history(model, now, changes, moved - state)
+        return (moved, history, reached), Rollout(
+            moved, reached, step.nodes, step.overflows & reached
+        )
+
+    steps = len(episode.alive) - 1
+    first, touched = edited(jnp.asarray(episode.state[0]), jnp.zeros_like(stays), jnp.array(0))
+    before, later = pick(episode, slice(-1)), pick(episode, slice(1, None))
+    inputs = jnp.arange(steps), before, later, noise, jax.random.split(key, steps)
+    _, rest = jax.lax.scan(advance, (first, jnp.asarray(episode.changes[0]), touched), inputs)
+    return rest._replace(
+        state=jnp.concatenate([first[None], rest.state]),
+        touched=jnp.concatenate([touched[None], rest.touched]),
+    )

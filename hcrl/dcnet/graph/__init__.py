@@ -1,0 +1,1 @@
+"""The execution graph of a recorded episode: running it, simplifying it, and exporting it."""

@@ -1,0 +1,154 @@
+"""An episode's causal execution graph, as a list of nodes that can be edited and run."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hcrl.data.trajectories import Trajectories
+from hcrl.dcnet.calibration import explained
+from hcrl.dcnet.execution import Edges
+from hcrl.dcnet.layers import Params
+from hcrl.dcnet.model import Model
+from hcrl.dcnet.run import Dynamics
+from hcrl.dcnet.scenes.encoding import Entity, pick
+from hcrl.dcnet.stepping import Plan, Replayed, replay, settle, shifted_history
+from hcrl.errors import InputError
+from hcrl.runs.files import Location
+
+Array = jax.Array
+
+
+class Node(NamedTuple):
+    """A primitive by which one entity acts on another, or on itself. All three are indices.
+
+    Its effect is `gain` times the primitive's. An abstract node lasts for several `steps`, and has
+    one `constant` effect in each.
+    """
+
+    steps: tuple[int, ...]
+    primitive: int
+    source: int
+    target: int
+    gain: float = 1.0
+    constant: tuple[float, ...] | None = None
+
+
+class Execution(NamedTuple):
+    """`states` [step, entity, value] are in the model's units; the rest is [step - 1, target]."""
+
+    states: np.ndarray
+    effects: np.ndarray
+    edges: Edges
+
+
+@dataclass(frozen=True, eq=False)
+class ExecutionGraph:
+    """The nodes that explain an episode, and the `noise` [step - 1, entity, value] that they leave.
+
+    Running the graph routes nothing anew: entities affect each other through these nodes alone.
+    """
+
+    run: Dynamics
+    params: Params
+    data: Trajectories
+    scene: Entity
+    nodes: tuple[Node, ...]
+    noise: np.ndarray
+
+    @cached_property
+    def seats(self) -> dict[Node, list[tuple[int, int, int]]]:
+        """Each node's step, target and slot, for each of its steps."""
+        taken = np.zeros(self.noise.shape[:2], int)
+        seats: dict[Node, list[tuple[int, int, int]]] = {node: [] for node in self.nodes}
+        for node in self.nodes:
+            for step in node.steps:
+                seats[node].append((step, node.target, int(taken[step, node.target])))
+                taken[step, node.target] += 1
+        return seats
+
+    @cached_property
+    def plan(self) -> Plan:
+        """Leaves [step - 1, target, slot]."""
+        shape = *self.noise.shape[:2], self.run.config.slots
+        plan = Plan(
+            source=np.zeros(shape, np.int32),
+            primitive=np.zeros(shape, np.int32),
+            gain=np.zeros(shape, np.float32),
+            constant=np.zeros((*shape, self.noise.shape[2]), np.float32),
+        )
+        for node, seats in self.seats.items():
+            gain = node.gain * (node.constant is None)
+            values = node.source, node.primitive, gain, node.constant or 0
+            for leaf, value in zip(plan, values, strict=True):
+                leaf[tuple(np.transpose(seats))] = value
+        return plan
+
+    @cached_property
+    def execution(self) -> Execution:
+        states, replayed = self.run.program(_execute)(
+            self.params, self.scene, self.plan, self.noise
+        )
+        return Execution(*jax.device_get((states, replayed.effects, replayed.edges)))
+
+    def outputs(self) -> Trajectories:
+        """The episode that the graph gives, from its first states and its noise."""
+        states = self.run.in_data_units(self.data, (self.execution.states - self.scene.state)[None])
+        return replace(self.data, states=states)
+
+    def effect_of(self, node: Node) -> np.ndarray:
+        """[its step, changing value], in the model's units."""
+        return self.execution.effects[tuple(np.transpose(self.seats[node]))]
+
+    def without(self, *nodes: Node) -> "ExecutionGraph":
+        return replace(self, nodes=tuple(node for node in self.nodes if node not in nodes))
+
+
+def execution_graph(
+    run: Dynamics, data: Trajectories | Location, episode: object = None, seed: int | None = None
+) -> ExecutionGraph:
+    """The graph behind the episode with that label, which may be left out if there is just one."""
+    data = run.read(data)
+    if episode is None and len(data) > 1:
+        raise InputError(f"{data.source} has {len(data)} episodes. Choose one with `episode`.")
+    data = data if episode is None else data.take(data.find([episode]))
+    params, (scenes, _) = run.params_of(seed), run.scenes(data)
+    found = run.over_episodes(explained, params, scenes).nodes
+    step, target, _ = np.nonzero(active := found.active[0])
+    columns = step, found.primitive[0][active], found.source[0][active], target
+    nodes = tuple(Node((step,), *rest) for step, *rest in np.stack(columns, 1).tolist())
+    scene = pick(scenes, 0)
+    blank = np.zeros_like(scene.state[1:, :, : run.model.schema.changing])
+    graph = ExecutionGraph(run, params, data, scene, nodes, blank)
+    return replace(graph, noise=np.asarray(run.program(_noise)(params, scene, graph.plan)))
+
+
+def advance(model: Model, params: Params, scene: Entity, plan: Plan) -> tuple[Array, Replayed]:
+    """Every entity's next state before noise."""
+    targets = jnp.arange(len(scene.alive))
+    replayed = jax.vmap(partial(replay, model, params, scene))(targets, plan)
+    return settle(model, jnp.asarray(scene.state), replayed.change), replayed
+
+
+def _noise(model: Model, params: Params, episode: Entity, plan: Plan) -> Array:
+    states, _ = jax.vmap(partial(advance, model, params))(pick(episode, slice(-1)), plan)
+    return (episode.state[1:] - states)[..., : model.schema.changing]
+
+
+def _execute(
+    model: Model, params: Params, episode: Entity, plan: Plan, noise: Array
+) -> tuple[Array, Replayed]:
+    def step(carry: tuple[Array, Array], inputs: tuple) -> tuple[tuple[Array, Array], tuple]:
+        (state, changes), (now, later, plan, noise) = carry, inputs
+        moved, replayed = advance(model, params, now._replace(state=state, changes=changes), plan)
+        moved = moved.at[:, : noise.shape[1]].add(noise)
+        moved = jnp.where((now.alive & later.alive)[:, None], moved, later.state)
+        return (moved, shifted_history(model, now, changes, moved - state)), (moved, replayed)
+
+    first = jnp.asarray(episode.state[0]), jnp.asarray(episode.changes[0])
+    inputs = pick(episode, slice(-1)), pick(episode, slice(1, None)), plan, noise
+    _, (states, replayed) = jax.lax.scan(step, first, inputs)
+    return jnp.concatenate([first[0][None], states]), replayed

@@ -1,0 +1,1 @@
+"""Types, the algebra of primitives, the library, and the networks behind it."""

@@ -1,0 +1,1 @@
+"""Which nodes fire, and how they are wired: the two channels and their fusion."""

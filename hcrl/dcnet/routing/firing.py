@@ -1,0 +1,163 @@
+"""The router's first half: which nodes fire, foreseen from a step or inferred from its outcome."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from hcrl.dcnet.execution import Nodes
+from hcrl.dcnet.model import NEVER, Model, Proposals
+
+Array = jax.Array
+FREEDOM = 3.0
+_LEAST_SIZE, _TAILORED_DOUBT, _REQUIRED = 0.1, 0.15, 100.0
+
+
+class Observed(NamedTuple):
+    """A target's change beyond free motion, and the bounds that its counts put on any change."""
+
+    change: Array
+    least: Array
+    most: Array
+
+
+def log_density(squares: Array, variance: Array, sizes: Array) -> Array:
+    """Student's t for groups of `sizes` values with these sums of squares, up to a constant."""
+    tail = jnp.log1p(squares / (FREEDOM * variance))
+    return -(sizes * jnp.log(variance) + (FREEDOM + sizes) * tail) / 2
+
+
+def _variance(doubt: Array, squares: Array) -> Array:
+    return doubt**2 * (_LEAST_SIZE**2 + squares)
+
+
+def _gains(model: Model, gains: Array) -> Array:
+    """[..., changing value]. On a count, a gain is whole."""
+    gains = gains @ model.schema.groups
+    return gains + model.schema.is_count * jax.lax.stop_gradient(gains.round() - gains)
+
+
+def bind(model: Model, proposals: Proposals, index: Array, active: Array) -> Nodes:
+    """The nodes at flat indices into [source, primitive]."""
+    source, primitive = jnp.divmod(index, proposals.odds.shape[1])
+    groups = model.schema.groups
+    terms = jnp.asarray(model.bank.directions)[primitive][..., None]
+    directions = (terms * proposals.directions[source][:, None]).sum(2)
+    effect = (directions * _gains(model, proposals.gains[source, primitive])).sum(1) * active[
+        :, None
+    ]
+    squares = jax.lax.stop_gradient(effect) ** 2 @ groups.T
+    variance = _variance(proposals.doubt[source, primitive], squares) * active[:, None]
+    return Nodes(source, primitive, active, effect, variance)
+
+
+def rival_odds(model: Model, odds: Array) -> Array:
+    """[source, set of rivals]: the log-odds that one of the set fires."""
+    total = jnp.exp(jnp.clip(odds, -80, 80)) @ model.bank.rivals.astype(jnp.float32)
+    return jnp.log(total)
+
+
+def foresee(model: Model, proposals: Proposals, odds: Array) -> tuple[Nodes, Array]:
+    """The likeliest nodes under `odds`, and whether more wanted to fire than there are slots."""
+    rivals = model.bank.rivals
+    leader = jnp.where(rivals, odds[..., None], 2 * NEVER).argmax(1)
+    index = (jnp.arange(len(odds))[:, None] * len(rivals) + leader).ravel()
+    strength = rival_odds(model, odds).ravel()
+    slots = model.config.slots
+    padding = (0, max(slots - len(index), 0))
+    top, chosen = jax.lax.top_k(jnp.pad(strength, padding, constant_values=NEVER), slots)
+    nodes = bind(model, proposals, jnp.pad(index, padding)[chosen], top > 0)
+    return nodes, (strength > 0).sum() > slots
+
+
+def infer(
+    model: Model,
+    proposals: Proposals,
+    odds: Array,
+    observed: Observed,
+    price: Array | float,
+    required: Array | None = None,
+    explores: Array | bool = False,
+) -> Nodes:
+    """The nodes that best explain what was observed, added one by one while the posterior rises.
+
+    At `price` nats a group, a node may be tailored: in space it takes the best gain along its first
+    direction, and a count it moves in full or not at all. That finds a mechanism before its gains
+    are known. Any gain fits a lone continuous value, so that is tailored only while it `explores`.
+    `required` [source] are true causes, which must each have a node.
+    """
+    schema, bank = model.schema, model.bank
+    groups, given = schema.groups, jax.lax.stop_gradient(proposals)
+    sources, count = odds.shape
+    sizes, is_count = groups.sum(1, keepdims=True), schema.is_count[:, None]
+    # Candidates lie along the last axis, where a CPU vectorises.
+    directions = jnp.einsum("ptd,sdv->tvsp", bank.directions, given.directions)
+    directions = directions.reshape(*directions.shape[:2], -1)
+    gains = _gains(model, given.gains).transpose(2, 3, 0, 1).reshape(directions.shape)
+    effects, lead = (directions * gains).sum(0), directions[0]
+    variances = _variance(given.doubt.reshape(-1, len(groups)).T, groups @ effects**2)
+    source, primitive = jnp.divmod(jnp.arange(sources * count), count)
+    rivals = jnp.asarray(bank.rivals).argmax(1)[primitive]
+    change, least, most = (each[:, None] for each in observed)
+    prices = jnp.where(jnp.asarray(bank.certain)[primitive], -NEVER, price)
+    sense = jnp.asarray(bank.signed * bank.gains[:, 0, -1])[primitive]
+    is_edge, felt = ~given.is_own[source], slice(schema.rate.start, None)
+
+    def score(total: Array, variance: Array) -> Array:
+        missed = change - jnp.clip(total, least, most)
+        return log_density(groups @ missed**2, variance, sizes)
+
+    def add_one(carry: tuple, _: None) -> tuple[tuple, tuple[Array, Array]]:
+        total, variance, odds, wanted = carry
+        left = change - total
+        along = (groups @ (left * lead)) / (groups @ lead**2 + 1e-6)
+        along = jnp.where(along * sense < 0, 0, along)
+        in_space = groups.T @ (along * ((sizes > 1) | explores)) * lead
+        on_counts = jnp.where(jnp.abs(left - lead) < jnp.abs(left), lead, 0)
+        tailored = jnp.where(is_count, on_counts, in_space)
+        spread = _TAILORED_DOUBT**2 * (groups @ (tailored * ~is_count) ** 2)
+        plain = score(total + effects, variance + variances)
+        fitted = score(total + tailored, variance + spread) - prices
+        gain = (jnp.maximum(plain, fitted) - score(total, variance)).sum(0)
+        moves = jnp.where(groups.T @ (fitted > plain) > 0, tailored, effects)
+        is_faint = is_edge & ((moves[felt] ** 2).sum(0) < model.config.least_effect**2)
+        merit = odds + gain + jnp.where(wanted, _REQUIRED, NEVER * is_faint)
+        best = merit.argmax()
+        fires, is_tailored = merit[best] > 0, (fitted > plain)[:, best, None]
+        effect = moves[:, best, None]
+        added = jnp.where(is_tailored, spread[:, best, None], variances[:, best, None])
+        is_from = fires & (source == source[best])
+        odds = jnp.where(is_from & (rivals == rivals[best]), NEVER, odds)
+        return (total + fires * effect, variance + fires * added, odds, wanted & ~is_from), (
+            best,
+            fires,
+        )
+
+    wanted = jnp.zeros(len(source), bool) if required is None else required[source]
+    start = jnp.zeros_like(change), given.noise[:, None] ** 2, jax.lax.stop_gradient(odds).ravel()
+    _, (index, active) = jax.lax.scan(add_one, (*start, wanted), length=model.config.slots)
+    return bind(model, proposals, index, active)
+
+
+def fired(nodes: Nodes, shape: tuple[int, ...]) -> Array:
+    """[source, primitive]."""
+    sources = (nodes.source[:, None] == jnp.arange(shape[0])) & nodes.active[:, None]
+    return (sources[:, :, None] & (nodes.primitive[:, None] == jnp.arange(shape[1]))[:, None]).any(
+        0
+    )
+
+
+def costs(
+    model: Model, proposals: Proposals, nodes: Nodes, observed: Observed, effect: Array
+) -> tuple[Array, Array]:
+    """The negative log-likelihoods of what was observed given `effect`, and of `nodes` firing."""
+    groups = model.schema.groups
+    # The bounds on counts pass gradients, so that an effect beyond them can still learn.
+    within = effect + jax.lax.stop_gradient(
+        jnp.clip(effect, observed.least, observed.most) - effect
+    )
+    variance = proposals.noise**2 + nodes.variance.sum(0)
+    density = log_density((observed.change - within) ** 2 @ groups.T, variance, groups.sum(1))
+    firing = jax.nn.softplus(rival_odds(model, proposals.odds)).sum()
+    firing -= jnp.where(fired(nodes, proposals.odds.shape), proposals.odds, 0).sum()
+    return -density.sum(-1).mean(), firing

@@ -1,0 +1,50 @@
+"""The router's second half: the edges among the nodes that act on one target."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hcrl.dcnet.execution import Edges, Nodes, execute
+from hcrl.dcnet.layers import Params, dense
+from hcrl.dcnet.model import Model, Proposals
+from hcrl.dcnet.routing.attention import attend, weights_between
+from hcrl.dcnet.routing.fusion import fuse
+from hcrl.dcnet.routing.symbolic import symbolic_scores
+
+Array = jax.Array
+
+
+def with_scores(model: Model, params: Params) -> Params:
+    """The parameters and the symbolic channel's scores, which no scene changes."""
+    return params | {"scores": symbolic_scores(params["symbolic"], model.knowledge)}
+
+
+def wire(model: Model, params: Params, nodes: Nodes, proposals: Proposals) -> Edges:
+    """`params` come from `with_scores`. A node that does not fire has no say in any weight."""
+    first, second = nodes.primitive[:, None], nodes.primitive[None]
+    others = ~np.eye(len(nodes.active), dtype=bool)
+    allowed = jnp.asarray(model.bank.feeds)[first, second] & others
+    allowed &= nodes.active[:, None] & nodes.active
+    # Feeding no other node is an option too, with a score of 0.
+    liking = jnp.where(allowed, jnp.exp(jnp.clip(params["scores"][first, second], -20, 20)), 0)
+    symbolic = liking / (1 + liking.sum(1, keepdims=True))
+
+    own = params["attention"]
+    features = jnp.tanh(params["embeddings"] + dense(own["context"], proposals.context))
+    queries, keys = jnp.split(dense(own["heads"], features), 2, axis=1)
+    attention = attend(queries, keys, model.clusters)
+    neural = weights_between(attention, model.clusters, jax.nn.sigmoid(own["gate"]), first, second)
+
+    # Eq. 8: a node's entropy above the noise, times how far switching it on moves the target.
+    entropy = jnp.log1p(nodes.variance / proposals.noise**2).mean(1) / 2
+    strength = jnp.tanh(jnp.abs(nodes.effect).sum(1))
+    capacity = jax.lax.stop_gradient(entropy * strength)[:, None] * allowed
+    weights = fuse(symbolic, neural, allowed, capacity, 1.0 * nodes.active)
+    sender, receiver = np.nonzero(others)
+    return Edges(jnp.asarray(sender), jnp.asarray(receiver), weights[sender, receiver])
+
+
+def total_effect(model: Model, params: Params, nodes: Nodes, proposals: Proposals) -> Array:
+    """Wire the nodes, execute the graph, and add up what it does to the target."""
+    edges = wire(model, params, nodes, proposals)
+    return execute(params, nodes, edges, model.schema.groups, model.config.rounds).sum(0)

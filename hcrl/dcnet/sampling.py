@@ -1,0 +1,77 @@
+"""Training rows: one target at one step. Contacts are rare, so rows are drawn around them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hcrl.dcnet.model import Model
+from hcrl.dcnet.scenes.encoding import Entity, pick
+from hcrl.dcnet.scenes.free import residuals, usual_noise
+from hcrl.dcnet.scenes.hidden import build, near_another
+
+_MOST_ROWS, _MOST_VALUES = 80_000, 2**25
+# The shares of rows with a hard event, a faint one, a near miss, and nothing.
+_SHARES = np.array([0.35, 0.2, 0.3, 0.15])
+_SIGNIFICANT, _HARD, _MOST_WEIGHT = 6.0, 0.25, 4.0
+
+
+class Rows(NamedTuple):
+    """`causes` [row, source] are the true ones, or None. `weight` partly undoes the drawing."""
+
+    scene: Entity
+    target: np.ndarray
+    later: np.ndarray
+    causes: np.ndarray | None
+    weight: np.ndarray
+
+
+def draw_rows(
+    model: Model,
+    scenes: Entity,
+    recorded: np.ndarray,
+    graphs: np.ndarray | None,
+    count: int = _MOST_ROWS,
+) -> Rows:
+    """`recorded` [episode, step, entity] is where a state was observed and not bridged."""
+    strata = np.where(recorded[:, :-1] & recorded[:, 1:], _strata(model, scenes, graphs), -1)
+    sizes = np.bincount(strata[strata >= 0], minlength=len(_SHARES))
+    # A stratum of a few rows is not blown up beyond twenty times its size.
+    shares = np.minimum(_SHARES, 20 * sizes / sizes.sum())
+    chances = np.append(shares / np.maximum(sizes, 1), 0)[strata].ravel()
+    width = sum(leaf[0, 0].size for leaf in scenes)
+    count = min(count, _MOST_VALUES // width)
+    # Evenly spaced draws, so that no row of a rare stratum is left out by chance.
+    flat = np.searchsorted(np.cumsum(chances), (np.arange(count) + 0.5) / count * chances.sum())
+    episode, step, target = np.unravel_index(flat, strata.shape)
+    return Rows(
+        pick(scenes, (episode, step)),
+        target.astype(np.int32),
+        scenes.state[episode, step + 1, target],
+        None if graphs is None else graphs[episode, step, :, target],
+        np.minimum(chances.max() / chances[flat], _MOST_WEIGHT).astype(np.float32),
+    )
+
+
+def _strata(model: Model, scenes: Entity, graphs: np.ndarray | None) -> np.ndarray:
+    schema, before = model.schema, pick(scenes, np.s_[:, :-1])
+    size = np.sqrt(residuals(scenes, schema, model.constants) ** 2 @ schema.groups.T)
+    stands_out = size > _SIGNIFICANT * usual_noise(before, schema, model.constants)
+    is_event, is_hard = stands_out.any(-1), (stands_out & (size > _HARD)).any(-1)
+    if graphs is not None:
+        is_event |= graphs.any(2)
+    return np.select([is_hard, is_event, _is_near(model, before)], [0, 1, 2], 3)
+
+
+def _is_near(model: Model, scenes: Entity) -> np.ndarray:
+    """Whether an entity is about to pass close by another, or by a wall."""
+    schema, constants = model.schema, model.constants
+    if not schema.axes:
+        return scenes.alive
+    velocity = scenes.state[..., schema.rate]
+    place, radius = (
+        scenes.state[..., schema.position] + velocity,
+        build(scenes, schema) @ constants["radius"],
+    )
+    wall = np.where(velocity > 0, *constants["walls"].T[::-1])
+    by_wall = (np.sign(velocity) * place + radius[..., None] - wall > -1).any(-1)
+    return by_wall | near_another(scenes, schema, constants, 1.0)

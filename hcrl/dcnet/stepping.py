@@ -1,0 +1,141 @@
+"""One step of one target: foreseeing it, and explaining it once it has happened."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hcrl.dcnet.execution import Edges, Nodes, execute
+from hcrl.dcnet.layers import Params
+from hcrl.dcnet.model import NEVER, Model, Proposals, propose
+from hcrl.dcnet.routing.firing import Observed, bind, costs, fired, foresee, infer, rival_odds
+from hcrl.dcnet.routing.wiring import total_effect, wire
+from hcrl.dcnet.scenes.encoding import Entity, pick
+from hcrl.dcnet.scenes.free import free_change
+
+Array = jax.Array
+LAST_PRICE = 6.0
+_MARGIN, _UNBOUNDED = 0.5, 1e9
+
+
+class Noise(NamedTuple):
+    """A step's exogenous variables: with them, the model gives exactly what was observed.
+
+    Attributes:
+        odds: [source, primitive], added to the log-odds so that just `nodes` fire.
+        shares: [node, changing value]; each node's part of the residual, which goes where it goes.
+        rest: the part of the residual that belongs to no node.
+        cost: the negative log-likelihood of all this.
+    """
+
+    odds: Array
+    nodes: Nodes
+    shares: Array
+    rest: Array
+    cost: Array
+
+
+class Step(NamedTuple):
+    change: Array
+    nodes: Nodes
+    overflows: Array
+
+
+class Plan(NamedTuple):
+    """Given nodes. Each has `gain` times its primitive's effect, plus a `constant` one."""
+
+    source: np.ndarray
+    primitive: np.ndarray
+    gain: np.ndarray
+    constant: np.ndarray
+
+
+class Replayed(NamedTuple):
+    change: Array
+    effects: Array
+    edges: Edges
+
+
+def observe(model: Model, own: Entity, later: Array) -> Observed:
+    schema = model.schema
+    now = own.state[: schema.changing]
+    change = later[: schema.changing] - now - free_change(own, schema, model.constants)
+    least = jnp.where(schema.is_count, jnp.minimum(-now, change), -_UNBOUNDED)
+    room = jnp.maximum(model.constants["high"][: schema.changing] - now, change)
+    return Observed(change, least, jnp.where(schema.is_count, room, _UNBOUNDED))
+
+
+def explain(model: Model, params: Params, scene: Entity, target: Array, later: Array) -> Noise:
+    """Abduction: the least noise under which the target reaches the state `later`."""
+    proposals, observed = (
+        propose(model, params, scene, target),
+        observe(model, pick(scene, target), later),
+    )
+    # Nodes whose effects cancel are found only by foreseeing them.
+    inferred = infer(model, proposals, proposals.odds, observed, LAST_PRICE)
+    options = inferred, foresee(model, proposals, proposals.odds)[0]
+    first, second = (sum(costs(model, proposals, o, observed, o.effect.sum(0))) for o in options)
+    nodes = jax.tree.map(partial(jnp.where, first <= second), *options)
+    effect = total_effect(model, params, nodes, proposals)
+    missed = observed.change - jnp.clip(effect, observed.least, observed.most)
+    portions = nodes.variance / (nodes.variance.sum(0) + proposals.noise**2)
+    shares = missed * (portions @ model.schema.groups)
+    cost = jnp.add(*costs(model, proposals, nodes, observed, effect))
+    return Noise(_odds_noise(model, proposals, nodes), nodes, shares, missed - shares.sum(0), cost)
+
+
+def _odds_noise(model: Model, proposals: Proposals, nodes: Nodes) -> Array:
+    odds, rivals = proposals.odds, model.bank.rivals.astype(jnp.float32)
+    is_fired = fired(nodes, odds.shape)
+    strongest = rival_odds(model, jnp.where(is_fired, NEVER, odds)) @ rivals.T
+    has_fired = (is_fired @ rivals) @ rivals.T > 0
+    raised = jnp.maximum(jnp.maximum(strongest, 0) + _MARGIN - odds, 0)
+    return jnp.where(is_fired, raised, jnp.minimum(-_MARGIN - strongest, 0) * ~has_fired)
+
+
+def predict(
+    model: Model, params: Params, scene: Entity, target: Array, shift: Array | float = 0.0
+) -> Step:
+    """Route and execute one step, with `shift` added to the log-odds."""
+    proposals = propose(model, params, scene, target)
+    nodes, overflows = foresee(model, proposals, proposals.odds + shift)
+    free = free_change(pick(scene, target), model.schema, model.constants)
+    return Step(free + total_effect(model, params, nodes, proposals), nodes, overflows)
+
+
+def replay(model: Model, params: Params, scene: Entity, target: Array, plan: Plan) -> Replayed:
+    """What given nodes do, without routing."""
+    proposals = propose(model, params, scene, target)
+    index = plan.source * proposals.odds.shape[1] + plan.primitive
+    nodes = bind(model, proposals, jnp.asarray(index), jnp.asarray(plan.gain != 0))
+    nodes = nodes._replace(effect=plan.gain[:, None] * nodes.effect)
+    edges = wire(model, params, nodes, proposals)
+    effects = execute(params, nodes, edges, model.schema.groups, model.config.rounds)
+    free = free_change(pick(scene, target), model.schema, model.constants)
+    return Replayed(free + (effects + plan.constant).sum(0), effects + plan.constant, edges)
+
+
+def shifted_history(model: Model, scene: Entity, changes: Array, change: Array) -> Array:
+    """The counts' last changes [entity, lag, count], after one more."""
+    latest = change[:, None, model.schema.count] * scene.alive[:, None, None]
+    return jnp.concatenate([latest, changes[:, :-1]], 1)
+
+
+def matches(nodes: Nodes, factual: Nodes) -> Array:
+    """[node, factual node]: which are the same primitive from the same source."""
+    same = (nodes.source[:, None] == factual.source) & (
+        nodes.primitive[:, None] == factual.primitive
+    )
+    return same & nodes.active[:, None] & factual.active
+
+
+def settle(model: Model, state: Array, change: Array) -> Array:
+    """The next state [..., value]. Counts stay whole and within what was ever seen."""
+    schema = model.schema
+    now = state[..., : schema.changing]
+    highest = jnp.maximum(model.constants["high"][: schema.changing], now)
+    whole = jnp.clip(jnp.round(now + change), jnp.minimum(now, 0), highest)
+    moved = jnp.where(schema.is_count, whole, now + change)
+    return jnp.concatenate([moved, state[..., schema.changing :]], -1)

@@ -1,0 +1,76 @@
+"""The trivial answers that every score stands beside, and the units that errors are taken in."""
+
+import numpy as np
+import pandas as pd
+
+from hcrl import metrics
+from hcrl.data.trajectories import Trajectories
+from hcrl.data.trajectories.questions import scenarios
+from hcrl.dcnet.run import Dynamics
+from hcrl.dcnet.scenes.encoding import encode
+
+_THRESHOLDS = 40
+
+
+def standardised(run: Dynamics, states: np.ndarray, data: Trajectories) -> np.ndarray:
+    """Next states' changing values in typical steps, with NaN where a step was not recorded."""
+    recorded = data.present[:, 1:] & data.present[:, :-1]
+    return np.where(recorded[..., None], states[..., : run.model.schema.changing], np.nan)
+
+
+def endings(run: Dynamics, data: Trajectories) -> np.ndarray:
+    """Each entity's last position in typical steps; without a space, its last changing values."""
+    schema, present = run.model.schema, data.present
+    state = encode(data, schema, run.model.constants).state[..., : schema.axes or schema.changing]
+    last = present.shape[1] - 1 - present[:, ::-1].argmax(1)
+    values = np.take_along_axis(state, last[:, None, :, None], 1)[:, 0]
+    return np.where(np.expand_dims(present.any(1), -1), values, np.nan)
+
+
+def scores(
+    run: Dynamics, test: Trajectories, questions: pd.DataFrame | None, twins: Trajectories | None
+) -> dict[str, dict[str, float]]:
+    """The guesses at graphs are fitted to the test set itself, which can only flatter them."""
+    state = encode(test, run.model.schema, run.model.constants).state
+    before, after = (standardised(run, each, test) for each in (state[:, :-1], state[:, 1:]))
+    found = {"nothing changes": {"observation_mse": metrics.observation_mse(before, after)}}
+    if questions is not None and len(questions):
+        accuracy = metrics.cf_accuracy(questions.factual, questions.answer, questions.factual)
+        found["nothing changes"]["cf_accuracy"] = accuracy
+        if twins is not None:
+            factual = endings(run, test.take(test.find(list(scenarios(questions)[1].episode))))
+            error = metrics.effect_mse(factual, endings(run, twins), factual)
+            found["nothing changes"]["effect_mse"] = error
+    if (truth := test.graphs) is not None:
+        guesses = {"no edges": [np.zeros_like(truth)], "constant graph": _constant(test, truth)}
+        if places := run.model.schema.axes or 2 * (len(run.model.schema.counts) >= 2):
+            guesses["distance threshold"] = _by_distance(state[..., :places], test, truth)
+        for name, options in guesses.items():
+            found[name] = {
+                "shd": min(metrics.shd(each.any(1), truth.any(1)) for each in options),
+                "edge_f1": max(metrics.edge_f1(each, truth) for each in options),
+            }
+    return found
+
+
+def _possible(test: Trajectories) -> np.ndarray:
+    present = test.present[:, :-1]
+    return present[..., None] & present[:, :, None] & ~np.eye(present.shape[-1], dtype=bool)
+
+
+def _constant(test: Trajectories, truth: np.ndarray) -> list[np.ndarray]:
+    """Edges between names that have one in enough of their episodes, at every step."""
+    possible, names = _possible(test), np.unique(test.entities, return_inverse=True)[1]
+    names = names.reshape(test.entities.shape)
+    pair = names[:, :, None] * (names.max() + 1) + names[:, None]
+    counts = (np.bincount(pair.ravel(), each.any(1).ravel()) for each in (truth, possible))
+    share = (next(counts) / np.maximum(next(counts), 1))[pair]
+    return [possible & (share >= least)[:, None] for least in (0.25, 0.5, 0.75, 0.99)]
+
+
+def _by_distance(places: np.ndarray, test: Trajectories, truth: np.ndarray) -> list[np.ndarray]:
+    """Edges between entities that are close at either end of a step."""
+    distance = np.linalg.norm(places[:, :, :, None] - places[:, :, None], axis=-1)
+    nearest, possible = np.minimum(distance[:, 1:], distance[:, :-1]), _possible(test)
+    limits = np.quantile(nearest[truth], np.linspace(0, 1, _THRESHOLDS)) if truth.any() else [0]
+    return [possible & (nearest <= limit) for limit in np.unique(limits)]

@@ -1,0 +1,86 @@
+"""The causal type system (Definition 4), with structural subtyping."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Base:
+    """A named type, which is a subtype of its `parent`."""
+
+    name: str
+    parent: "Base | None" = None
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """An array of `element`. A size of None admits any."""
+
+    element: "Type"
+    shape: tuple[int | None, ...]
+
+    def __str__(self) -> str:
+        sizes = ("?" if size is None else str(size) for size in self.shape)
+        return f"Tensor[{', '.join([str(self.element), *sizes])}]"
+
+
+@dataclass(frozen=True)
+class Function:
+    argument: "Type"
+    result: "Type"
+
+    def __str__(self) -> str:
+        return f"({self.argument} -> {self.result})"
+
+
+@dataclass(frozen=True)
+class Product:
+    parts: tuple["Type", ...]
+
+    def __str__(self) -> str:
+        return f"({' × '.join(map(str, self.parts))})"
+
+
+@dataclass(frozen=True)
+class Sum:
+    options: tuple["Type", ...]
+
+    def __str__(self) -> str:
+        return f"({' + '.join(map(str, self.options))})"
+
+
+Type = Base | Tensor | Function | Product | Sum
+PHYS, STATE, EVENT, RULE = Base("Phys"), Base("State"), Base("Event"), Base("Rule")
+
+
+def is_subtype(narrow: Type, wide: Type) -> bool:
+    """Whether a value of `narrow` may stand wherever `wide` is asked for."""
+    match narrow, wide:
+        case Sum(options), _:
+            return all(is_subtype(option, wide) for option in options)
+        case _, Sum(options):
+            return any(is_subtype(narrow, option) for option in options)
+        case Base(_, parent), Base():
+            return narrow == wide or (parent is not None and is_subtype(parent, wide))
+        case Tensor(element, shape), Tensor(other, wanted) if len(shape) == len(wanted):
+            fits = all(want in (None, size) for size, want in zip(shape, wanted, strict=True))
+            return fits and is_subtype(element, other)
+        case Function(argument, result), Function(given, expected):
+            return is_subtype(given, argument) and is_subtype(result, expected)
+        case Product(parts), Product(others) if len(parts) == len(others):
+            return all(map(is_subtype, parts, others))
+    return False
+
+
+def similarity(output: Type, wanted: Type) -> float:
+    """Eq. 3: 0 if `output` does not fit, and otherwise the share of `wanted` that it fills."""
+    if not is_subtype(output, wanted):
+        return 0.0
+    match output, wanted:
+        case Tensor(element, _), Tensor(other, _):
+            return similarity(element, other)
+        case _, Sum(options) if not isinstance(output, Sum):
+            return max(similarity(output, option) for option in options) / len(options)
+    return 1.0 if is_subtype(wanted, output) else 0.5

@@ -1,0 +1,112 @@
+"""The report on a dynamics run: its graph over time, and fact beside counterfactual."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hcrl.data.trajectories import Trajectories
+from hcrl.dcnet.graph.episode import ExecutionGraph, execution_graph
+from hcrl.dcnet.run import Dynamics
+from hcrl.dcnet.scenes.encoding import columns_of
+from hcrl.dcnet.scoring import MEANINGS, per_seed
+from hcrl.dcnet.whatif import WhatIf, whatif
+from hcrl.report import curves
+from hcrl.report.page import fill
+from hcrl.report.pictures import figure_uri
+
+_MOST_COLUMNS, _MOST_PANELS = 80, 4
+
+
+class Story(NamedTuple):
+    """One episode. `lanes` say in which columns a source, target and primitive fire."""
+
+    steps: list[float]
+    lanes: dict[tuple[str, str, str], np.ndarray]
+    answer: WhatIf
+    colours: dict[str, str]
+    pictures: list[tuple[str, str]]
+
+
+def render(
+    run: Dynamics,
+    scores: dict[str, Any] | None = None,
+    title: str = "hcrl run",
+    episodes: Trajectories | None = None,
+    do: Sequence[str] = (),
+) -> str:
+    """`episodes` default to a few that the run keeps, and `do` to removing the busiest source."""
+    data = run.examples if episodes is None else episodes
+    colours = [curves.seed_colour(index) for index in range(len(run.seeds))]
+    plots = curves.plots(run.history, run.diverged_at, colours)
+    usable = not run.has_diverged.all()
+    return fill(
+        "dynamics.html",
+        title=title,
+        run=run,
+        stories=[_story(run, data.take([index]), do) for index in range(len(data) * usable)],
+        scores=scores,
+        by_seed=_by_seed(scores) if scores else {},
+        meanings=MEANINGS,
+        stages=[curves.Stage("Dynamics", "", plots)],
+        colours=colours,
+        diverged=run.diverged,
+    )
+
+
+def _by_seed(scores: dict[str, Any]) -> dict[str, np.ndarray]:
+    return {name: np.array(values, float) for name, values in per_seed(scores).items()}
+
+
+def _story(run: Dynamics, episode: Trajectories, do: Sequence[str]) -> Story:
+    graph, names = execution_graph(run, episode), episode.entities[0].tolist()
+    exists = episode.present[0].any(0)
+    sources = [node.source for node in graph.nodes if node.source != node.target]
+    busiest = (np.bincount(sources, minlength=len(names)) + exists).argmax()
+    answer = whatif(run, episode, do or [f"remove {names[busiest]}"], samples=0)
+    colours = {names[i]: curves.seed_colour(i) for i in np.flatnonzero(exists).tolist()}
+    width = -(-len(graph.noise) // _MOST_COLUMNS)
+    steps = episode.steps[0, :-1:width].tolist()
+    return Story(steps, _lanes(graph, width, len(steps)), answer, colours, _pictures(run, answer))
+
+
+def _lanes(graph: ExecutionGraph, width: int, count: int) -> dict[tuple[str, str, str], np.ndarray]:
+    """Edges between entities come first, in order of time."""
+    names = graph.data.entities[0].tolist()
+    lanes: dict[tuple[str, str, str], np.ndarray] = defaultdict(lambda: np.zeros(count, bool))
+    for node in sorted(graph.nodes, key=lambda node: (node.source == node.target, node.steps)):
+        key = names[node.source], names[node.target], graph.run.primitives[node.primitive]
+        lanes[key][np.array(node.steps) // width] = True
+    return dict(lanes)
+
+
+def _pictures(run: Dynamics, answer: WhatIf) -> list[tuple[str, str]]:
+    """Paths in the first two axes of space, and other changing features over time."""
+    schema, data = run.model.schema, answer.factual
+    shown = [schema.features[i] for i in (*schema.positions, *schema.counts, *schema.others)]
+    plane = shown[:2] if schema.axes >= 2 else []
+    panels = [plane] * bool(plane) + [[name] for name in shown[len(plane) :]]
+    found = []
+    for names in panels[:_MOST_PANELS]:
+        figure = Figure(figsize=(7, 3.2), layout="constrained")
+        both = figure.subplots(1, 2, sharex=True, sharey=True)
+        for axes, side in zip(both, ("factual", "counterfactual"), strict=True):
+            values = getattr(answer, side).states[0][..., columns_of(names, data.features)]
+            _draw(axes, side, data.steps[0], values)
+        across = names[0] if len(names) > 1 else "step"
+        found.append((f"{names[-1]} against {across}", figure_uri(figure)))
+    return found
+
+
+def _draw(axes: Axes, title: str, steps: np.ndarray, values: np.ndarray) -> None:
+    for entity, series in enumerate(values.swapaxes(0, 1)):
+        across = series[:, 0] if series.shape[1] > 1 else steps
+        known = ~np.isnan(series[:, -1])
+        style = {"color": curves.seed_colour(entity), "lw": 1.4, "markersize": 5}
+        if known.any():
+            axes.plot(across[known], series[known, -1], "-o", markevery=[-1], **style)  # type: ignore[arg-type]
+    axes.set_title(title, fontsize=9)
+    curves.dress(axes)

@@ -1,0 +1,130 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hcrl
+from hcrl.data.trajectories.files import to_csv, to_table
+from hcrl.data.trajectories.interventions import parse, parse_all, plan_edits
+
+CLEAN = """episode,step,entity,kind,x,size,action_push
+a,10,ball,disc,0.5,2,1
+a,10,cube,box,4,3,0
+a,12,ball,disc,1.5,2,0
+a,12,cube,box,4,3,0
+a,14,ball,disc,2.25,2,0
+b,10,cube,box,7,1,0
+b,12,cube,box,6.5,1,-1
+"""
+NAN = np.nan
+X = [[[0.5, 4], [1.5, 4], [2.25, NAN]], [[7, NAN], [6.5, NAN], [NAN, NAN]]]
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text=CLEAN, graphs=None, **options):
+        (tmp_path / "data.csv").write_text(text)
+        (tmp_path / "graphs.csv").write_text(graphs or "")
+        edges = tmp_path / "graphs.csv" if graphs else None
+        return hcrl.load_trajectories(tmp_path / "data.csv", edges, **options)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";").replace(".", ","),
+        "Bench log\n\n"
+        + CLEAN.replace("episode,step,entity", "Episode,STEP,Entity")
+        + "\n,,,,,,\n",
+        CLEAN.replace("a,12,ball", "A,12.0, Ball"),
+        "\n".join([CLEAN.splitlines()[i] for i in (0, 5, 2, 3, 7, 1, 6, 4)]),
+    ],
+)
+def test_a_table_as_people_save_it(load, text):
+    data = load(text)
+    np.testing.assert_array_equal(data.states[..., 0], X)
+    assert (data.features, data.action_names) == (("x", "size"), ("push",))
+    assert data.entities.tolist() == [["ball", "cube"], ["cube", ""]]
+    assert data.kinds.tolist() == [["disc", "box"], ["box", ""]]
+    assert data.actions[:, :2, 0, 0].tolist() == [[1, 0], [0, -1]]
+
+
+def test_an_edge_is_listed_at_the_start_of_its_step_or_at_its_end(load):
+    graphs = "episode,step,source,target\na,12,cube,ball\n"
+    assert np.argwhere(load(graphs=graphs).graphs).tolist() == [[0, 1, 1, 0]]
+    assert np.argwhere(load(graphs=graphs, timing="end").graphs).tolist() == [[0, 0, 1, 0]]
+
+
+def test_a_row_with_a_gap_is_left_out_with_a_warning(load):
+    data = load(CLEAN.replace("1.5,2", ",2"))
+    assert data.present[0, :, 0].tolist() == [True, False, True]
+    assert "line 4" in data.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "graphs", "message"),
+    [
+        (CLEAN.replace("entity", "name"), None, "no column entity"),
+        (CLEAN + "b,12,cube,box,6,1,0\n", None, "line 9.*already"),
+        (CLEAN.replace("a,14", "a,14.7"), None, "evenly spaced"),
+        (CLEAN.replace("b,12,cube,box", "b,12,cube,disc"), None, "another kind"),
+        (CLEAN.replace("2.25", "far"), None, "line 6.*far"),
+        (CLEAN + "b,2e12,cube,box,6,1,0\n", None, "past the limit"),
+        (CLEAN + "".join(f"c,10,e{i},box,1,1,0\n" for i in range(257)), None, "past the limit"),
+        (CLEAN, "episode,step,source,target\nb,10,ball,cube\n", "line 2.*no such entity"),
+        (CLEAN, "episode,step,source,target\nc,10,ball,cube\n", "no such episode"),
+        (CLEAN, "episode,step,source,target\na,11,ball,cube\n", "no such step"),
+    ],
+    ids=range(10),
+)
+def test_bad_tables_name_the_cause(load, text, graphs, message):
+    with pytest.raises(hcrl.InputError, match=message):
+        load(text, graphs)
+
+
+def test_a_table_is_written_in_its_own_layout_and_text_stays_text(load):
+    data = load(CLEAN.replace(",", ";").replace("cube", "=cube"))
+    lines = to_csv(to_table(data), data.table).decode().splitlines()
+    assert lines[0] == "episode;step;entity;kind;x;size;action_push"
+    assert lines[2] == "a;10;'=cube;box;4.0;3;0"
+
+
+def test_a_clevrer_annotation(tmp_path):
+    data = hcrl.load_trajectories(Path(__file__).parent / "samples/annotation_00000.json")
+    assert (data.states.shape, data.entities[0, 0]) == ((1, 24, 6, 6), "blue_rubber_sphere")
+    [(_, step, *pair), _] = np.argwhere(data.graphs)
+    assert (step in (18, 19), pair) == (True, [0, 1])
+    (tmp_path / "annotation_1.json").write_text("{}")
+    with pytest.raises(hcrl.InputError, match="not a CLEVRER annotation"):
+        hcrl.load_trajectories(tmp_path)
+
+
+def test_interventions_become_edits(load):
+    plan = parse_all(["Ball.size*=2; ball.x = -1 @ 12:14", "remove cube", "cut cube->ball@12"])
+    edits = plan_edits(load().take([0]), [plan], ["x", "size"])
+    assert edits.scale[0, :, 0].tolist() == [[1, 2], [0, 1], [0, 1]]
+    assert edits.shift[0, :, 0, 0].tolist() == [0, -1, -1]
+    assert edits.removed.tolist() == [[False, True]]
+    assert np.argwhere(edits.cut).tolist() == [[0, 1, 1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("remove cone", "no entity 'cone'. It has ball, cube"),
+        ("ball.spin=1", "no known property.*x, size"),
+        ("disable magic", "no primitive 'magic'"),
+        ("ball.x=1@13", "no step 13"),
+        ("cube.x=1@14", "no step 14"),
+        ("ball.x=1@14:10", "ends before"),
+        ("ball.x*=2@10:14", "compound"),
+        ("ball.x/=0", "no finite result"),
+        ("push the ball", "Cannot read"),
+    ],
+)
+def test_bad_interventions_name_the_cause(load, text, message):
+    with pytest.raises(hcrl.InputError, match=message):
+        plan_edits(load().take([0]), [[parse(text)]], ["x", "size"], ["collision"])
