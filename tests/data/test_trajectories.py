@@ -58,6 +58,12 @@ def test_an_edge_is_listed_at_the_start_of_its_step_or_at_its_end(load):
     assert np.argwhere(load(graphs=graphs, timing="end").graphs).tolist() == [[0, 0, 1, 0]]
 
 
+def test_numbers_as_names_match_in_any_spelling(load):
+    table = CLEAN.replace("\na,", "\n1.20e+01,").replace("ball", "7.0")
+    data = load(table, "episode,step,source,target\n12,10,cube,7\n")
+    assert (data.episodes[0], data.entities[0, 0], data.graphs.sum()) == ("12", "7", 1)
+
+
 def test_a_row_with_a_gap_is_left_out_with_a_warning(load):
     data = load(CLEAN.replace("1.5,2", ",2"))
     assert data.present[0, :, 0].tolist() == [True, False, True]

@@ -1,7 +1,9 @@
 """Episodes of entities, padded to one shape."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from hcrl.data.names import check_unique, listed, positions
 from hcrl.data.reading import Reading
 from hcrl.errors import InputError
 
+_WITH_FRACTION = re.compile(r"[0-9]{1,30}([.,][0-9]*|([.,][0-9]*)?[eE]\+[0-9]{2})")
 _BY_EPISODE = ("states", "entities", "kinds", "actions", "graphs", "episodes", "steps", "rows")
 
 
@@ -108,7 +111,7 @@ class Trajectories:
 
 
 def label(name: object) -> str:
-    """One spelling for a name that is a whole number: a spreadsheet may write 3 as 3.0."""
+    """One spelling for a name that is a whole number: 3 may be saved as 3.0 or 3.0e+00."""
     text = str(name).strip()
-    whole, _, fraction = text.replace(",", ".").partition(".")
-    return whole if whole.isdigit() and not fraction.strip("0") else text
+    number = Decimal(text.replace(",", ".")) if _WITH_FRACTION.fullmatch(text) else None
+    return text if number is None or number != int(number) else str(int(number))
