@@ -19,7 +19,7 @@ from hcrl.dcnet.scenes.survey import survey
 from hcrl.dcnet.stepping import Step, predict
 from hcrl.metrics import time_per_step
 
-_SIZES, _WIDTH, _ACTIVE = (32, 64, 128, 256, 512, 1024), 16, 8
+_SIZES, _WIDTH = (32, 64, 128, 256, 512, 1024), 16
 
 
 def _milliseconds(function: Any, *arguments: Any) -> float:
@@ -28,7 +28,7 @@ def _milliseconds(function: Any, *arguments: Any) -> float:
 
 
 def time_scene_step() -> dict[str, Any]:
-    """Routing and executing a step of six discs. Training would not change its fixed shapes."""
+    """Routing and executing a step of six discs. Every slot is computed, whether active or not."""
     data = arenas.generate("collisions", None, {"episodes": 200}).train
     schema, constants = survey(data)
     model = Model.build(make_config(), schema, constants, Library.choose(schema, ()))
@@ -39,13 +39,11 @@ def time_scene_step() -> dict[str, Any]:
         return jax.vmap(partial(predict, model, params, scene))(everyone)
 
     episode = pick(scenes, int(scenes.alive.all((1, 2)).argmax()))
-    active = jax.jit(jax.vmap(step, (None, 0)))(params, episode).nodes.active.sum((1, 2))
-    moment = int(jnp.abs(active - _ACTIVE).argmin())
     return {
         "entities": len(everyone),
         "primitives": len(model.library.names),
-        "active": int(active[moment]),
-        "ms": _milliseconds(step, params, pick(episode, moment)),
+        "slots": len(everyone) * model.config.slots,
+        "ms": _milliseconds(step, params, pick(episode, 0)),
     }
 
 

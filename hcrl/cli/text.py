@@ -70,8 +70,8 @@ def sweep_table(results: pd.DataFrame) -> str:
 def bench_summary(figures: dict[str, Any]) -> str:
     parts = []
     for name, value in figures.items():
-        if isinstance(value, list):
+        if value and isinstance(value, list):
             parts.append(f"\n{name}\n{pd.DataFrame(value).to_string(index=False, na_rep='')}\n")
-        else:
+        elif value:
             parts.append(f"{name}: {value}")
     return "\n".join(parts)
