@@ -56,7 +56,7 @@ def _lines(run: hcrl.Dynamics, world: Episodes, split: str) -> pd.DataFrame:
         found["samples_to_convergence"] = [metrics.samples_to_convergence(seen, x) for x in losses]
     if (world.world, split) == ("collisions", "test"):
         found["removal_error"] = [_removal_error(run, world, seed) for seed in run.seeds]
-    lines = [
+    lines: list[tuple[Any, ...]] = [
         (_OURS, seed, metric, value)
         for metric, values in found.items()
         for seed, value in zip(run.seeds, values, strict=True)

@@ -10,7 +10,9 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["levels.md", "generators.md", "data.md", "metrics.md", "worlds.md"])
+@pytest.mark.parametrize(
+    "page", ["levels.md", "generators.md", "data.md", "metrics.md", "worlds.md"]
+)
 def test_the_python_examples_run_and_their_assertions_hold(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)

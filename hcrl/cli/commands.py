@@ -143,7 +143,7 @@ def _dynamics_page(args: Namespace, run: "Dynamics", test: Trajectories | None, 
 
     shown = run.examples if test is None else test
     shown = shown.take(shown.find([args.episode]) if args.episode else slice(len(run.examples)))
-    kept = kept_scores(args.run, "dynamics.json") if test is None else [_score(args, run, test)]
+    kept = kept_scores(args.run, "dynamics.json") if test is None else [hcrl.evaluate(run, test)]
     return render(run, kept[0] if kept else None, title, shown, dynamics.interventions(args.do))
 
 

@@ -26,7 +26,7 @@ def train(config: ConfigDict, out: Location) -> tuple[Dynamics, arenas.Episodes]
     settings = {key: config[key] for key in make_config()}
     world = arenas.generate(config.world, None, config.data.to_dict())
     if config.supervised:
-        settings["slots"] = max(config.slots, int(np.sum(world.train.graphs, 2).max()))
+        settings["slots"] = max(config.slots, int(np.asarray(world.train.graphs).sum(2).max()))
     options = {"seeds": config.seeds, "settings": settings, "supervised": config.supervised}
     return fit_dynamics(world.train, out=out, **options), world
 

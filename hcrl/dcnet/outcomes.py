@@ -100,13 +100,15 @@ def _in_model_units(run: Dynamics, edits: Edits) -> Edits:
         times,
         (times * offset + plus - offset) / unit,
     )
-    if (plus[..., list(schema.counts)] % 1).any():
-        raise InputError("A feature that the data has in whole numbers can only be set to one.")
+    if any((each[..., list(schema.counts)] % 1).any() for each in (times, plus)):
+        raise InputError(
+            "A feature that the data has in whole numbers takes only whole values and factors."
+        )
     if edits.scale.shape[-1] > shown:
         if edits.shift[..., -1].any() or (edits.scale[..., -1] <= 0).any():
             raise InputError(
-                "The data has no column mass. Masses are inferred, and known only relative to "
-                "each other, so one can be multiplied or divided by a positive number: mass*=2."
+                "The run was trained without a column mass. Masses are inferred, and known only "
+                "relative to each other, so multiply or divide one by a positive number: mass*=2."
             )
         shift[..., -2] = np.log(edits.scale[..., -1])
     return edits._replace(scale=scale, shift=shift)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from hcrl.data.names import listed
+from hcrl.data.names import listed, without
 from hcrl.data.trajectories import Trajectories, read_trajectories
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
@@ -23,6 +23,10 @@ from hcrl.training.loop import HEALTHY
 
 # The pairs of entities, over all steps, that one call of a compiled program takes.
 _PAIRS_AT_ONCE = 2**14
+# The CPU's fused sums crash on arrays of seven axes or more (jax-ml/jax#39257), which a program
+# over episodes, steps and pairs has. This leaves them out.
+_COMPILER = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+_SAME_SPACING = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +85,8 @@ class Dynamics:
     def program(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`function(model, ...)`, compiled once for this run."""
         if function not in self.programs:
-            self.programs[function] = exact_jit(partial(function, self.model))
+            bound = partial(function, self.model)
+            self.programs[function] = exact_jit(bound, compiler_options=_COMPILER)
         return self.programs[function]
 
     def read(self, data: Trajectories | Location) -> Trajectories:
@@ -89,6 +94,14 @@ class Dynamics:
         if isinstance(data, Trajectories):
             return data
         return read_trajectories(data, remembered=self.examples.reading)
+
+    def notes_on(self, data: Trajectories) -> list[str]:
+        """The data's own warnings, and one on any column that the run does not know."""
+        schema = self.model.schema
+        actions = (f"action_{name}" for name in without(data.action_names, schema.actions))
+        unknown = [*without(data.features, schema.features), *actions]
+        note = f"{data.source}: {listed(unknown)} is not used: the run was trained without it."
+        return [*data.warnings, *[note] * bool(unknown)]
 
     def in_data_units(self, data: Trajectories, difference: np.ndarray) -> np.ndarray:
         """The recorded states plus a difference in the model's units, so that none is exact."""
@@ -100,6 +113,12 @@ class Dynamics:
     def scenes(self, data: Trajectories) -> tuple[Entity, np.ndarray]:
         """Episodes in the model's units with hidden properties, and the masses' covariance."""
         check_scenes(data, self.config)
+        given, learnt = (np.diff(each.steps).mean() for each in (data, self.examples))
+        if abs(given / learnt - 1) > _SAME_SPACING:
+            raise InputError(
+                f"The steps of {data.source} are {given:g} apart, and the run learnt from steps "
+                f"{learnt:g} apart. Record at that rate, and give the steps in the same unit."
+            )
         schema, constants = self.model.schema, self.model.constants
         return with_hidden(encode(data, schema, constants), schema, constants)
 

@@ -62,7 +62,7 @@ def evaluate_dynamics(
         **{name: [scores[name] for scores in by_seed] for name in by_seed[0]},
         "trivial": trivial.scores(run, test, asked, twins),
         "diverged": list(run.diverged),
-        "warnings": list(test.warnings),
+        "warnings": run.notes_on(test),
     }
 
 

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hcrl.data.names import listed, positions
+from hcrl.data.names import listed
 from hcrl.data.trajectories import Trajectories
-from hcrl.data.trajectories.container import label
-from hcrl.data.trajectories.interventions import Intervention, entities_named, parse_all
+from hcrl.data.trajectories.interventions import Intervention, parse_all, plan_edits
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.outcomes import Outcomes, counterfactuals, properties
 from hcrl.dcnet.run import Dynamics
@@ -102,13 +101,18 @@ def whatif(
         raise InputError(f"samples is {samples}, but must be 0 or more.")
     seed, plan, data = run.best_seed if seed is None else seed, parse_all(do), run.read(data)
     data = data if episode is None else data.take(data.find([episode]))
-    applies = _applies(run, data, plan)
+    applies = applies_to(run, data, plan)
     outcomes = counterfactuals(run, data, [plan * int(each) for each in applies], seed, samples)
-    notes = list(data.warnings)
+    notes = run.notes_on(data)
     if not applies.all():
         notes.append(
-            f"{(~applies).sum()} episode(s) lack an entity that the intervention names, and stay "
-            f"as they were: {listed(data.episodes[~applies])}."
+            f"{(~applies).sum()} episode(s) lack an entity or a step that the intervention names, "
+            f"and stay as they were: {listed(data.episodes[~applies])}."
+        )
+    if (is_lost := _is_lost(data, outcomes.trajectories)).any():
+        notes.append(
+            f"The outcome is not finite in episode(s) {listed(data.episodes[is_lost])}. "
+            "Intervene with values nearer to those that the run learnt from."
         )
     if outcomes.overflows:
         notes.append(
@@ -122,11 +126,23 @@ def whatif(
     return WhatIf(tuple(item.text for item in plan), seed, data, *answer, tuple(notes))
 
 
-def _applies(run: Dynamics, data: Trajectories, plan: Sequence[Intervention]) -> np.ndarray:
-    """The episodes that have every entity named; if none has, all, so that the first complains."""
-    names = [label(name) for item in plan for name in entities_named(item, properties(run))]
-    has_all = np.array([None not in positions(names, own) for own in data.entities.tolist()])
-    return has_all | ~has_all.any()
+def applies_to(run: Dynamics, data: Trajectories, plan: Sequence[Intervention]) -> np.ndarray:
+    """The episodes that have all that the plan names. It is an error if none has."""
+    errors = {}
+    for index in range(len(data)):
+        try:
+            plan_edits(data.take([index]), [plan], properties(run), run.primitives)
+        except InputError as error:
+            errors[index] = error
+    if len(errors) == len(data):
+        raise errors[0]
+    return ~np.isin(np.arange(len(data)), list(errors))
+
+
+def _is_lost(factual: Trajectories, outcome: Trajectories) -> np.ndarray:
+    """[episode]: whether an entity that is not removed lacks a value that it had."""
+    lacks = (np.isnan(outcome.states) & ~np.isnan(factual.states)).any((1, 3))
+    return np.asarray((lacks & outcome.present.any(1)).any(1))
 
 
 def _firings(nodes: Nodes, index: int) -> set[tuple[int, ...]]:

@@ -9,11 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hcrl.data.trajectories import Trajectories
+from hcrl.data.trajectories.interventions import parse_all
 from hcrl.dcnet.graph.episode import ExecutionGraph, execution_graph
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import columns_of
 from hcrl.dcnet.scoring import MEANINGS, per_seed
-from hcrl.dcnet.whatif import WhatIf, whatif
+from hcrl.dcnet.whatif import WhatIf, applies_to, whatif
 from hcrl.report import curves
 from hcrl.report.page import fill
 from hcrl.report.pictures import figure_uri
@@ -40,6 +41,7 @@ def render(
 ) -> str:
     """`episodes` default to a few that the run keeps, and `do` to removing the busiest source."""
     data = run.examples if episodes is None else episodes
+    data = data.take(applies_to(run, data, parse_all(do)))
     colours = [curves.seed_colour(index) for index in range(len(run.seeds))]
     plots = curves.plots(run.history, run.diverged_at, colours)
     usable = not run.has_diverged.all()

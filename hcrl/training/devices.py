@@ -25,9 +25,9 @@ def compute_dtype(precision: str) -> DTypeLike:
     return jnp.bfloat16 if mixed else jnp.float32
 
 
-def exact_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+def exact_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """`jit`, with float32 products that no accelerator shortens."""
-    return jax.jit(jax.default_matmul_precision("highest")(function))
+    return jax.jit(jax.default_matmul_precision("highest")(function), **options)
 
 
 def release_programs() -> None:

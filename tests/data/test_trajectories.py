@@ -52,6 +52,15 @@ def test_a_table_as_people_save_it(load, text):
     assert data.actions[:, :2, 0, 0].tolist() == [[1, 0], [0, -1]]
 
 
+@pytest.mark.parametrize(
+    "clock", [(np.arange(120) / 30).round(3), np.arange(120, dtype=np.float32) / np.float32(10)]
+)
+def test_steps_may_be_a_rounded_clock_that_runs_on_through_the_episodes(load, clock):
+    rows = [f"{i // 20},{time!r},ball,{i * i}" for i, time in enumerate(clock.tolist())]
+    data = load("\n".join(["episode,step,entity,x", *rows]))
+    np.testing.assert_array_equal(data.states.ravel(), np.arange(120) ** 2)
+
+
 def test_an_edge_is_listed_at_the_start_of_its_step_or_at_its_end(load):
     graphs = "episode,step,source,target\na,12,cube,ball\n"
     assert np.argwhere(load(graphs=graphs).graphs).tolist() == [[0, 1, 1, 0]]

@@ -46,11 +46,13 @@ def test_whatif_prints_its_answer_and_writes_it_in_the_layout_of_the_input(folde
     assert np.abs(now.x - truth).mean() < 0.3 * np.abs(was.x - truth).mean()
 
 
-def test_evaluate_keeps_its_scores(folder, capsys):
+def test_evaluate_keeps_its_scores_and_a_report_leaves_them(folder, capsys):
     test = folder / "test.csv", "--graphs", folder / "test_graphs.csv"
     assert call("evaluate", folder / "run", *test, "--json") == 0
     scores = json.loads(capsys.readouterr().out)
     assert scores["shd"][0] < 0.5 < scores["trivial"]["no edges"]["shd"]
+    assert call("report", folder / "run", "--test", test[0], "--do", "remove ball_4") == 0
+    assert "remove ball_4" in (folder / "run/report.html").read_text()
     assert json.loads((folder / "run/scores/dynamics.json").read_text()) == scores
 
 

@@ -74,6 +74,22 @@ def test_episodes_without_the_entity_stay_as_they_were(run, episodes):
     assert f"{lacking.sum()} episode(s) lack" in answer.warnings[0]
 
 
+def test_an_episode_that_the_entity_has_left_stays_as_it_was(run, episodes):
+    states = episodes.states.copy()
+    states[4, 10:, 1] = np.nan
+    answer = hcrl.whatif(run, replace(episodes, states=states), "ball_1.vx=0@12", samples=0)
+    np.testing.assert_array_equal(answer.counterfactual.states[4], states[4])
+    assert not answer.counterfactual.states[:4, 12, 1, 2].any()
+    assert answer.warnings[0].endswith("stay as they were: 4.")
+
+
+def test_an_unknown_column_and_an_outcome_that_is_not_finite_get_warnings(run, episodes):
+    states = np.concatenate([episodes.states, episodes.states[..., 4:5]], -1)
+    data = replace(episodes, states=states, features=(*episodes.features, "mass"))
+    unused, lost = hcrl.whatif(run, data, "ball_1.vx=1e30", samples=0).warnings[:2]
+    assert ("mass is not used" in unused, "not finite" in lost) == (True, True)
+
+
 @pytest.mark.parametrize(
     ("do", "options", "message"),
     [
@@ -98,6 +114,18 @@ def test_scenes_that_do_not_fit_the_run_are_refused(run, episodes):
         hcrl.whatif(run, replace(episodes, features=(*episodes.features[:5], "q")), [])
     with pytest.raises(hcrl.InputError, match="kind 'cube'"):
         hcrl.whatif(run, replace(episodes, kinds="cube"), [])
+    with pytest.raises(hcrl.InputError, match="2 apart, and the run learnt from steps 1 apart"):
+        hcrl.whatif(run, replace(episodes, steps=2 * episodes.steps), [])
+    uncharged = np.where(np.arange(6) == 5, np.nan, episodes.states)
+    with pytest.raises(hcrl.InputError, match="gives ball_1 no charge"):
+        hcrl.whatif(run, replace(episodes, states=uncharged), "ball_1.charge=1")
+
+
+def test_a_program_with_a_sum_over_seven_axes_runs(run):
+    shape = 3, 1, 2, 2, 8, 8, 8
+    values = np.random.default_rng(0).random(shape, np.float32)
+    found = run.program(lambda _, first, second: (first * second).sum(3))(values, values)
+    np.testing.assert_allclose(found, (values**2).sum(3), rtol=1e-5)
 
 
 def test_the_graph_runs_to_its_episode_and_a_node_that_goes_takes_its_effect_along(graph, hit):
@@ -125,7 +153,7 @@ def test_the_structural_model_runs_to_the_episode_and_only_descendants_feel_a_do
     scm, cause, last = dcnet.to_scm(graph), f"ball_{source}.vx@{step}", f"ball_{target}.x@39"
     factual = scm.run()
     assert factual[last] == pytest.approx(episode.states[0, -1, target, 0], abs=1e-3)
-    other = scm.run({cause: factual[cause] + 0.3})
+    other = scm.run({cause.upper(): factual[cause] + 0.3})
     changed = {name for name in factual if factual[name] != other[name]}
     assert last in changed
     assert changed <= nx.descendants(scm.to_networkx(), cause) | {cause}

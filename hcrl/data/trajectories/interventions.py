@@ -85,12 +85,6 @@ def parse_all(do: str | Sequence[str]) -> list[Intervention]:
     return [parse(part) for text in texts for part in text.split(";") if part.strip()]
 
 
-def entities_named(item: Intervention, features: Sequence[str]) -> list[str]:
-    if item.verb.endswith("="):
-        return [_split(item, features)[0]]
-    return {"cut": [item.entity, item.other], "remove": [item.entity], "disable": []}[item.verb]
-
-
 def plan_edits(
     data: Trajectories,
     plans: Sequence[Sequence[Intervention]],
@@ -131,6 +125,12 @@ class _Episode(NamedTuple):
         if found is None or not name.strip():
             raise InputError(f"{self.place} has no entity {name!r}. It has {listed(names)}.")
         return found
+
+    def check_feature(self, entity: int, feature: str) -> None:
+        [column] = positions([feature], self.data.features)
+        if column is not None and np.isnan(self.data.states[self.number, :, entity, column]).all():
+            name = self.data.entities[self.number, entity]
+            raise InputError(f"{self.place} gives {name} no {feature} to intervene on.")
 
     def step(self, value: float, present: np.ndarray) -> int:
         steps = self.data.steps[self.number]
@@ -173,6 +173,7 @@ def _apply(
     else:
         name, feature = _split(item, features)
         entity, value = episode.entity(name), item.value
+        episode.check_feature(entity, features[feature])
         cells = episode.span(item, episode.present[:, entity]), entity, feature
         scale = {"=": 0.0, "*=": value, "/=": 1 / (value or 1)}.get(item.verb, 1.0)
         shift = {"=": value, "+=": value, "-=": -value}.get(item.verb, 0.0)

@@ -100,11 +100,12 @@ def _steps(table: Table, column: str, episode: np.ndarray) -> tuple[np.ndarray, 
     values = complete(table, column)
     first = pd.Series(values).groupby(episode).min().to_numpy()
     since = values - first[episode]
-    gaps = np.diff(np.unique(since.round(9)))
+    moments = pd.Series(since.round(9), episode).sort_values()
+    gaps = moments.groupby(level=0).diff().loc[lambda each: each > 0].to_numpy()
     if not len(gaps):
         return np.zeros(len(values), int), first[:, None]
     spacing = np.quantile(gaps, 0.5, method="lower")
-    spacing = gaps[np.abs(gaps / spacing - 1) < _ON_GRID].mean()
+    spacing = gaps[np.abs(gaps / spacing - 1) < 2 * _ON_GRID].mean()
     step = (since / spacing).round()
     remedy = f"Steps must be evenly spaced, and most are {spacing:g} apart."
     table.refuse(np.abs(since / spacing - step) > _ON_GRID, column, remedy)

@@ -11,7 +11,7 @@ import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hcrl.data.names import listed
+from hcrl.data.names import listed, positions, without
 from hcrl.dcnet.graph.episode import ExecutionGraph, advance
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
@@ -46,12 +46,14 @@ class SCM:
 
     def run(self, do: Mapping[str, float] | None = None) -> dict[str, float]:
         """Every variable's value, with those in `do` set."""
-        if unknown := [name for name in do or {} if name not in self.equations]:
-            raise InputError(f"There is no variable {unknown[0]!r}. See {listed(self.equations)}.")
+        do, names = do or {}, list(self.equations)
+        if unknown := without(list(do), names):
+            raise InputError(f"There is no variable {unknown[0]!r}. See {listed(names)}.")
+        held = dict(zip(positions(list(do), names), do.values(), strict=True))
         values: dict[str, np.ndarray] = {}
-        for name, (parents, function, noise) in self.equations.items():
+        for index, (name, (parents, function, noise)) in enumerate(self.equations.items()):
             given = {parent: values[parent] for parent in parents}
-            values[name] = np.array([do[name]]) if do and name in do else function(given) + noise
+            values[name] = np.array([held[index]]) if index in held else function(given) + noise
         return {name: float(value[0]) for name, value in values.items()}
 
     def to_networkx(self) -> nx.DiGraph:
