@@ -7,9 +7,11 @@ import pytest
 
 import hcrl
 
-# XLA reads this when it first compiles, also in the commands that tests start.
+# These shorten compiling. XLA reads them when it first does, also in the commands that tests start.
 os.environ.setdefault(
-    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_use_fusion_emitters=false",
 )
 
 TINY = {

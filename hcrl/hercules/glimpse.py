@@ -6,7 +6,7 @@ dense network can read its pose. Each view is reduced to principal components.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -115,8 +115,10 @@ def fit_glimpse(images: np.ndarray, components: int) -> Glimpse:
         mean = sample[name].mean(0)
         axes, deviations = principal_axes(sample[name] - mean, count)
         glimpse[name] = mean, axes, np.sqrt(deviations * deviations[0]) / 2 + 1e-4
+    # Laid out as a restored run has them, so that both round alike.
+    stored = partial(np.ascontiguousarray, dtype=np.float32)
     return {
-        name: dict(zip(("mean", "axes", "scale"), map(np.float32, parts), strict=True))
+        name: dict(zip(("mean", "axes", "scale"), map(stored, parts), strict=True))
         for name, parts in glimpse.items()
     }
 

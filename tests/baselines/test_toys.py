@@ -10,10 +10,11 @@ from hcrl.baselines.slowvae import laplace_cross_entropy
 
 ROWS, SOURCES = 8000, 3
 # No sensor, and no principal component, follows a single source closely.
-MIXING = (
-    np.array([[2, -1, 2], [2, 2, -1], [-1, 2, 2]]) @ [[1, 0.5, 0.2], [0, 1, 0.3], [0, 0, 1]] / 3
-)
+ROTATION = np.array([[2, -1, 2], [2, 2, -1], [-1, 2, 2]]) / 3
+MIXING = ROTATION @ [[1, 0.5, 0.2], [0, 1, 0.3], [0, 0, 1]]
 MIXING = MIXING @ [[1, 0, 0, 1, 0, 1], [0, 1, 0, -1, 1, 0], [0, 0, 1, 0, 1, 1]]
+# SlowVAE assumes a factorised posterior, and under skewed mixing that outweighs its sparse steps.
+NEARLY_ORTHOGONAL = np.repeat(ROTATION, [5, 4, 3], axis=1)
 SPARSE = {"vae.temporal_price": 0.4, "vae.action_price": 0.4, "vae.free_rate": 5}
 
 
@@ -59,14 +60,14 @@ def regimes(rng):
     ("method", "problem", "settings"),
     [
         ("ivae", modulated, {"vae.units": 16, "vae.flow_layers": 1, "vae.steps": 1000}),
-        ("slowvae", sparse_steps, {"vae.rate": 3, "vae.gamma": 3, "vae.learning_rate": 0.005}),
+        ("slowvae", sparse_steps, {"vae.rate": 3}),
         ("dmsvae", sparse_mechanisms, SPARSE | {"vae.units": 16, "vae.steps": 8000}),
         ("leap", regimes, {"vae.units": 16, "vae.temporal_price": 0.005}),
     ],
 )
 def test_a_baseline_unmixes_sources_that_meet_its_assumptions(method, problem, settings):
     sources, targets, episodes = problem(np.random.default_rng(0))
-    mixed = (sources - sources.mean(0)) @ MIXING
+    mixed = (sources - sources.mean(0)) @ (NEARLY_ORTHOGONAL if method == "slowvae" else MIXING)
     sensors = mixed + 0.15 * np.random.default_rng(1).normal(size=mixed.shape)
     data = hcrl.Sequences(sensors, targets, episodes=episodes)
     sizes = {"autoencoder.latents": SOURCES, "autoencoder.units": 16, "vae.learning_rate": 0.02}

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from hcrl import InputError
+from hcrl.data import arenas
 from hcrl.sweeps import join_hosts, load_configs, run_sweep, runner
 from hcrl.sweeps.cells import Cell, by_program, share
 from hcrl.sweeps.experiment import load_data
@@ -149,6 +150,13 @@ def test_waves_shrink_as_the_model_grows(image_world):
     "path", sorted((ROOT / "configs").glob("*.py")), ids=lambda path: path.stem
 )
 def test_every_shipped_config_makes_its_data(path):
+    if path.stem in arenas.ARENAS:
+        [config] = load_configs(path, {"data.episodes": 2}, sweep=False)
+        world = arenas.generate(config.world, None, config.data.to_dict())
+        assert (world.world, len(world.train)) == (path.stem, 2)
+        with pytest.raises(InputError, match="make train"):
+            load_configs(path)
+        return
     small = {"data.frames": 20, "data.test_frames": 20, "data.triplets": 2}
     assert {len(level) for level in load_data(load_configs(path, small)[0]).levels} == {20}
 
