@@ -140,8 +140,8 @@ def test_a_run_that_is_stopped_and_then_killed_ends_bit_identical(
 ):
     monkeypatch.chdir(tmp_path)
 
-    def fit(out):
-        extra = "autoencoder.steps=200", "checkpoint_seconds=0"
+    def fit(out, seconds=0):
+        extra = "autoencoder.steps=200", f"checkpoint_seconds={seconds}"
         return start(
             "fit",
             data / "level_1.csv",
@@ -165,10 +165,10 @@ def test_a_run_that_is_stopped_and_then_killed_ends_bit_identical(
 
     assert interrupt("autoencoder", signal.SIGTERM) == 143
     assert interrupt("level_2", signal.SIGKILL) == -signal.SIGKILL
-    resumed = fit("broken").communicate()[1]
+    resumed = fit("broken", 30).communicate()[1]
     assert "level 1:" not in resumed
     assert " 0/200" not in resumed
-    fit("whole").communicate()
+    fit("whole", 30).communicate()
     assert run_digest(hcrl.restore(tmp_path / "broken")) == run_digest(
         hcrl.restore(tmp_path / "whole")
     )

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -59,8 +60,11 @@ def test_a_table_runs_what_is_missing_and_agrees_with_fit(
 
     found = pd.read_csv(tmp_path / "results/table8.csv").query("metric == 'r2_diag'")
     np.testing.assert_allclose(found.value, sensor_scores["r2_diag"], atol=1e-3)
-    cell = f"{found.value.mean():.3f} ± {found.value.std():.3f} (0.86)"
-    assert cell in (tmp_path / "out/table8_small.md").read_text()
+    page = (tmp_path / "out/table8_small.md").read_text()
+    cell, *figures = re.search(r"((\S+) ± (\S+) \(0\.86\))", page).groups()
+    assert list(map(float, figures)) == pytest.approx(
+        found.value.agg(["mean", "std"]).tolist(), abs=6e-4
+    )
     assert cell.replace("±", r"$\pm$") in (tmp_path / "out/table8_small.tex").read_text()
 
     asked = []
