@@ -135,6 +135,7 @@ def test_bad_input_gets_status_2_and_one_message(line, message, data, runs, tmp_
     assert not (tmp_path / "new").exists()
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_and_then_killed_ends_bit_identical(
     data, options, tmp_path, monkeypatch
 ):

@@ -11,7 +11,14 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize(
-    "page", ["levels.md", "generators.md", "data.md", "metrics.md", "worlds.md"]
+    "page",
+    [
+        pytest.param("levels.md", marks=pytest.mark.slow),
+        "generators.md",
+        "data.md",
+        "metrics.md",
+        "worlds.md",
+    ],
 )
 def test_the_python_examples_run_and_their_assertions_hold(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

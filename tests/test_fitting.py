@@ -28,6 +28,7 @@ def test_the_variables_of_a_generated_system_are_found(sensor_scores):
     assert max(sensor_scores["r2_sep"]) < 0.1
 
 
+@pytest.mark.slow
 def test_the_papers_recipe_finds_them_from_a_random_start():
     world = hcrl.generate("sensors", variables=2, levels="single", frames=3000, test_frames=600)
     settings = {
