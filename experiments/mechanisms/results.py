@@ -1,0 +1,24 @@
+"""A file of scores, a line each, to which several processes may add."""
+
+from pathlib import Path
+
+import filelock
+import pandas as pd
+
+from hcrl.runs.files import as_path, write_bytes
+from hcrl.training.devices import hardware
+
+COLUMNS = ["table", "setting", "method", "scale", "seed", "metric", "value"]
+
+
+def read(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path) if path.exists() else pd.DataFrame(columns=COLUMNS)
+
+
+def record(path: Path, lines: pd.DataFrame, command: str) -> None:
+    """Add `lines`, which have a setting, method, seed, metric and value, and may have more."""
+    about = {"table": path.stem, "scale": "small", "hardware": hardware(), "command": command}
+    with filelock.FileLock(path.with_suffix(".lock")):
+        both = pd.concat([read(path), lines.round(4).assign(**about)])
+        both = both.sort_values(["setting", "method"], kind="stable")
+        write_bytes(as_path(path), both.to_csv(index=False).encode())
