@@ -10,6 +10,7 @@ from hcrl.errors import InputError
 if TYPE_CHECKING:
     from hcrl.analysis.latents import decode, encode, swap
     from hcrl.data.generating import generate
+    from hcrl.dcnet.evolution.evolving import evolve
     from hcrl.dcnet.fitting import fit_dynamics
     from hcrl.dcnet.run import Dynamics
     from hcrl.dcnet.whatif import whatif
@@ -31,6 +32,7 @@ __all__ = [
     "decode",
     "encode",
     "evaluate",
+    "evolve",
     "experiment_config",
     "fit",
     "fit_dynamics",
@@ -48,6 +50,7 @@ __all__ = [
 _ON_DEMAND = {
     "hcrl.analysis.latents": ("decode", "encode", "swap"),
     "hcrl.data.generating": ("generate",),
+    "hcrl.dcnet.evolution.evolving": ("evolve",),
     "hcrl.dcnet.fitting": ("fit_dynamics",),
     "hcrl.dcnet.run": ("Dynamics",),
     "hcrl.dcnet.whatif": ("whatif",),

@@ -1,5 +1,7 @@
 """The settings of `hcrl dynamics`. docs/dynamics.md explains each."""
 
+from collections.abc import Container
+
 from ml_collections import ConfigDict
 
 from hcrl.config import Settings
@@ -10,6 +12,7 @@ _DEFAULTS = {
     "primitives": "",
     "space": "",
     "knowledge": "",
+    "symbolic": True,
     "entities": 32,
     "slots": 4,
     "least_effect": 0.03,
@@ -42,13 +45,17 @@ def make_config(settings: Settings | None = None) -> ConfigDict:
         for key, value in dict(settings or {}).items()
     }
     config = override(ConfigDict(_DEFAULTS), joined)
-    for key, value in config.items():
-        if not isinstance(value, str) and (value < 0 or (not value and key not in _MAY_BE_ZERO)):
-            least = "0 or more" if key in _MAY_BE_ZERO else "above 0"
-            raise InputError(f"Setting {key} is {value}, but must be {least}.")
+    check_signs(config, _MAY_BE_ZERO)
     if config.code % 4 or config.slots < 2:
         raise InputError("Setting code must be a multiple of 4, and slots at least 2.")
     return config
+
+
+def check_signs(config: ConfigDict, may_be_zero: Container[str]) -> None:
+    for key, value in config.items():
+        if not isinstance(value, str | bool) and (value < 0 or not (value or key in may_be_zero)):
+            least = "0 or more" if key in may_be_zero else "above 0"
+            raise InputError(f"Setting {key} is {value}, but must be {least}.")
 
 
 def names(text: str) -> tuple[str, ...]:

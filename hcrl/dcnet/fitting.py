@@ -54,11 +54,8 @@ def fit_dynamics(
     """
     config, seeds = make_config(settings), check_seeds(seeds)
     data = data if isinstance(data, Trajectories) else load_trajectories(data)
-    if supervised and data.graphs is None:
-        raise InputError(f"{data.source} has no true graphs to train with. Load it with some.")
-    data = data if supervised else replace(data, graphs=None)
-    _check(data, config)
-    training, kept = _split(data)
+    data = checked(data, config, supervised)
+    training, kept = split(data)
     schema, constants = survey(training, names(config.space))
     config.steps = config.steps or _STEPS * (2 if schema.counts else 1)
     library = Library.choose(schema, names(config.primitives), laws)
@@ -86,7 +83,11 @@ def fit_dynamics(
     return run
 
 
-def _check(data: Trajectories, config: ConfigDict) -> None:
+def checked(data: Trajectories, config: ConfigDict, supervised: bool) -> Trajectories:
+    """`data`, if it can be learnt from, with its graphs only if `supervised`."""
+    if supervised and data.graphs is None:
+        raise InputError(f"{data.source} has no true graphs to train with. Load it with some.")
+    data = data if supervised else replace(data, graphs=None)
     check_scenes(data, config)
     if (steps := (data.present[:, 1:] & data.present[:, :-1]).sum()) < _FEWEST_STEPS:
         raise InputError(
@@ -95,11 +96,12 @@ def _check(data: Trajectories, config: ConfigDict) -> None:
     if data.graphs is not None and (causes := data.graphs.sum(2).max()) > config.slots:
         raise InputError(
             f"In the graphs, {causes} sources act on one target at once, and a target has "
-            f"{config.slots} slots. Use --set slots={causes + 1}."
+            f"{config.slots} slots. Train with --set slots={causes + 1}."
         )
+    return data
 
 
-def _split(data: Trajectories) -> tuple[Trajectories, Trajectories]:
+def split(data: Trajectories) -> tuple[Trajectories, Trajectories]:
     """A tenth of the episodes, evenly spaced, is kept aside; of under ten, none can be spared."""
     is_kept = np.zeros(len(data), bool)
     is_kept[np.linspace(0, len(data) - 1, min(len(data) // 10, _MOST_KEPT)).astype(int)] = True

@@ -27,7 +27,8 @@ Array = jax.Array
 NEVER, CERTAIN = -1e4, 60.0
 LEARNT_CONSTANTS = ("radius", "walls", "action_effect")
 _CERTAIN_DOUBT = 0.03
-_EMBEDDING, _COUNT_NOISE, _FIRST_SLOPE, _ODDS_SCALE = 16, 0.1, 4.0, 3.0
+_EMBEDDING, _COUNT_NOISE = 16, 0.1
+FIRST_SLOPE, ODDS_SCALE = 4.0, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class Model:
     def build(
         cls, config: ConfigDict, schema: Schema, constants: Constants, library: Library
     ) -> "Model":
-        bank = library.bank(schema)
+        bank = bank_of(config, library, schema)
         layers = np.array([LAYERS.index(law.layer) for law in library.laws])
         types = np.hstack([3 * np.eye(len(LAYERS))[layers], bank.directions.max(1), bank.needs])
         knowledge = gather(library, schema.traits, config.knowledge)
@@ -59,6 +60,19 @@ class Model:
             name: jnp.asarray(value, jnp.float32) for name, value in self.constants.items()
         }
         return Pair(self.schema, constants | params.get("constants", {}), source, target, alone)
+
+
+def bank_of(config: ConfigDict, library: Library, schema: Schema) -> Bank:
+    """Without the symbolic channel there are no types, and no needs but whom a node is from.
+
+    A law that is certain keeps its needs, since it has no other condition.
+    """
+    bank = library.bank(schema)
+    if config.symbolic:
+        return bank
+    is_kept = np.isin(library.facts, ("alone", "apart")) | bank.certain[:, None]
+    anything = np.ones_like(bank.feeds)
+    return bank._replace(needs=bank.needs & is_kept, feeds=anything, blend=np.array(1, np.float32))
 
 
 class Proposals(NamedTuple):
@@ -137,12 +151,16 @@ def propose(model: Model, params: Params, scene: Entity, target: Array) -> Propo
     return Proposals(odds, directions, gains, doubt, noise, context, is_own)
 
 
+def embed(params: Params, pair: Pair) -> Array:
+    return jax.nn.silu(mlp(params["trunk"], readings(pair)))
+
+
 def _from_pair(model: Model, params: Params, pair: Pair) -> tuple[Array, ...]:
     library, bank = model.library, model.bank
-    embedding = jax.nn.silu(mlp(params["trunk"], readings(pair)))
+    embedding = embed(params, pair)
     cues = jnp.stack([CUES[name](pair) for name in library.cues])
-    odds = bank.odds + _FIRST_SLOPE * jnp.exp(params["slopes"]) * (bank.cue @ cues)
-    odds += _ODDS_SCALE * dense(params["conditions"], embedding)
+    odds = bank.odds + FIRST_SLOPE * jnp.exp(params["slopes"]) * (bank.cue @ cues)
+    odds += ODDS_SCALE * dense(params["conditions"], embedding)
     unmet = bank.needs @ (1.0 - jnp.stack([FACTS[name](pair) for name in library.facts]))
     odds = jnp.where(bank.enabled & (unmet == 0), jnp.where(bank.certain, CERTAIN, odds), NEVER)
 

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 
 from hcrl.data.names import listed, without
 from hcrl.data.trajectories import Trajectories, read_trajectories
+from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.routing.wiring import with_scores
@@ -38,6 +39,7 @@ class Dynamics:
         usage: [seed, primitive]; how often each fired in those episodes.
         examples: a few of those episodes, for the report.
         supervised: whether it was trained with true graphs.
+        evolution: how `evolve` made it, if it did.
     """
 
     seeds: tuple[int, ...]
@@ -50,6 +52,7 @@ class Dynamics:
     examples: Trajectories
     supervised: bool
     warnings: tuple[str, ...] = ()
+    evolution: Evolution | None = None
     programs: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -76,11 +79,12 @@ class Dynamics:
 
     def params_of(self, seed: int | None = None) -> Params:
         """One seed's parameters, by default the best one's, ready for routing."""
-        seed = self.best_seed if seed is None else seed
+        return self.program(with_scores)(self.weights_of(self.best_seed if seed is None else seed))
+
+    def weights_of(self, seed: int) -> Params:
         if seed not in self.seeds:
             raise InputError(f"The run has no seed {seed}. Choose from: {listed(self.seeds)}.")
-        own = jax.tree.map(lambda leaf: leaf[self.seeds.index(seed)], self.params)
-        return self.program(with_scores)(own)
+        return jax.tree.map(lambda leaf: leaf[self.seeds.index(seed)], self.params)
 
     def program(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`function(model, ...)`, compiled once for this run."""

@@ -1,7 +1,8 @@
 """Training rows: one target at one step. Contacts are rare, so rows are drawn around them."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import jax
 import numpy as np
 
 from hcrl.dcnet.model import Model
@@ -9,6 +10,7 @@ from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scenes.free import residuals, usual_noise
 from hcrl.dcnet.scenes.hidden import build, near_another
 
+Tree = TypeVar("Tree")
 _MOST_ROWS, _MOST_VALUES = 80_000, 2**25
 # The shares of rows with a hard event, a faint one, a near miss, and nothing.
 _SHARES = np.array([0.35, 0.2, 0.3, 0.15])
@@ -23,6 +25,24 @@ class Rows(NamedTuple):
     later: np.ndarray
     causes: np.ndarray | None
     weight: np.ndarray
+
+
+def take(tree: Tree, index: np.ndarray | slice) -> Tree:
+    return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def joined(*parts: Rows) -> Rows:
+    """Scenes are padded with absent entities to the size of the largest."""
+    size = max(rows.scene.alive.shape[1] for rows in parts)
+
+    def pad(leaf: np.ndarray) -> np.ndarray:
+        return np.pad(leaf, [(0, 0), (0, size - leaf.shape[1]), *[(0, 0)] * (leaf.ndim - 2)])
+
+    padded = [
+        rows._replace(scene=jax.tree.map(pad, rows.scene), causes=jax.tree.map(pad, rows.causes))
+        for rows in parts
+    ]
+    return jax.tree.map(lambda *each: np.concatenate(each), *padded)
 
 
 def draw_rows(
@@ -63,10 +83,12 @@ def _strata(model: Model, scenes: Entity, graphs: np.ndarray | None) -> np.ndarr
 
 
 def _is_near(model: Model, scenes: Entity) -> np.ndarray:
-    """Whether an entity is about to pass close by another, or by a wall."""
+    return np.logical_or(*nearness(model, scenes)) if model.schema.axes else scenes.alive
+
+
+def nearness(model: Model, scenes: Entity) -> tuple[np.ndarray, np.ndarray]:
+    """Whether an entity is about to pass close by a wall, and whether by another."""
     schema, constants = model.schema, model.constants
-    if not schema.axes:
-        return scenes.alive
     velocity = scenes.state[..., schema.rate]
     place, radius = (
         scenes.state[..., schema.position] + velocity,
@@ -74,4 +96,4 @@ def _is_near(model: Model, scenes: Entity) -> np.ndarray:
     )
     wall = np.where(velocity > 0, *constants["walls"].T[::-1])
     by_wall = (np.sign(velocity) * place + radius[..., None] - wall > -1).any(-1)
-    return by_wall | near_another(scenes, schema, constants, 1.0)
+    return by_wall, near_another(scenes, schema, constants, 1.0)

@@ -11,6 +11,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from hcrl.data import Reading
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.config import make_config
+from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.primitives.law import Law
 from hcrl.dcnet.primitives.library import Bank, Library
@@ -25,6 +26,7 @@ from hcrl.runs.format import DYNAMICS, Manifest, damage_check, write_manifest
 
 KIND, _ARRAYS = DYNAMICS, "dynamics.npz"
 _OF_EXAMPLES = ("states", "entities", "kinds", "actions", "episodes", "steps")
+_STRUCTURE = {"bank": Bank, "knowledge": Knowledge, "clusters": Clusters}
 _OF_SEEDS = ("history", "diverged_at", "validation", "usage", "params")
 
 
@@ -41,10 +43,18 @@ def describe_laws(library: Library) -> list[dict[str, Any]]:
     ]
 
 
+def structure_of(model: Model) -> dict[str, Any]:
+    return {name: getattr(model, name)._asdict() for name in _STRUCTURE}
+
+
+def read_structure(saved: dict[str, Any]) -> dict[str, Any]:
+    return {name: kind(**saved[name]) for name, kind in _STRUCTURE.items()}
+
+
 def arrays_of(run: Dynamics) -> dict[str, np.ndarray]:
     model = run.model
     tree = {name: getattr(run, name) for name in _OF_SEEDS} | {"constants": model.constants}
-    tree |= {name: getattr(model, name)._asdict() for name in ("bank", "knowledge", "clusters")}
+    tree |= structure_of(model)
     tree["examples"] = {name: getattr(run.examples, name) for name in _OF_EXAMPLES}
     return flatten_dict(tree, sep="/")
 
@@ -65,12 +75,16 @@ def write_dynamics(folder: epath.Path, run: Dynamics, request: dict[str, Any]) -
         reading=run.examples.reading.to_json(),
         schema=asdict(run.model.schema),
         laws=describe_laws(run.model.library),
+        evolution=run.evolution and run.evolution.to_json(),
     )
 
 
+def weights_digest(run: Dynamics) -> str:
+    return digest(array for _, array in sorted(arrays_of(run).items()))
+
+
 def save(run: Dynamics, path: Location) -> None:
-    weights = digest(array for _, array in sorted(arrays_of(run).items()))
-    with claim(folder := as_path(path), request := {"weights": weights}, KIND):
+    with claim(folder := as_path(path), request := {"weights": weights_digest(run)}, KIND):
         write_dynamics(folder, run, request)
 
 
@@ -83,10 +97,8 @@ def read_dynamics(folder: epath.Path, manifest: Manifest, laws: Sequence[Law]) -
             make_config(manifest["config"]),
             schema,
             saved["constants"],
-            Library(tuple(_law(folder, entry, laws) for entry in manifest["laws"])),
-            Bank(**saved["bank"]),
-            Knowledge(**saved["knowledge"]),
-            Clusters(**saved["clusters"]),
+            Library(read_laws(folder, manifest["laws"], laws)),
+            **read_structure(saved),
         )
         examples = Trajectories(
             features=schema.features,
@@ -101,8 +113,15 @@ def read_dynamics(folder: epath.Path, manifest: Manifest, laws: Sequence[Law]) -
             examples=examples,
             supervised=manifest["supervised"],
             warnings=tuple(manifest["warnings"]),
+            evolution=Evolution.from_json(own) if (own := manifest.get("evolution")) else None,
             **{name: saved[name] for name in _OF_SEEDS},
         )
+
+
+def read_laws(
+    folder: epath.Path, entries: Sequence[dict[str, Any]], given: Sequence[Law]
+) -> tuple[Law, ...]:
+    return tuple(_law(folder, entry, given) for entry in entries)
 
 
 def _law(folder: epath.Path, entry: dict[str, Any], given: Sequence[Law]) -> Law:

@@ -97,6 +97,15 @@ def _counts(
     return alone * (progress < _OWN_FIRST) + rest + price * acting.sum()
 
 
+def batch_loss(
+    model: Model, params: Params, rows: Rows, progress: Array, key: Array
+) -> tuple[Array, Metrics]:
+    each = partial(fit_row, model, with_scores(model, params))
+    keys = jax.random.split(key, len(rows.weight))
+    metrics = jax.tree.map(jnp.mean, jax.vmap(each, (0, None, 0))(rows, progress, keys))
+    return jnp.asarray(sum(metrics.values())), metrics
+
+
 def make_trainer(model: Model, first: Params) -> Trainer:
     config = model.config
     tx = adamw(
@@ -106,14 +115,8 @@ def make_trainer(model: Model, first: Params) -> Trainer:
         decay=lambda path: config.weight_decay * (path[-1] == "kernel"),
     )
 
-    def loss(params: Params, rows: Rows, progress: Array, key: Array) -> tuple[Array, Metrics]:
-        each = partial(fit_row, model, with_scores(model, params))
-        keys = jax.random.split(key, len(rows.weight))
-        metrics = jax.tree.map(jnp.mean, jax.vmap(each, (0, None, 0))(rows, progress, keys))
-        return jnp.asarray(sum(metrics.values())), metrics
-
     def step(state: State, rows: Rows, key: Array) -> tuple[State, Metrics]:
-        gradient = jax.value_and_grad(loss, has_aux=True)
+        gradient = jax.value_and_grad(partial(batch_loss, model), has_aux=True)
         (value, metrics), grads = gradient(state.params, rows, state.step / config.steps, key)
         updates, opt_state = tx.update(grads, state.opt_state, state.params)
         params = optax.apply_updates(state.params, updates)

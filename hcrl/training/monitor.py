@@ -50,7 +50,7 @@ class Monitor:
                 store = Checkpoints(self.checkpoints)
                 start, resumed = store.latest(template()) or (0, None)
                 signals = stack.enter_context(_deferred(signal.SIGTERM))
-            bar = stack.enter_context(_bar(self.label, start, steps))
+            bar = stack.enter_context(progress_bar(self.label, start, steps))
             write = stack.enter_context(_event_writer(self.events))
             saved_at = time.monotonic()
 
@@ -75,7 +75,7 @@ class Monitor:
             raise Stopped
 
 
-def _bar(label: str | None, start: int, steps: int) -> tqdm:
+def progress_bar(label: str | None, start: int, steps: int) -> tqdm:
     """A bar that redraws rarely when it is written to a log."""
     interval = 0.2 if sys.stderr.isatty() else 20.0
     return tqdm(

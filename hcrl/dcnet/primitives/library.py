@@ -4,23 +4,24 @@ What tells one primitive from another is data, in banks with a row for each. So 
 switched off or rewritten without compiling again; only a new word, layer or bank size needs that.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hcrl.data.names import check_unique, listed
 from hcrl.dcnet.primitives.algebra import LAYERS
+from hcrl.dcnet.primitives.flat import flattened
 from hcrl.dcnet.primitives.law import Direction, Law
 from hcrl.dcnet.primitives.seed import SEED_LIBRARY
-from hcrl.dcnet.primitives.vocabulary import FACTS, IMPLIES, TRAITS
+from hcrl.dcnet.primitives.vocabulary import CUES, DIRECTIONS, FACTS, IMPLIES, TRAITS
 from hcrl.dcnet.scenes.schema import Schema
 from hcrl.dcnet.types import is_subtype
 from hcrl.errors import InputError
 
-_GENERAL = ("drift", "influence")
+_GENERAL, FLAT = ("drift", "influence"), "flat"
 
 
 class Bank(NamedTuple):
@@ -33,6 +34,7 @@ class Bank(NamedTuple):
         cue: [primitive, cue], one-hot.
         rivals: [primitive, set of rivals], one-hot.
         feeds: [primitive, primitive]; whether the first's output may feed the second.
+        blend: the neural channel's share in the fusion, and the symbolic one has the rest.
     """
 
     directions: np.ndarray
@@ -45,6 +47,7 @@ class Bank(NamedTuple):
     signed: np.ndarray
     enabled: np.ndarray
     feeds: np.ndarray
+    blend: np.ndarray = np.array(0.5, np.float32)
 
 
 def closure(words: Sequence[object]) -> set[str]:
@@ -61,19 +64,35 @@ def traits_needed(law: Law) -> set[str]:
     return closure(words) & set(TRAITS)
 
 
+def admitted_words(schema: Schema) -> list[str]:
+    """The directions, facts and cues that presuppose nothing that the data lacks."""
+    words = *DIRECTIONS, *FACTS, *CUES
+    return [word for word in words if closure([word]) & set(TRAITS) <= set(schema.traits)]
+
+
 def facts_needed(law: Law) -> list[str]:
     return [fact for fact in law.needs if fact in FACTS] + ["apart"] * ("alone" not in law.needs)
 
 
 @dataclass(frozen=True, eq=False)
 class Library:
-    """Laws in the order of their layers."""
+    """Laws in the order of their layers.
+
+    Attributes:
+        words: directions, facts and cues to compute besides the laws' own, so that a row can be
+            rewritten with them.
+        least_terms: likewise, how many directions a row has room for.
+    """
 
     laws: tuple[Law, ...]
+    words: tuple[str, ...] = ()
+    least_terms: int = 1
 
     @classmethod
     def choose(cls, schema: Schema, names: Sequence[str], own: Sequence[Law] = ()) -> "Library":
         """The seed laws in `names`, or by default all that the data admits, and `own` ones."""
+        if tuple(names) == (FLAT,):
+            return cls(tuple(flattened(cls.choose(schema, (), own).laws, schema)))
         if unknown := [name for name in names if name not in SEED_LIBRARY]:
             raise InputError(
                 f"There is no primitive {unknown[0]!r}. Choose from: {listed(SEED_LIBRARY, 40)}."
@@ -103,19 +122,22 @@ class Library:
 
     @cached_property
     def directions(self) -> tuple[Direction, ...]:
-        return tuple(dict.fromkeys(each for law in self.laws for each in law.directions))
+        return self._spoken((each for law in self.laws for each in law.directions), DIRECTIONS)
 
     @cached_property
     def facts(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(fact for law in self.laws for fact in facts_needed(law)))
+        return self._spoken((fact for law in self.laws for fact in facts_needed(law)), FACTS)
 
     @cached_property
     def cues(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(law.cue for law in self.laws))
+        return self._spoken((law.cue for law in self.laws), CUES)
+
+    def _spoken(self, used: Iterable[Any], among: Container[str]) -> tuple[Any, ...]:
+        return tuple(dict.fromkeys([*(word for word in self.words if word in among), *used]))
 
     @cached_property
     def terms(self) -> int:
-        return max(len(law.directions) for law in self.laws)
+        return max(self.least_terms, *(len(law.directions) for law in self.laws))
 
     def bank(self, schema: Schema) -> Bank:
         laws, groups = self.laws, len(schema.groups)

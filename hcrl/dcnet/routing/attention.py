@@ -43,9 +43,16 @@ def find_clusters(embeddings: np.ndarray, layers: np.ndarray) -> Clusters:
     _, seats = linear_sum_assignment(np.repeat(distances**2, size, axis=1))
     members = np.full((count, size), -1)
     members.flat[seats] = np.arange(len(seats))
+    return seated(members, layers)
+
+
+def seated(members: np.ndarray, layers: np.ndarray) -> Clusters:
+    """A primitive that is no cluster's member must never fire."""
+    seats = (members.ravel() == np.arange(len(layers))[:, None]).argmax(1)
     lowest = np.where(members >= 0, layers[members], np.inf).min(1)
     highest = np.where(members >= 0, layers[members], -np.inf).max(1)
-    return Clusters(members, seats, (lowest[:, None] <= highest) & ~np.eye(count, dtype=bool))
+    plausible = (lowest[:, None] <= highest) & ~np.eye(len(members), dtype=bool)
+    return Clusters(members, seats, plausible)
 
 
 def full_attention(
@@ -61,10 +68,10 @@ def full_attention(
 
 
 def attend(queries: Array, keys: Array, clusters: Clusters) -> Attention:
-    seated = (clusters.members >= 0)[..., None]
-    queries, keys = (each[clusters.members] * seated for each in (queries, keys))
-    sizes = jnp.maximum(seated.sum(1), 1)
-    within = full_attention(queries, keys, seated.swapaxes(1, 2))
+    is_taken = (clusters.members >= 0)[..., None]
+    queries, keys = (each[clusters.members] * is_taken for each in (queries, keys))
+    sizes = jnp.maximum(is_taken.sum(1), 1)
+    within = full_attention(queries, keys, is_taken.swapaxes(1, 2))
     between = full_attention(queries.sum(1) / sizes, keys.sum(1) / sizes, clusters.plausible)
     return Attention(within, between / sizes.T)
 

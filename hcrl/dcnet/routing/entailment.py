@@ -44,6 +44,9 @@ def contradiction(params: Params, formula: Formula) -> Array:
     return jnp.where(holds.any(0), mlp(params["vote"], literals)[:, 0], -30).max()
 
 
+_contradictions = jax.jit(jax.vmap(contradiction, (None, 0)))
+
+
 @cache
 def trained_solver() -> Params:
     """`python -m experiments.entailment` trains these weights."""
@@ -54,5 +57,5 @@ def trained_solver() -> Params:
 def entails(formulas: np.ndarray) -> np.ndarray:
     """For formulas [..., clause, 2, variable], the probability that each has no model."""
     flat = formulas.reshape(-1, *formulas.shape[-3:]).astype(np.float32)
-    logits = jax.jit(jax.vmap(contradiction, (None, 0)))(trained_solver(), flat)
+    logits = _contradictions(trained_solver(), flat)
     return np.asarray(jax.nn.sigmoid(logits)).reshape(formulas.shape[:-3])

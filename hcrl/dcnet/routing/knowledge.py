@@ -17,6 +17,7 @@ from hcrl.errors import InputError
 
 Triple = tuple[str, str, str]
 _VARIABLES = (*FACTS, *TRAITS)
+_RELATIONS = "implies", "excludes", "gives", "is_a", "needs", "moves"
 _MOST_TRIPLES = 5_000
 
 
@@ -36,15 +37,54 @@ def gather(library: Library, traits: Sequence[str], conceptnet: str = "") -> Kno
     if conceptnet:
         known = {name for head, _, tail in triples for name in (head, tail)}
         triples += read_conceptnet(Path(conceptnet).expanduser(), known)
+    return _numbered(triples, library, traits)[0]
+
+
+def revise(
+    knowledge: Knowledge, old: Library, new: Library, traits: Sequence[str]
+) -> tuple[Knowledge, np.ndarray, np.ndarray]:
+    """Replace the axioms. Also gives each entity's and each relation's old number, or -1."""
+    axioms, numbers = np.array(_axioms(old)), knowledge.triples
+    names = np.char.add("#", numbers.astype(str)).astype(object)
+    for columns in ([0, 2], [1]):
+        known = dict(
+            zip(numbers[: len(axioms), columns].flat, axioms[:, columns].flat, strict=True)
+        )
+        for number, name in known.items():
+            names[:, columns] = np.where(numbers[:, columns] == number, name, names[:, columns])
+    triples = [*_axioms(new), *map(tuple, names[len(axioms) :])]
+    revised, entities, relations = _numbered(triples, new, traits, _RELATIONS)
+    was_entity = dict(zip(names[:, ::2].flat, numbers[:, ::2].flat, strict=True))
+    was_relation = dict(zip(names[:, 1], numbers[:, 1], strict=True))
+    return (
+        revised,
+        np.array([was_entity.get(name, -1) for name in entities]),
+        np.array([was_relation.get(name, -1) for name in relations]),
+    )
+
+
+def capacity(knowledge: Knowledge, library: Library) -> tuple[int, int]:
+    """Bounds on the triples and the entities, however the library's rows are rewritten."""
+    more = len(library.laws) * (1 + len(library.facts) + library.terms)
+    words = len(library.laws) + len(library.directions) + len(library.facts)
+    return len(knowledge.triples) + more, int(knowledge.triples.max()) + 1 + words
+
+
+def _numbered(
+    triples: Sequence[Triple], library: Library, traits: Sequence[str], first: Sequence[str] = ()
+) -> tuple[Knowledge, np.ndarray, np.ndarray]:
+    """Also gives the names of the entities, and of the relations, which begin with `first`."""
     heads, relations, tails = np.array(triples).T
-    entities = pd.factorize(np.concatenate([library.names, heads, tails]))[0][len(library.names) :]
-    numbered = entities[: len(heads)], pd.factorize(relations)[0], entities[len(heads) :]
+    entity, entities = pd.factorize(np.concatenate([library.names, heads, tails]))
+    relation, relations = pd.factorize(np.array([*first, *relations]))
+    head, tail = entity[len(library.names) :].reshape(2, -1)
     fit = [[similarity(a.returns, b.takes) for b in library.laws] for a in library.laws]
-    return Knowledge(
-        np.stack(numbered, 1).astype(np.int32),
+    knowledge = Knowledge(
+        np.stack([head, relation[len(first) :], tail], 1).astype(np.int32),
         np.array(fit, np.float32),
         entails(entailment_problems(library, traits)),
     )
+    return knowledge, entities, relations
 
 
 def _axioms(library: Library) -> list[Triple]:
@@ -65,7 +105,9 @@ def entailment_problems(library: Library, traits: Sequence[str]) -> np.ndarray:
     axioms = [([then], [word]) for word, then in IMPLIES if word in _VARIABLES]
     axioms += [([], list(words)) for words in EXCLUDES] + [([trait], []) for trait in traits]
     known = [[*facts_needed(law), *law.gives] for law in library.laws]
-    shape = len(known), len(known), len(axioms) + max(map(len, known)) + 1, 2, len(_VARIABLES)
+    # Room for any law's facts, so that a rewritten library has the same shape.
+    clauses = len(axioms) + max(len(FACTS), *map(len, known)) + 1
+    shape = len(known), len(known), clauses, 2, len(_VARIABLES)
     problems = np.zeros(shape, bool)
     for index, clause in enumerate(axioms):
         problems[:, :, index] = [np.isin(_VARIABLES, words) for words in clause]

@@ -39,7 +39,7 @@ def wire(model: Model, params: Params, nodes: Nodes, proposals: Proposals) -> Ed
     entropy = jnp.log1p(nodes.variance / proposals.noise**2).mean(1) / 2
     strength = jnp.tanh(jnp.abs(nodes.effect).sum(1))
     capacity = jax.lax.stop_gradient(entropy * strength)[:, None] * allowed
-    weights = fuse(symbolic, neural, allowed, capacity, 1.0 * nodes.active)
+    weights = fuse(symbolic, neural, allowed, capacity, 1.0 * nodes.active, blend=model.bank.blend)
     sender, receiver = np.nonzero(others)
     return Edges(jnp.asarray(sender), jnp.asarray(receiver), weights[sender, receiver])
 

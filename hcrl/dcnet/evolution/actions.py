@@ -1,0 +1,123 @@
+"""The meta-actions of Definition 11. Each returns a trial, or None if it has nothing to try."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+import numpy as np
+
+from hcrl.dcnet.evolution.discovery import add
+from hcrl.dcnet.evolution.lab import Focus, sample
+from hcrl.dcnet.evolution.surgery import with_bank, with_law
+from hcrl.dcnet.evolution.tasks import MISS, situations
+from hcrl.dcnet.evolution.trial import Scene, Trial, rates
+from hcrl.dcnet.execution import Nodes
+from hcrl.dcnet.sampling import take
+
+_ROWS, _MINED, _FEWEST_FIRINGS, _BLEND_STEP, _GENTLY = 4096, 2048, 30, 0.2, 0.15
+_ROUTER = "conditions", "slopes", "attention", "embeddings", "symbolic", "messages"
+_SHARED = "trunk", "banks", "noise", "constants"
+
+
+def remove(scene: Scene) -> Trial | None:
+    """Remove a primitive that never fires, unless the performance graph says that a task needs it.
+
+    A direction that is a function cannot be written again, so such a law stays.
+    """
+    spare = {
+        row: law.name
+        for row, law in scene.variant.laws.items()
+        if all(isinstance(each, str) for each in law.directions)
+        and max(scene.graph.effects(law.name).values(), default=0) <= 0
+        and not _fires(scene.measure.foreseen.nodes, row).any()
+        and law.name not in scene.failures
+    }
+    if spare and len(scene.variant.laws) > 1:
+        nodes = scene.lab.sandbox.explain(scene.variant, sample(scene.pool, _ROWS, scene.rng))
+        for row, name in spare.items():
+            if not _fires(nodes, row).any():
+                return Trial(with_law(scene.variant, row, None, scene.rng), name)
+    return None
+
+
+def refine(scene: Scene) -> Trial | None:
+    """Train the primitive in whose firings most is lost."""
+    nodes, laws = scene.measure.foreseen.nodes, scene.variant.laws
+    lost = {
+        row: scene.measure.losses[_fires(nodes, row).any(1)].sum() * scene.appeal(law.name)
+        for row, law in laws.items()
+    }
+    row = max(lost, key=lost.__getitem__)
+    return _trained(scene, laws[row].name, _SHARED, row) if lost[row] else None
+
+
+def router(scene: Scene) -> Trial:
+    """Train the conditions, both channels and the messages."""
+    return _trained(scene, "", _ROUTER)
+
+
+def fusion(scene: Scene) -> Trial | None:
+    """Move weight from one channel to the other."""
+    if not scene.variant.model.config.symbolic:
+        return None
+    step = scene.rng.uniform(-_BLEND_STEP, _BLEND_STEP)
+    blend = np.array(np.clip(scene.variant.model.bank.blend + step, 0, 1), np.float32)
+    return Trial(with_bank(scene.variant, blend=blend), f"neural share {blend:.2f}")
+
+
+def knowledge(scene: Scene) -> Trial | None:
+    """Add the axiom that rules out most false firings: a fact that holds in all true ones."""
+    variant, sandbox, rows = scene.variant, scene.lab.sandbox, sample(scene.pool, _MINED, scene.rng)
+    if not variant.model.config.symbolic:
+        return None
+    true, foreseen = sandbox.explain(variant, rows), sandbox.foresee(variant, rows).nodes
+    facts, options = sandbox.view(variant, rows).facts, {}
+    for row, law in variant.laws.items():
+        held, assumed = (
+            facts[np.nonzero(_fires(each, row))[0], each.source[_fires(each, row)]]
+            for each in (true, foreseen)
+        )
+        if len(held) >= _FEWEST_FIRINGS and not law.certain:
+            ruled_out = held.all(0) * (~assumed).sum(0)
+            for fact, count in zip(variant.model.library.facts, ruled_out, strict=True):
+                options[row, fact] = count * scene.appeal(f"{law.name} needs {fact}")
+    if not any(options.values()):
+        return None
+    row, fact = max(options, key=options.__getitem__)
+    law = replace(variant.laws[row], needs=(*variant.laws[row].needs, fact))
+    return Trial(with_law(variant, row, law, scene.rng), f"{law.name} needs {fact}")
+
+
+def seek(scene: Scene) -> Trial:
+    """Gather rows for the weakest task, new ones if there is a source, and train on its misses."""
+    lab, names = scene.lab, scene.lab.tasks.names
+    weakest = (1 - scene.measure.scores) * [scene.appeal(name) for name in names]
+    task = names[int(weakest[: max(len(names) - 1, 1)].argmax())]
+    sought = lab.seek(task) if lab.seek else None
+    rows = sample(scene.pool, _MINED, scene.rng) if sought is None else sought
+    is_missed = (np.abs(lab.sandbox.foresee(scene.variant, rows).error) > MISS).any(1)
+    for situation, which in situations(scene.variant.model, rows).items():
+        is_missed &= which | (not task.endswith(situation))
+    focus = Focus(take(rows, is_missed), float(is_missed.mean()))
+    return _trained(scene, task, scene.variant.params, focus=focus)._replace(sought=sought)
+
+
+def _trained(
+    scene: Scene,
+    subject: str,
+    parts: Collection[str],
+    row: int | None = None,
+    focus: Focus | None = None,
+) -> Trial:
+    lab, variant = scene.lab, scene.variant
+    batches = lab.batches(scene.pool, lab.config.steps, scene.rng, focus)
+    own = rates(variant, _GENTLY * lab.config.learning_rate, parts, row)
+    return Trial(lab.sandbox.tune(variant, own, batches, scene.rng), subject, len(batches.target))
+
+
+def _fires(nodes: Nodes, row: int) -> np.ndarray:
+    return np.asarray(nodes.active & (nodes.primitive == row))
+
+
+ACTIONS: dict[str, Callable[[Scene], Trial | None]] = {
+    action.__name__: action for action in (add, remove, refine, router, fusion, knowledge, seek)
+}

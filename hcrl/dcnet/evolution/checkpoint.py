@@ -1,0 +1,50 @@
+"""The checkpoint of an evolution: one file, which appears whole or not at all."""
+
+import json
+from dataclasses import replace
+
+import jax
+import numpy as np
+from etils import epath
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from hcrl.dcnet import storage
+from hcrl.dcnet.evolution.controller import Progress
+from hcrl.dcnet.evolution.record import Evolution
+from hcrl.dcnet.evolution.surgery import Variant
+from hcrl.runs.files import read_arrays, to_json, write_arrays
+from hcrl.runs.format import damage_check
+
+NAME = "checkpoint.npz"
+
+
+def write(path: epath.Path, now: Progress) -> None:
+    model = now.variant.model
+    words = {"laws": storage.describe_laws(model.library), "record": now.record.to_json()}
+    tree = storage.structure_of(model) | {
+        "params": now.variant.params,
+        "policy": now.policy,
+        "states": now.states,
+        "sought": {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(now.sought))},
+        "words": np.frombuffer(to_json(words).encode(), np.uint8),
+    }
+    write_arrays(path, flatten_dict(tree, sep="/"))
+
+
+def read(path: epath.Path, first: Progress) -> Progress:
+    """`first` is the same evolution at its start."""
+    model = first.variant.model
+    with damage_check(path):
+        saved = unflatten_dict(read_arrays(path), sep="/")
+        words = json.loads(saved["words"].tobytes())
+        laws = storage.read_laws(path, words["laws"], model.library.laws)
+        library = replace(model.library, laws=laws)
+        model = replace(model, library=library, **storage.read_structure(saved))
+        shape = jax.tree.structure(first.sought)
+        return Progress(
+            Variant(model, {"constants": {}} | saved["params"]),
+            saved["policy"],
+            saved["states"],
+            Evolution.from_json(words["record"]),
+            shape.unflatten([saved["sought"][str(i)] for i in range(shape.num_leaves)]),
+        )

@@ -1,0 +1,92 @@
+"""Primitive discovery (Definition 13): mine a pattern, abstract a law, and validate it."""
+
+from itertools import count
+
+import numpy as np
+
+from hcrl.dcnet.evolution.abstraction import Evidence, Hypothesis, abstract, describe
+from hcrl.dcnet.evolution.lab import Focus, Measure, sample
+from hcrl.dcnet.evolution.patterns import find_patterns
+from hcrl.dcnet.evolution.surgery import Variant, columns_of_row, switched_off, with_law
+from hcrl.dcnet.evolution.trial import Scene, Trial, rates
+from hcrl.dcnet.model import FIRST_SLOPE, ODDS_SCALE
+from hcrl.dcnet.primitives.law import Law
+from hcrl.dcnet.sampling import Rows, take
+
+PREFIX = "discovered_"
+_ROWS, _SIGNIFICANT, _LEAST_GAIN, _EXPLORING = 8192, 3.0, 0.02, 0.4
+
+
+def add(scene: Scene) -> Trial | None:
+    """Add the law that promises to explain most of what the library cannot."""
+    lab, variant, rng = scene.lab, scene.variant, scene.rng
+    if len(variant.laws) == len(variant.model.library.laws):
+        return None
+    rows = sample(scene.pool, _ROWS, rng)
+    found = [each for each in _hypotheses(scene, rows) if variant.spare_row(each.layer) is not None]
+    if not found:
+        return None
+    best = max(found, key=lambda each: each.merit * scene.appeal(each.gist))
+    grown, row = _installed(scene, best)
+    focus = Focus(take(rows, best.rows), len(best.rows) / _ROWS)
+    batches = lab.batches(scene.pool, lab.config.discovery_steps, rng, focus)
+
+    def trained(variant: Variant, row: int | None) -> Variant:
+        own = rates(variant, lab.config.learning_rate, variant.params, row)
+        return lab.sandbox.tune(variant, own, batches, rng, _EXPLORING)
+
+    trial = Trial(trained(grown, row), best.gist, len(batches.target))
+    measure = lab.measure(trial.variant)
+    if not _is_better(measure, lab.measure(switched_off(trial.variant, row))):
+        return trial._replace(doubt="switching it off loses nothing")
+    trial = trial._replace(steps=2 * trial.steps)
+    if not _is_better(measure, lab.measure(trained(variant, None))):
+        return trial._replace(doubt="the same training does as well without it")
+    return trial
+
+
+def _is_better(ours: Measure, theirs: Measure) -> bool:
+    """Whether the validation loss is lower both significantly, row by row, and by enough."""
+    saved = theirs.losses - ours.losses
+    least = max(_SIGNIFICANT * np.linalg.norm(saved), _LEAST_GAIN * theirs.losses.sum())
+    return bool(saved.sum() > least)
+
+
+def _hypotheses(scene: Scene, rows: Rows) -> list[Hypothesis]:
+    model, sandbox, alive = scene.variant.model, scene.lab.sandbox, rows.scene.alive
+    is_own = np.arange(alive.shape[1]) == rows.target[:, None]
+    sources = np.stack([alive & ~is_own, is_own])
+    evidence = Evidence(
+        sandbox.foresee(scene.variant, rows).error,
+        sandbox.view(scene.variant, rows),
+        sources,
+        sources if rows.causes is None else sources & (rows.causes | is_own),
+        rows.weight,
+    )
+    unexplained = np.flatnonzero(evidence.is_unexplained)
+    patterns = find_patterns(describe(model, evidence, unexplained), scene.rng)
+    found = (
+        abstract(model, evidence, unexplained[pattern], alone, scene.rng)
+        for pattern in patterns
+        for alone in (True, False)
+    )
+    return [each for each in found if each]
+
+
+def _installed(scene: Scene, found: Hypothesis) -> tuple[Variant, int]:
+    """The law in a spare row, whose parameters are set to the first fit."""
+    taken = {*scene.variant.model.library.names, *scene.graph.levers}
+    name = next(name for number in count(1) if (name := f"{PREFIX}{number}") not in taken)
+    is_physical, row = found.layer == "physical", scene.variant.spare_row(found.layer)
+    assert row is not None
+    directions = dict.fromkeys(found.gains, 0 if is_physical else 1)
+    law = Law(name, found.layer, directions, found.needs, cue=found.cue, odds=0)
+    grown = with_law(scene.variant, row, law, scene.rng)
+    params, gains = grown.params, np.array(list(found.gains.values()))
+    params["slopes"][row] = np.log(max(found.slope, 0.5) / FIRST_SLOPE)
+    params["conditions"]["kernel"][:, row] = found.weights / ODDS_SCALE
+    params["conditions"]["bias"][row] = found.bias / ODDS_SCALE
+    # A row begins with its doubts. On counts, what follows are the log-odds of each gain.
+    bias = params["banks"][found.layer]["rows"]["bias"][columns_of_row(grown.model, row)]
+    bias[gains.shape[1] :][: gains.size] = (gains if is_physical else 2 * gains - 1).ravel()
+    return grown, row

@@ -1,0 +1,139 @@
+"""`evolve`: meta-episodes on one seed of a run, resumably."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import jax
+import numpy as np
+from etils import epath
+
+from hcrl.config import Settings
+from hcrl.data.trajectories import Trajectories
+from hcrl.dcnet import storage
+from hcrl.dcnet.calibration import calibrate
+from hcrl.dcnet.evolution import checkpoint
+from hcrl.dcnet.evolution.config import make_config
+from hcrl.dcnet.evolution.controller import Progress, advance, begin
+from hcrl.dcnet.evolution.lab import Lab, rows_of
+from hcrl.dcnet.evolution.record import Evolution
+from hcrl.dcnet.evolution.sandbox import Sandbox
+from hcrl.dcnet.evolution.surgery import Variant, with_room, without_room
+from hcrl.dcnet.fitting import checked, split
+from hcrl.dcnet.run import Dynamics
+from hcrl.dcnet.sampling import Rows
+from hcrl.errors import InputError
+from hcrl.runs.files import Location, as_path
+from hcrl.runs.folder import claim, digest
+from hcrl.training.monitor import progress_bar
+
+_SOUGHT_ROWS = 2048
+_log = logging.getLogger("hcrl")
+
+
+def evolve(
+    run: Dynamics,
+    data: Trajectories | Location,
+    *,
+    out: Location | None = None,
+    seed: int | None = None,
+    settings: Settings | None = None,
+    supervised: bool = False,
+    source: Callable[[str], Trajectories] | None = None,
+    progress: bool = True,
+) -> Dynamics:
+    """Let one seed of `run` improve its own library and router on `data`. `run` is untouched.
+
+    Args:
+        out: a folder to keep the new run in. The same call resumes it if it was interrupted.
+        seed: by default the one that explains its validation episodes best.
+        settings: changes to the defaults, such as `{"episodes": 100}`.
+        supervised: train with `data.graphs`. Otherwise they are never looked at.
+        source: gives new episodes for the task that it is told, as a simulator or a robot can.
+    """
+    if not isinstance(run, Dynamics):
+        raise InputError("Only a run of `hcrl dynamics` can evolve, and this is not one.")
+    config, data = make_config(settings), checked(run.read(data), run.config, supervised)
+    seed = run.best_seed if seed is None else seed
+    start = starting_point(run, seed, config.room)
+    lab = Lab.of(run, start, data, config, Sandbox(start.model))
+    if source:
+
+        def seek(task: str) -> Rows:
+            return rows_of(run, checked(source(task), run.config, supervised), _SOUGHT_ROWS)
+
+        lab = replace(lab, seek=seek)
+    for note in run.notes_on(data):
+        _log.warning(note)
+    if out is None:
+        return finished(run, seed, data, *evolved(lab, seed, progress=progress))
+    request = {
+        "run": storage.weights_digest(run),
+        "data": digest((data.states, data.actions, data.kinds, data.graphs)),
+        "seed": seed,
+        "source": source is not None,
+        **{key: value for key, value in config.items() if key != "checkpoint_seconds"},
+    }
+    with claim(folder := as_path(out), request, storage.KIND) as manifest:
+        if manifest["finished"]:
+            return storage.read_dynamics(folder, manifest, run.model.library.laws)
+        result = finished(run, seed, data, *evolved(lab, seed, folder / checkpoint.NAME, progress))
+        storage.write_dynamics(folder, result, request)
+        (folder / checkpoint.NAME).unlink(missing_ok=True)
+    return result
+
+
+def starting_point(run: Dynamics, seed: int, room: int) -> Variant:
+    if seed in run.diverged:
+        raise InputError(f"Seed {seed} diverged in training, and cannot evolve. Choose another.")
+    params = {key: own for key, own in run.weights_of(seed).items() if key != "calibration"}
+    return with_room(Variant(run.model, {"constants": {}} | params), room, _rng(seed, 0))
+
+
+def evolved(
+    lab: Lab, seed: int, path: epath.Path | None = None, progress: bool = False
+) -> tuple[Variant, Evolution]:
+    """Go on from the checkpoint at `path`, which is also written when this is stopped."""
+    now: Progress = begin(lab, _rng(seed, 1))
+    if path and path.exists():
+        now = checkpoint.read(path, now)
+    measure, saved_at, done = lab.measure(now.variant), time.monotonic(), len(now.record.log)
+    try:
+        with progress_bar("evolve" if progress else None, done, lab.config.episodes) as bar:
+            for episode in range(done, lab.config.episodes):
+                now, measure = advance(lab, now, measure, _rng(seed, 2, episode))
+                bar.set_postfix_str(f"loss {lab.loss(measure):.3f}", refresh=False)
+                bar.update()
+                if path and time.monotonic() - saved_at >= lab.config.checkpoint_seconds:
+                    checkpoint.write(path, now)
+                    saved_at = time.monotonic()
+    finally:
+        if path:
+            checkpoint.write(path, now)
+    return now.variant, now.record
+
+
+def finished(
+    run: Dynamics, seed: int, data: Trajectories, variant: Variant, record: Evolution | None
+) -> Dynamics:
+    """An ordinary run of one seed, calibrated anew."""
+    model, params = without_room(variant, _rng(seed, 3))
+    own = [run.seeds.index(seed)]
+    params |= {"calibration": np.ones(len(model.library.laws), np.float32)}
+    result = replace(
+        run,
+        seeds=(seed,),
+        model=model,
+        params=jax.tree.map(lambda leaf: leaf[None], params),
+        history={name: values[own] for name, values in run.history.items()},
+        diverged_at=run.diverged_at[own],
+        supervised=run.supervised or data.graphs is not None,
+        evolution=record,
+        programs={},
+    )
+    return calibrate(result, split(data)[1])
+
+
+def _rng(*numbers: int) -> np.random.Generator:
+    return np.random.default_rng(numbers)

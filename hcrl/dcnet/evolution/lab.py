@@ -1,0 +1,129 @@
+"""What every meta-episode shares: the rows to learn from, the tasks, and the constraints."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from hcrl.data.trajectories import Trajectories
+from hcrl.dcnet.evolution.sandbox import CHUNK, Foreseen, Sandbox
+from hcrl.dcnet.evolution.surgery import Variant
+from hcrl.dcnet.evolution.tasks import MISS, Tasks, find_tasks, losses
+from hcrl.dcnet.fitting import split
+from hcrl.dcnet.layers import Rng
+from hcrl.dcnet.run import Dynamics
+from hcrl.dcnet.sampling import Rows, draw_rows, joined, take
+
+_EARLIER_ROWS, _FOCUS_SHARE, _LEAST_WEIGHT = 300, 0.25, 0.1
+# How far the nodes on a target, and the largest change, may grow beyond what was first seen.
+_MOST_NODES, _MOST_CHANGE = 1.5, 2.0
+
+
+class Measure(NamedTuple):
+    """A variant on the validation rows. `losses` [row] sum its parts; `scores` are by task."""
+
+    foreseen: Foreseen
+    losses: np.ndarray
+    scores: np.ndarray
+
+    @property
+    def misses(self) -> float:
+        return float((np.abs(self.foreseen.error) > MISS).any(1).mean())
+
+    @property
+    def nodes(self) -> float:
+        return float(self.foreseen.nodes.active.sum(1).mean())
+
+
+class Focus(NamedTuple):
+    """Rows to fill a quarter of each batch with. They stand for a `share` of all rows."""
+
+    rows: Rows
+    share: float
+
+
+@dataclass(frozen=True, eq=False)
+class Lab:
+    """`start` is the variant that evolution begins with, and that the floors are set by."""
+
+    config: ConfigDict
+    sandbox: Sandbox
+    start: Variant
+    pool: Rows
+    validation: Rows
+    tasks: Tasks
+    seek: Callable[[str], Rows] | None = None
+
+    @classmethod
+    def of(
+        cls, run: Dynamics, start: Variant, data: Trajectories, config: ConfigDict, sandbox: Sandbox
+    ) -> "Lab":
+        training, kept = split(data)
+        now, earlier = (
+            _distinct(rows_of(run, each, count)._replace(causes=None))
+            for each, count in ((kept, config.validation_rows), (run.examples, _EARLIER_ROWS))
+        )
+        validation = joined(now, earlier)
+        tasks = find_tasks(
+            run.model, validation, np.arange(len(validation.target)) >= len(now.target)
+        )
+        return cls(config, sandbox, start, rows_of(run, training), validation, tasks)
+
+    @cached_property
+    def first(self) -> Measure:
+        return self.measure(self.start)
+
+    @cached_property
+    def floors(self) -> np.ndarray:
+        return self.first.scores - self.config.tolerance
+
+    def measure(self, variant: Variant) -> Measure:
+        foreseen = self.sandbox.foresee(variant, self.validation)
+        each = losses(variant.model.schema, foreseen.error).astype(float)
+        return Measure(foreseen, each.sum(1), self.tasks.scores(each))
+
+    def loss(self, measure: Measure) -> float:
+        """Relative to the first one."""
+        return float(measure.losses.sum() / max(self.first.losses.sum(), 1.0))
+
+    def broken(self, measure: Measure) -> str:
+        """The first constraint that a variant breaks, if any."""
+        first = self.first.foreseen
+        largest = np.abs([first.change, first.change + first.error]).max(initial=1)
+        if not (np.abs(measure.foreseen.change) <= _MOST_CHANGE * largest).all():
+            return "it foresees a change far larger than any that was seen"
+        if measure.nodes > _MOST_NODES * max(self.first.nodes, 1):
+            return f"{measure.nodes:.1f} nodes a target take too long to execute"
+        if (measure.scores < self.floors).any():
+            return (
+                f"{self.tasks.names[(measure.scores - self.floors).argmin()]} falls below its floor"
+            )
+        return ""
+
+    def batches(self, pool: Rows, steps: int, rng: Rng, focus: Focus | None = None) -> Rows:
+        """[step, row], with the steps rounded up to whole chunks. Weights undo the focus."""
+        steps, size = -(-steps // CHUNK) * CHUNK, self.config.batch_size
+        rows = sample(pool, steps * size, rng)
+        if focus and len(focus.rows.target):
+            count = int(_FOCUS_SHARE * size) * steps
+            more = sample(focus.rows, count, rng)
+            less = np.float32(np.clip(focus.share / _FOCUS_SHARE, _LEAST_WEIGHT, 1))
+            rows = joined(more._replace(weight=less * more.weight), take(rows, slice(count, None)))
+        return take(rows, np.arange(steps * size).reshape(size, steps).T)
+
+
+def sample(rows: Rows, count: int, rng: Rng) -> Rows:
+    return take(rows, rng.choice(len(rows.target), count, replace=count > len(rows.target)))
+
+
+def rows_of(run: Dynamics, data: Trajectories, *count: int) -> Rows:
+    return draw_rows(run.model, run.scenes(data)[0], data.present, data.graphs, *count)
+
+
+def _distinct(rows: Rows) -> Rows:
+    """A row that was drawn twice would count twice in a test of significance."""
+    keys = np.column_stack([rows.scene.state.reshape(len(rows.target), -1), rows.target])
+    return take(rows, np.sort(np.unique(keys, axis=0, return_index=True)[1]))

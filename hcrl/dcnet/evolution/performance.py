@@ -1,0 +1,120 @@
+"""The performance graph (Algorithm 1): which parts of the model each task's score depends on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from hcrl.dcnet.evolution.independence import independence
+from hcrl.dcnet.evolution.notears import notears
+
+WINDOW = 100
+# In units of a score: CUSUM's allowance and alarm, and the least effect that makes an edge.
+_ALLOWANCE, _ALARM, LEAST_EFFECT = 0.003, 0.01, 0.004
+_FEWEST, _LEVEL, _BASE = 12, 0.01, ""
+
+
+@dataclass(frozen=True)
+class PerformanceGraph:
+    """A linear structural model from levers, such as a primitive's presence, to tasks' scores.
+
+    Attributes:
+        records: the last trials, each with its levers and its scores. An absent lever is 0.
+        equations: for each task, the weight of each of its causes, and under "" its intercept.
+        sums: for each task, CUSUM's upper and lower sum of what its equation misses.
+    """
+
+    tasks: list[str]
+    records: list[dict[str, float]] = field(default_factory=list)
+    equations: dict[str, dict[str, float]] = field(default_factory=dict)
+    sums: dict[str, list[float]] = field(default_factory=dict)
+
+    @property
+    def edges(self) -> list[tuple[str, str, float]]:
+        each = self.equations.items()
+        return [(cause, task, w) for task, own in each for cause, w in own.items() if cause]
+
+    @property
+    def levers(self) -> set[str]:
+        """Those in the window, and those that have an edge."""
+        names = {name for each in (*self.records, *self.equations.values()) for name in each}
+        return names - {*self.tasks, _BASE}
+
+    def effects(self, lever: str) -> dict[str, float]:
+        """The total effect of one unit more of `lever` on each task that it reaches."""
+        total = {lever: 1.0}
+        for _ in self.tasks:
+            total = {lever: 1.0} | {
+                task: sum(weight * total.get(cause, 0) for cause, weight in own.items())
+                for task, own in self.equations.items()
+            }
+        return {task: effect for task, effect in total.items() if effect and task != lever}
+
+    def observe(self, record: Mapping[str, float]) -> "PerformanceGraph":
+        """Search for the causes of the tasks whose scores have shifted, and refit the others."""
+        graph = replace(self, records=[*self.records, dict(record)][-WINDOW:])
+        table = pd.DataFrame(graph.records).fillna(0).assign(**{_BASE: 1.0})
+        sums = {task: self._cusum(task, record) for task in self.tasks}
+        shifted = [task for task in self.tasks if max(sums[task]) > _ALARM]
+        equations = {task: self.equations.get(task, {_BASE: record[task]}) for task in self.tasks}
+        if len(table) < _FEWEST:
+            return replace(graph, equations=equations, sums=sums)
+        for task, causes in _find_causes(table, self.tasks, shifted).items():
+            # A lever that has not moved within the window cannot be tested, and keeps its edge.
+            kept = {c: w for c, w in equations[task].items() if not _varies(table, c)}
+            equations[task], sums[task] = dict.fromkeys(causes, 0.0) | kept, [0.0, 0.0]
+        equations = {task: _refit(table, task, own) for task, own in equations.items()}
+        return replace(graph, equations=equations, sums=sums)
+
+    def _cusum(self, task: str, record: Mapping[str, float]) -> list[float]:
+        own = self.equations.get(task, {_BASE: record[task]})
+        missed = record[task] - sum(w * record.get(c, c == _BASE) for c, w in own.items())
+        upper, lower = self.sums.get(task, (0.0, 0.0))
+        return [max(upper + missed - _ALLOWANCE, 0), max(lower - missed - _ALLOWANCE, 0)]
+
+
+def _varies(table: pd.DataFrame, name: str) -> bool:
+    return name in table and bool(np.ptp(table[name].to_numpy()) > 1e-9)
+
+
+def _find_causes(table: pd.DataFrame, tasks: list[str], shifted: list[str]) -> dict[str, list[str]]:
+    """Only levers and shifted tasks can be causes of a shifted task, so no cycle arises."""
+    shifted = [task for task in shifted if _varies(table, task)]
+    levers = [name for name in table if name not in tasks and _varies(table, name)]
+    causes = {task: _candidates(table, task, levers, shifted) for task in shifted}
+    names = list(dict.fromkeys([*shifted, *(name for own in causes.values() for name in own)]))
+    if len(names) < 2:
+        return causes
+    allowed = np.array([[cause in causes.get(effect, ()) for effect in names] for cause in names])
+    values = table[names].to_numpy()
+    weights = notears(values / values.std(0), allowed)
+    return {task: [names[i] for i in weights[:, j].nonzero()[0]] for j, task in enumerate(shifted)}
+
+
+def _candidates(table: pd.DataFrame, task: str, levers: list[str], others: list[str]) -> list[str]:
+    """The levers that moved when the score did, less those independent of it given the rest."""
+    values = {name: table[name].to_numpy() for name in (*levers, *others)}
+    has_jumped = np.abs(np.diff(values[task])) > LEAST_EFFECT
+
+    def depends(name: str, given: list[str]) -> bool:
+        rest = np.array([values[each] for each in given if each != name]).reshape(-1, len(table))
+        return independence(values[name], values[task], rest.T) < _LEVEL
+
+    moved = [lever for lever in levers if np.diff(values[lever])[has_jumped].any()]
+    found = [lever for lever in moved if depends(lever, moved)]
+    return found + [other for other in others if other != task and depends(other, moved)]
+
+
+def _refit(table: pd.DataFrame, task: str, equation: dict[str, float]) -> dict[str, float]:
+    """Least squares on the window, without the causes whose effect is then too small."""
+    free = [_BASE, *(name for name in equation if _varies(table, name))]
+    fixed = {name: weight for name, weight in equation.items() if name not in free}
+    inputs = np.array([table[name].to_numpy() for name in free]).T
+    known = sum(weight * table[name].iloc[0] for name, weight in fixed.items() if name in table)
+    weights = np.linalg.lstsq(inputs, table[task].to_numpy() - known)[0]
+    sizes = np.abs(weights[1:]) * np.ptp(inputs[:, 1:], axis=0)
+    if sizes.min(initial=np.inf) < LEAST_EFFECT:
+        weakest = free[1 + sizes.argmin()]
+        return _refit(table, task, {c: w for c, w in equation.items() if c != weakest})
+    return fixed | dict(zip(free, weights.tolist(), strict=True))
