@@ -1,7 +1,7 @@
 """A world's training set and held-out splits, each made when it is first asked for."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -16,8 +16,11 @@ from hcrl.data import limits
 from hcrl.data.arenas.arena import Arena, Scenes, Thing
 from hcrl.data.arenas.asking import balanced_questions
 from hcrl.data.arenas.blocks import SI_BLOCKS
+from hcrl.data.arenas.casting import render
 from hcrl.data.arenas.collisions import COLLISIONS
+from hcrl.data.arenas.staging import STAGES, Look
 from hcrl.data.arenas.tabletop import CHAIN, PUSH, STACK
+from hcrl.data.arenas.video import Video
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.files import to_csv, to_table
 from hcrl.data.trajectories.graphs import graph_table
@@ -31,7 +34,7 @@ ARENAS = {
     **{"si_blocks": SI_BLOCKS, "collisions": COLLISIONS},
 }
 _MINIMA = {"seed": 0, "episodes": 1, "test_episodes": 1, "interventions": 1, "steps": 4}
-_DIGITS, _MOST_VALUES_A_STEP = 5, 256
+_DIGITS, _MOST_VALUES_A_STEP, _RECORDED_AT_ONCE = 5, 256, 100
 
 
 class Split(NamedTuple):
@@ -77,11 +80,7 @@ class Episodes:
         self, split: str, episodes: Sequence[int], plans: Sequence[str | Sequence[str]]
     ) -> Trajectories:
         """Like `twins`, with interventions of its own for each of `episodes`."""
-        arena, every = self._arena, self._scenes(split)
-        if outside := [each for each in episodes if not 0 <= int(each) < len(every)]:
-            raise InputError(f"The split {split} has {len(every)} episodes, so no {outside[0]}.")
-        size = max(map(len, every))
-        names, scenes = _padded(arena, [every[int(i)] for i in episodes], size, self.config.steps)
+        arena, (names, scenes) = self._arena, self._chosen(split, episodes)
         shown = len(arena.features)
         first = Trajectories(
             np.repeat(scenes.values[:, None, :, :shown], self.config.steps, 1),
@@ -92,6 +91,24 @@ class Episodes:
         edits = plan_edits(first, list(map(parse_all, plans)), arena.features + arena.hidden)
         states, graphs = arena.simulate(scenes, edits)
         return replace(first, states=states[..., :shown].round(_DIGITS) + 0.0, graphs=graphs)
+
+    def videos(self, split: str = "test", episodes: Sequence[int] | None = None) -> Iterator[Video]:
+        """The episodes of a split, or some, on film. Only those of "train" carry labels."""
+        stage, every, looks = STAGES[self.world], self._scenes(split), self._looks(split)
+        index = range(len(every)) if episodes is None else episodes
+        for start in range(0, len(index), _RECORDED_AT_ONCE):
+            chosen = index[start : start + _RECORDED_AT_ONCE]
+            recorded = stage.record(self._chosen(split, chosen)[1], self.config.steps)
+            for episode, poses in zip(map(int, chosen), recorded, strict=True):
+                solids, camera = stage.build(every[episode], looks[episode], poses)
+                rgb, depth, masks = render(solids, camera, len(poses))
+                yield Video(
+                    *(rgb, depth, masks, camera.intrinsics, camera.pose),
+                    rate=stage.frames / stage.step,
+                    names=[thing.name for thing in every[episode]],
+                    labels=[look[:3] for look in looks[episode]] if split == "train" else None,
+                    source=f"video {episode} of {self.world} ({split})",
+                )
 
     @property
     def _arena(self) -> Arena:
@@ -111,6 +128,17 @@ class Episodes:
         count = self.config.episodes if split == "train" else self.config.test_episodes
         draw = partial(self._arena.draw, self._rng(split), split, self.config.steps)
         return self._once(f"{split} scenes", lambda: [draw() for _ in range(count)])
+
+    def _chosen(self, split: str, episodes: Sequence[int]) -> tuple[np.ndarray, Scenes]:
+        every = self._scenes(split)
+        if outside := [each for each in episodes if not 0 <= int(each) < len(every)]:
+            raise InputError(f"The split {split} has {len(every)} episodes, so no {outside[0]}.")
+        chosen, size = [every[int(i)] for i in episodes], max(map(len, every))
+        return _padded(self._arena, chosen, size, self.config.steps)
+
+    def _looks(self, split: str) -> list[list[Look]]:
+        dress = partial(STAGES[self.world].dress, self._rng(f"{split} looks"))
+        return self._once(f"{split} looks", lambda: list(map(dress, self._scenes(split))))
 
     def _ask(self, split: str) -> Split:
         data, scenes, rng = self.twins((), split=split), self._scenes(split), self._rng(split + "?")

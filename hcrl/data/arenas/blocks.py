@@ -66,6 +66,13 @@ def simulate(scenes: Scenes, edits: Edits) -> tuple[np.ndarray, np.ndarray]:
     return shown, np.stack(graphs[:-1], 1)
 
 
+def record(scenes: Scenes, steps: int) -> np.ndarray:
+    """The states, at one frame a step."""
+    count, size, width = scenes.values.shape
+    ones, cut = np.ones((count, steps, size, width)), np.zeros((count, steps, size, size), bool)
+    return simulate(scenes, Edits(ones, 0 * ones, cut[:, 0, 0], cut, cut[..., 0, :0]))[0]
+
+
 def _between(state: np.ndarray, kinds: np.ndarray, last: np.ndarray) -> np.ndarray:
     """Each source's effect [episode, source, target, feature] on each target."""
     source = {name: state[:, :, None, i] for i, name in enumerate(FEATURES)}

@@ -8,7 +8,7 @@ import numpy as np
 from hcrl.data.arenas.arena import Arena, Scenes, Thing, one_or_other, relative_mass
 from hcrl.data.trajectories.interventions import Edits
 
-HALF_SIDE, STEP, PARTS = 5.0, 0.1, 10
+HALF_SIDE, STEP, PARTS, FRAMES = 5.0, 0.1, 10, 2
 RESTITUTION, COULOMB, RANGE = 0.9, 2.5, 2.5
 _POSITION, _VELOCITY, _RADIUS, _CHARGE, _MASS, _FRICTION = slice(0, 2), slice(2, 4), 4, 5, 6, 7
 
@@ -49,8 +49,23 @@ def simulate(scenes: Scenes, edits: Edits) -> tuple[np.ndarray, np.ndarray]:
     return np.stack(states, 1), np.stack(graphs[:-1], 1)
 
 
-def _advance(state: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """Move `state` one step on, in place, and return who acted on whom."""
+def record(scenes: Scenes, steps: int) -> np.ndarray:
+    """The places [episode, frame, entity, 2], at `FRAMES` frames a step."""
+    state, exists = np.nan_to_num(scenes.values, nan=1), ~np.isnan(scenes.values[..., 0])
+    pairs = exists[:, :, None] & exists[:, None] & ~np.eye(exists.shape[1], dtype=bool)
+    places = [state[..., _POSITION].copy()]
+    for _ in range(steps - 1):
+        _advance(state, pairs, places)
+    return np.stack(places[:: PARTS // FRAMES], 1)
+
+
+def _advance(
+    state: np.ndarray, pairs: np.ndarray, places: list[np.ndarray] | None = None
+) -> np.ndarray:
+    """Move `state` one step on, in place, and return who acted on whom.
+
+    `places` gains the positions after each part.
+    """
     position, velocity = state[..., _POSITION], state[..., _VELOCITY]
     radius, charge, mass = state[..., _RADIUS], state[..., _CHARGE], state[..., _MASS]
     reach = radius[:, :, None] + radius[:, None]
@@ -72,6 +87,8 @@ def _advance(state: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         outside = np.abs(position) + radius[..., None] > HALF_SIDE
         velocity[outside & (position * velocity > 0)] *= -RESTITUTION
         acted |= hits
+        if places is not None:
+            places.append(position.copy())
     return acted
 
 

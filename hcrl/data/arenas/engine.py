@@ -12,7 +12,7 @@ from hcrl.errors import InputError
 
 FEATURES = ("x", "y", "z", "vx", "vy", "vz", "tilt", "tilt_rate", "size")
 HIDDEN = ("mass", "friction", "heading")
-TICK, TICKS = 0.002, 15
+TICK, TICKS, FRAMES = 0.002, 15, 3
 PUCK_HEIGHT, PUSHER_DAMPING = 0.05, 8.0
 # A source acts on a target if it changes its speed by this much in a step, in m/s.
 LEAST_EFFECT = 0.02
@@ -26,8 +26,6 @@ _SHAPES = {
 
 
 def simulate(scenes: Scenes, edits: Edits) -> tuple[np.ndarray, np.ndarray]:
-    if not find_spec("mujoco"):
-        raise InputError("This world needs MuJoCo: pip install 'hcrl[physics]'.")
     edited = edits.edited
     if edits.cut.any() or edited[..., _TILT:_SIZE].any() or edited[:, 1:, :, _SIZE:].any():
         raise InputError(
@@ -52,10 +50,26 @@ def simulate(scenes: Scenes, edits: Edits) -> tuple[np.ndarray, np.ndarray]:
     return states, graphs
 
 
+def record(scenes: Scenes, steps: int) -> np.ndarray:
+    """The poses [episode, frame, entity, 12], at `FRAMES` frames a step: a place and a matrix."""
+    count, size = scenes.kinds.shape
+    poses = np.full((count, (steps - 1) * FRAMES + 1, size, 12), np.nan)
+    for episode in range(count):
+        kept = np.flatnonzero(~np.isnan(scenes.values[episode, :, 0]))
+        table = _Table(scenes.values[episode, kept], scenes.kinds[episode, kept])
+        frames = [table.poses()]
+        for step in range(steps - 1):
+            table.advance(scenes.actions[episode, step, kept], frames)
+        poses[episode, :, kept] = np.stack(frames, 1)
+    return poses
+
+
 class _Table:
     """One episode. A pusher slides on two damped joints; other bodies are free."""
 
     def __init__(self, values: np.ndarray, kinds: np.ndarray) -> None:
+        if not find_spec("mujoco"):
+            raise InputError("This world needs MuJoCo: pip install 'hcrl[physics]'.")
         import mujoco
 
         self.values, self.is_free, self.engine = values, kinds != "pusher", mujoco
@@ -89,13 +103,22 @@ class _Table:
                 row[_TILT:_SIZE] = np.arctan2(lean, up[2]), rate
         return state
 
-    def advance(self, forces: np.ndarray) -> np.ndarray:
-        """Take one step, and return who acted on whom. The table bears what presses down."""
+    def poses(self) -> np.ndarray:
+        self.engine.mj_kinematics(self.model, self.data)
+        return np.hstack([self.data.xpos[1:], self.data.xmat[1:]])
+
+    def advance(self, forces: np.ndarray, frames: list[np.ndarray] | None = None) -> np.ndarray:
+        """Take one step, and return who acted on whom. The table bears what presses down.
+
+        `frames` gains the poses on the way.
+        """
         self.data.xfrc_applied[1:, :2] = forces if forces.size else 0
         impulses = np.zeros(3 * len(self.pairs))
-        for _ in range(TICKS):
+        for tick in range(1, TICKS + 1):
             self.engine.mj_step(self.model, self.data)
             impulses += self.data.sensordata
+            if frames is not None and not tick % (TICKS // FRAMES):
+                frames.append(self.poses())
         kicks = np.zeros((len(self.values), len(self.values), 3))
         kicks[tuple(self.pairs.T)] = TICK * impulses.reshape(-1, 3)
         kicks = (kicks - kicks.swapaxes(0, 1)) / self.values[:, _MASS, None]
