@@ -1,9 +1,11 @@
-"""Scoring a dynamics run on held-out episodes, beside the trivial answers."""
+"""Scoring a dynamics run, or any other predictor, on held-out episodes."""
 
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -14,9 +16,10 @@ from hcrl.data.trajectories.questions import answer, read_questions, scenarios
 from hcrl.dcnet import trivial
 from hcrl.dcnet.calibration import NORMAL_QUANTILE, errors, explained
 from hcrl.dcnet.counterfactual import foretell
+from hcrl.dcnet.model import Model
 from hcrl.dcnet.outcomes import counterfactuals, graphs_of
 from hcrl.dcnet.run import Dynamics
-from hcrl.dcnet.scenes.encoding import columns_of
+from hcrl.dcnet.scenes.encoding import columns_of, encode, pick
 from hcrl.runs.files import Location
 
 Scores = dict[str, Any]
@@ -31,6 +34,77 @@ MEANINGS = {
     "effect_mse": "error of an intervention's effect on the last states ↓",
 }
 _RELATED_SCENARIOS = 100
+
+
+class Steps(NamedTuple):
+    """What a predictor makes of each recorded step.
+
+    Attributes:
+        states: the next ones, in the model's units.
+        graphs, foreseen: the edges once the step's outcome is seen, and before.
+        own: scores that only this predictor has.
+    """
+
+    states: np.ndarray
+    graphs: np.ndarray
+    foreseen: np.ndarray
+    own: dict[str, float]
+
+
+class Predictor(Protocol):
+    """One trained seed of any method. Its `model` gives the units that errors are taken in."""
+
+    @property
+    def model(self) -> Model: ...
+
+    def steps(self, data: Trajectories) -> Steps: ...
+
+    def counterfactuals(
+        self, data: Trajectories, plans: Sequence[Sequence[Intervention]]
+    ) -> Trajectories:
+        """Each episode under its own plan, with its graphs."""
+
+    def stepper(self, data: Trajectories) -> Callable[[], object]:
+        """A compiled call that foresees the first step of the first episode."""
+
+
+@dataclass(frozen=True, eq=False)
+class Seed:
+    """One seed of HCP-DCNet as a `Predictor`."""
+
+    run: Dynamics
+    seed: int
+
+    @property
+    def model(self) -> Model:
+        return self.run.model
+
+    def steps(self, data: Trajectories) -> Steps:
+        run = self.run
+        params, (scenes, _) = run.params_of(self.seed), run.scenes(data)
+        noise = run.over_episodes(explained, params, scenes)
+        states, foreseen = run.over_episodes(foretell, params, scenes)
+        primitive, error = errors(run, noise)
+        is_covered = error <= NORMAL_QUANTILE * np.asarray(params["calibration"])[primitive] + 1e-6
+        own = {"coverage": float(is_covered.mean()) if len(error) else np.nan}
+        return Steps(states, graphs_of(noise.nodes), graphs_of(foreseen), own)
+
+    def counterfactuals(
+        self, data: Trajectories, plans: Sequence[Sequence[Intervention]]
+    ) -> Trajectories:
+        return counterfactuals(self.run, data, plans, self.seed).trajectories
+
+    def stepper(self, data: Trajectories) -> Callable[[], object]:
+        first = pick(self.run.scenes(data)[0], np.s_[0, :2])
+        arguments = jax.device_put((self.run.params_of(self.seed), first))
+        program = self.run.program(foretell)
+        return lambda: program(*arguments)
+
+
+def step_ms(predictor: Predictor, data: Trajectories) -> float:
+    """The milliseconds to foresee one scene's next state and edges: `step_ms(Seed(run, 0), x)`."""
+    step = predictor.stepper(data.take(slice(1)))
+    return metrics.time_per_step(lambda: jax.block_until_ready(step()), repeats=200)
 
 
 def per_seed(scores: Scores) -> dict[str, list[float]]:
@@ -50,70 +124,72 @@ def evaluate_dynamics(
     asked: pd.DataFrame | None = (
         read_questions(questions) if isinstance(questions, str | os.PathLike) else questions
     )
-    by_seed = []
-    for seed in run.seeds:
-        scores = _of_steps(run, test, seed)
-        if asked is not None and len(asked):
-            scores |= _of_questions(run, test, seed, asked, twins)
-        by_seed.append(scores)
+    by_seed = [score(Seed(run, seed), test, asked, twins) for seed in run.seeds]
     return {
         "test": test.source,
         "seeds": list(run.seeds),
         **{name: [scores[name] for scores in by_seed] for name in by_seed[0]},
-        "trivial": trivial.scores(run, test, asked, twins),
+        "trivial": trivial.scores(run.model, test, asked, twins),
         "diverged": list(run.diverged),
         "warnings": run.notes_on(test),
     }
 
 
-def _of_steps(run: Dynamics, test: Trajectories, seed: int) -> dict[str, float]:
-    params, (scenes, _) = run.params_of(seed), run.scenes(test)
-    noise = run.over_episodes(explained, params, scenes)
-    states, foreseen = run.over_episodes(foretell, params, scenes)
-    guess, truth = (trivial.standardised(run, each, test) for each in (states, scenes.state[:, 1:]))
-    primitive, error = errors(run, noise)
-    is_covered = error <= NORMAL_QUANTILE * np.asarray(params["calibration"])[primitive] + 1e-6
-    scores = {
-        "observation_mse": metrics.observation_mse(guess, truth),
-        "coverage": float(is_covered.mean()) if len(error) else np.nan,
-    }
-    if test.graphs is not None:
-        graphs = graphs_of(noise.nodes)
-        scores["shd"] = metrics.shd(graphs.any(1), test.graphs.any(1))
-        scores["edge_f1"] = metrics.edge_f1(graphs, test.graphs)
-        scores["foreseen_edge_f1"] = metrics.edge_f1(graphs_of(foreseen), test.graphs)
+def score(
+    predictor: Predictor,
+    test: Trajectories,
+    questions: pd.DataFrame | None = None,
+    twins: Trajectories | None = None,
+) -> dict[str, float]:
+    """The scores of `evaluate_dynamics`, for one predictor."""
+    scores = _of_steps(predictor, test)
+    if questions is not None and len(questions):
+        scores |= of_questions(predictor, test, questions, twins)
     return scores
 
 
-def _of_questions(
-    run: Dynamics,
+def _of_steps(predictor: Predictor, test: Trajectories) -> dict[str, float]:
+    model, steps = predictor.model, predictor.steps(test)
+    recorded = encode(test, model.schema, model.constants).state[:, 1:]
+    guess, truth = (trivial.standardised(model, each, test) for each in (steps.states, recorded))
+    scores = {"observation_mse": metrics.observation_mse(guess, truth), **steps.own}
+    if test.graphs is not None:
+        scores["shd"] = metrics.shd(steps.graphs.any(1), test.graphs.any(1))
+        scores["edge_f1"] = metrics.edge_f1(steps.graphs, test.graphs)
+        scores["foreseen_edge_f1"] = metrics.edge_f1(steps.foreseen, test.graphs)
+    return scores
+
+
+def of_questions(
+    predictor: Predictor,
     test: Trajectories,
-    seed: int,
     questions: pd.DataFrame,
-    twins: Trajectories | None,
+    twins: Trajectories | None = None,
+    consistency: bool = True,
 ) -> dict[str, float]:
+    """The scores that need questions. Leaving out `consistency` about halves the time."""
     index, pairs = scenarios(questions)
     data, plans = test.take(test.find(list(pairs.episode))), list(map(parse_all, pairs.do))
-    outcomes = counterfactuals(run, data, plans, seed).trajectories
+    outcomes = predictor.counterfactuals(data, plans)
     answers = answer(questions, outcomes, index)
     scores = {"cf_accuracy": metrics.cf_accuracy(answers, questions.answer, questions.factual)}
-    few, is_asked = slice(_RELATED_SCENARIOS), index < _RELATED_SCENARIOS
-    asked = questions[is_asked], index[is_asked], answers[is_asked]
-    scores["consistency"] = _consistency(
-        run, data.take(few), outcomes.take(few), plans[few], seed, *asked
-    )
+    if consistency:
+        few, is_asked = slice(_RELATED_SCENARIOS), index < _RELATED_SCENARIOS
+        asked = questions[is_asked], index[is_asked], answers[is_asked]
+        scores["consistency"] = _consistency(
+            predictor, data.take(few), outcomes.take(few), plans[few], *asked
+        )
     if twins is not None:
-        ends = (trivial.endings(run, each) for each in (outcomes, twins, data))
+        ends = (trivial.endings(predictor.model, each) for each in (outcomes, twins, data))
         scores["effect_mse"] = metrics.effect_mse(*ends)
     return scores
 
 
 def _consistency(
-    run: Dynamics,
+    predictor: Predictor,
     data: Trajectories,
     outcomes: Trajectories,
     plans: Sequence[list[Intervention]],
-    seed: int,
     questions: pd.DataFrame,
     index: np.ndarray,
     answers: np.ndarray,
@@ -121,12 +197,13 @@ def _consistency(
     """Setting a value to what it would be anyway changes no answer, and contact is mutual."""
 
     def under(plans: Sequence[list[Intervention]]) -> np.ndarray:
-        return answer(questions, counterfactuals(run, data, plans, seed).trajectories, index)
+        return answer(questions, predictor.counterfactuals(data, plans), index)
 
-    further = [[*plan, *more] for plan, more in zip(plans, _idle(run, outcomes), strict=True)]
+    model = predictor.model
+    further = [[*plan, *more] for plan, more in zip(plans, _idle(model, outcomes), strict=True)]
     given, related = (
         [answers, np.asarray(questions.factual)],
-        [under(further), under(_idle(run, data))],
+        [under(further), under(_idle(model, data))],
     )
     is_mutual = np.asarray(questions.ask == "acts")
     mirrored = questions.assign(entity=questions.about, about=questions.entity)[is_mutual]
@@ -135,9 +212,9 @@ def _consistency(
     return metrics.consistency(np.concatenate(given), np.concatenate(related))
 
 
-def _idle(run: Dynamics, data: Trajectories) -> list[list[Intervention]]:
+def _idle(model: Model, data: Trajectories) -> list[list[Intervention]]:
     """For each episode, an intervention that sets a random value to what it is."""
-    rng, schema, plans = np.random.default_rng(0), run.model.schema, []
+    rng, schema, plans = np.random.default_rng(0), model.schema, []
     names = [schema.features[i] for i in schema.columns[: schema.changing]]
     for episode, states in enumerate(data.states[..., columns_of(names, data.features)]):
         known = np.argwhere(~np.isnan(states))

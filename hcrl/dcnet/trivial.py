@@ -6,44 +6,44 @@ import pandas as pd
 from hcrl import metrics
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.questions import scenarios
-from hcrl.dcnet.run import Dynamics
+from hcrl.dcnet.model import Model
 from hcrl.dcnet.scenes.encoding import encode
 
 _THRESHOLDS = 40
 
 
-def standardised(run: Dynamics, states: np.ndarray, data: Trajectories) -> np.ndarray:
+def standardised(model: Model, states: np.ndarray, data: Trajectories) -> np.ndarray:
     """Next states' changing values in typical steps, with NaN where a step was not recorded."""
     recorded = data.present[:, 1:] & data.present[:, :-1]
-    return np.where(recorded[..., None], states[..., : run.model.schema.changing], np.nan)
+    return np.where(recorded[..., None], states[..., : model.schema.changing], np.nan)
 
 
-def endings(run: Dynamics, data: Trajectories) -> np.ndarray:
+def endings(model: Model, data: Trajectories) -> np.ndarray:
     """Each entity's last position in typical steps; without a space, its last changing values."""
-    schema, present = run.model.schema, data.present
-    state = encode(data, schema, run.model.constants).state[..., : schema.axes or schema.changing]
+    schema, present = model.schema, data.present
+    state = encode(data, schema, model.constants).state[..., : schema.axes or schema.changing]
     last = present.shape[1] - 1 - present[:, ::-1].argmax(1)
     values = np.take_along_axis(state, last[:, None, :, None], 1)[:, 0]
     return np.where(np.expand_dims(present.any(1), -1), values, np.nan)
 
 
 def scores(
-    run: Dynamics, test: Trajectories, questions: pd.DataFrame | None, twins: Trajectories | None
+    model: Model, test: Trajectories, questions: pd.DataFrame | None, twins: Trajectories | None
 ) -> dict[str, dict[str, float]]:
     """The guesses at graphs are fitted to the test set itself, which can only flatter them."""
-    state = encode(test, run.model.schema, run.model.constants).state
-    before, after = (standardised(run, each, test) for each in (state[:, :-1], state[:, 1:]))
+    state = encode(test, model.schema, model.constants).state
+    before, after = (standardised(model, each, test) for each in (state[:, :-1], state[:, 1:]))
     found = {"nothing changes": {"observation_mse": metrics.observation_mse(before, after)}}
     if questions is not None and len(questions):
         accuracy = metrics.cf_accuracy(questions.factual, questions.answer, questions.factual)
         found["nothing changes"]["cf_accuracy"] = accuracy
         if twins is not None:
-            factual = endings(run, test.take(test.find(list(scenarios(questions)[1].episode))))
-            error = metrics.effect_mse(factual, endings(run, twins), factual)
+            factual = endings(model, test.take(test.find(list(scenarios(questions)[1].episode))))
+            error = metrics.effect_mse(factual, endings(model, twins), factual)
             found["nothing changes"]["effect_mse"] = error
     if (truth := test.graphs) is not None:
         guesses = {"no edges": [np.zeros_like(truth)], "constant graph": _constant(test, truth)}
-        if places := run.model.schema.axes or 2 * (len(run.model.schema.counts) >= 2):
+        if places := model.schema.axes or 2 * (len(model.schema.counts) >= 2):
             guesses["distance threshold"] = _by_distance(state[..., :places], test, truth)
         for name, options in guesses.items():
             found[name] = {

@@ -1,0 +1,117 @@
+"""A trained rival, which `hcrl.dcnet.scoring` scores just as it does HCP-DCNet."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from hcrl import metrics
+from hcrl.baselines.dynamics import rollout, views
+from hcrl.baselines.dynamics.inputs import Inputs
+from hcrl.baselines.dynamics.method import Method
+from hcrl.baselines.dynamics.training import Budget, Trial, train_trials
+from hcrl.data.trajectories import Trajectories
+from hcrl.data.trajectories.interventions import Intervention, plan_edits
+from hcrl.dcnet import outcomes
+from hcrl.dcnet.layers import Params
+from hcrl.dcnet.model import Model
+from hcrl.dcnet.run import Dynamics
+from hcrl.dcnet.scenes.encoding import Entity, pick
+from hcrl.dcnet.scoring import Steps
+from hcrl.training.loop import HEALTHY
+
+ABDUCTIONS = {
+    "noise": rollout.Abduction(states=True, noise=True),
+    "states": rollout.Abduction(states=True, noise=False),
+    "none": rollout.Abduction(states=False, noise=False),
+}
+# Nearest to even odds first, so that those win a tie.
+_THRESHOLDS = sorted(np.arange(-3, 3.5, 0.5), key=abs)
+
+
+@cache
+def _bound(function: Callable[..., Any], method: Method) -> Callable[..., Any]:
+    """One object for each pair, so that a method's seeds share its programs."""
+    return partial(function, method)
+
+
+@dataclass(frozen=True, eq=False)
+class Rival:
+    """One trial of a method. An explained edge counts if its log-odds exceed `threshold`."""
+
+    method: Method
+    frame: Dynamics
+    params: Params
+    has_diverged: bool = False
+    threshold: float = 0.0
+    abduction: str = "noise"
+
+    @property
+    def model(self) -> Model:
+        return self.frame.model
+
+    @property
+    def size(self) -> int:
+        """The number of trained parameters."""
+        return sum(leaf.size for leaf in jax.tree.leaves(self.params)) - 1
+
+    def _over(self, function: Callable[..., Any], scenes: Entity, *more: Any) -> Any:
+        settings = {"threshold": self.threshold, "abduction": np.array(ABDUCTIONS[self.abduction])}
+        params = jax.device_put(self.params | settings)
+        return self.frame.over_episodes(_bound(function, self.method), params, scenes, *more)
+
+    def record(self, data: Trajectories) -> rollout.Record:
+        return self._over(rollout.abduct, self.frame.scenes(data)[0])
+
+    def steps(self, data: Trajectories) -> Steps:
+        record = self.record(data)
+        graphs, foreseen = record.explained > self.threshold, record.foreseen > 0
+        state, *edges = map(np.asarray, (record.state, graphs, foreseen))
+        return Steps(state, edges[0].swapaxes(2, 3), edges[1].swapaxes(2, 3), {})
+
+    def counterfactuals(
+        self, data: Trajectories, plans: Sequence[Sequence[Intervention]]
+    ) -> Trajectories:
+        frame, (scenes, _) = self.frame, self.frame.scenes(data)
+        edits = plan_edits(data, plans, outcomes.properties(frame))
+        # An episode that is asked about twice is explained once.
+        _, first, same = np.unique(data.episodes, return_index=True, return_inverse=True)
+        record = jax.tree.map(lambda x: x[same], self._over(rollout.abduct, pick(scenes, first)))
+        inside = outcomes._in_model_units(frame, edits)
+        rolled = self._over(rollout.roll_out, scenes, record, inside)
+        states = outcomes._in_data_units(frame, data, scenes, edits, rolled)
+        return replace(data, states=states, graphs=rolled.edges.swapaxes(2, 3))
+
+    def stepper(self, data: Trajectories) -> Callable[[], object]:
+        scenes, _ = self.frame.scenes(data)
+        recalled = self.frame.over_episodes(views.memories, {}, scenes)
+        first = jax.tree.map(lambda leaf: leaf[0, 0], (scenes, *recalled))
+        arguments = jax.device_put((self.params, *first))
+        program = self.frame.program(_bound(rollout.foresee, self.method))
+        return lambda: program(*arguments)
+
+
+def fit_rival(
+    method: Method, inputs: Inputs, trials: Sequence[Trial], budget: Budget | None = None
+) -> list[Rival]:
+    """Train all trials at once, and choose each one's threshold on training episodes."""
+    result = train_trials(method, inputs.rows, trials, budget or Budget())
+    rivals = []
+    for index, diverged in enumerate(result.diverged):
+        params = jax.tree.map(lambda leaf, index=index: leaf[index], result.state.params)
+        rivals.append(_calibrated(Rival(method, inputs.frame, params, diverged != HEALTHY)))
+    return rivals
+
+
+def _calibrated(rival: Rival) -> Rival:
+    examples = rival.frame.examples
+    odds, truth = np.swapaxes(rival.record(examples).explained, 2, 3), np.asarray(examples.graphs)
+
+    def cost(threshold: float) -> float:
+        edges = odds > threshold
+        return metrics.shd(edges.any(1), truth.any(1)) - metrics.edge_f1(edges, truth)
+
+    return replace(rival, threshold=float(min(_THRESHOLDS, key=cost)))

@@ -1,0 +1,136 @@
+"""Abduction, action and prediction with any rival, for one episode, as HCP-DCNet does them."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from hcrl.baselines.dynamics import network, views
+from hcrl.baselines.dynamics.method import Array, Method
+from hcrl.data.trajectories.interventions import Edits
+from hcrl.dcnet.layers import Params
+from hcrl.dcnet.model import Model
+from hcrl.dcnet.scenes.encoding import Entity, pick
+from hcrl.dcnet.scenes.free import free_change
+from hcrl.dcnet.stepping import settle, shifted_history
+
+_MARGIN = 0.5
+
+
+class Record(NamedTuple):
+    """What a rival makes of a recorded episode. Leaves are [step, target, ...].
+
+    Attributes:
+        foreseen, explained: the log-odds [source] of an edge, before the outcome is seen and after.
+        state: the next one, foreseen.
+        residual: the change that the explained edges leave unexplained.
+    """
+
+    foreseen: Array
+    explained: Array
+    state: Array
+    residual: Array
+
+
+class Abduction(NamedTuple):
+    """What a counterfactual keeps of the record.
+
+    Attributes:
+        states: those of entities that no change has reached, and the edges between them.
+        noise: an edge's surprise, and an entity's residual while the same edges lead to it.
+    """
+
+    states: bool | Array
+    noise: bool | Array
+
+
+class Rolled(NamedTuple):
+    """`state` [step, entity, value], and `edges` [step, target, source]."""
+
+    state: Array
+    edges: Array
+
+
+def _moved(model: Model, scene: Entity, change: Array) -> Array:
+    return settle(model, scene.state, free_change(scene, model.schema, model.constants) + change)
+
+
+def foresee(
+    method: Method, model: Model, params: Params, scene: Entity, past: Array, evidence: Array
+) -> tuple[Array, Array]:
+    """One scene's next state, and its edges [target, source]."""
+
+    def of(target: Array, past: Array) -> tuple[Array, Array]:
+        view = views.view(model, scene, target, past, evidence)
+        code = method.encode(params, view)
+        return method.change(params, code, view, code.odds > 0), code.odds > 0
+
+    change, edges = jax.vmap(of)(jnp.arange(len(scene.alive)), past)
+    return _moved(model, scene, change), edges
+
+
+def abduct(method: Method, model: Model, params: Params, episode: Entity) -> Record:
+    def of(scene: Entity, later: Array, evidence: Array, target: Array, past: Array) -> tuple:
+        view = views.view(model, scene, target, past, evidence)
+        code = method.encode(params, view)
+        odds = network.explain(params, code, view, views.seen(model, scene, target, later))
+        both = jnp.stack([code.odds > 0, odds > params["threshold"]])
+        changes = jax.vmap(method.change, (None, None, None, 0))(params, code, view, both)
+        return code.odds, odds, *changes
+
+    def of_step(inputs: tuple) -> Record:
+        scene, later, past, evidence = inputs
+        for_targets = jax.vmap(of, (None, None, None, 0, 0))
+        *odds, foreseen, explained = for_targets(
+            scene, later, evidence, jnp.arange(len(past)), past
+        )
+        residual = (later - _moved(model, scene, explained))[:, : model.schema.changing]
+        return Record(odds[0], odds[1], _moved(model, scene, foreseen), residual)
+
+    recalled = views.memories(model, params, episode)
+    return jax.lax.map(of_step, (views.steps(episode), episode.state[1:], *recalled))
+
+
+def roll_out(
+    method: Method, model: Model, params: Params, episode: Entity, record: Record, edits: Edits
+) -> Rolled:
+    """The episode under `edits`, in the model's units."""
+    keeps, everyone = Abduction(*params["abduction"]), jnp.arange(episode.alive.shape[-1])
+
+    def edited(state: Array, touched: Array, index: Array | int) -> tuple[Array, Array]:
+        scale, shift = jnp.asarray(edits.scale)[index], jnp.asarray(edits.shift)[index]
+        return scale * state + shift, touched | ((scale != 1) | (shift != 0)).any(-1)
+
+    def advance(carry: tuple, inputs: tuple) -> tuple[tuple, Rolled]:
+        (state, changes, past, touched), (index, now, later, own, evidence) = carry, inputs
+        scene = now._replace(state=state, changes=changes, alive=now.alive & ~edits.removed)
+        factual = own.explained > params["threshold"]
+        surprise = jnp.where(
+            factual, jax.nn.relu(_MARGIN - own.foreseen), -jax.nn.relu(_MARGIN + own.foreseen)
+        )
+
+        def of(target: Array, past: Array) -> tuple[Array, Array]:
+            view = views.view(model, scene, target, past, evidence)
+            code = method.encode(params, view)
+            foreseen = code.odds + keeps.noise * surprise[target] > 0
+            edges = jnp.where(touched | touched[target], foreseen, factual[target])
+            edges &= view.is_other & ~jnp.asarray(edits.cut)[index, :, target]
+            return method.change(params, code, view, edges), edges
+
+        change, edges = jax.vmap(of)(everyone, past)
+        is_same = (edges == factual).all(1)
+        change += own.residual * (keeps.noise & is_same)[:, None]
+        reached = (touched | ~is_same | (edges & touched).any(1)) & scene.alive
+        moved = jnp.where(reached[:, None], _moved(model, scene, change), later)
+        latest = views.trace(model, scene, views.beyond_free(model, scene, moved))
+        moved, reached = edited(moved, reached | ~keeps.states, index + 1)
+        history = shifted_history(model, now, changes, moved - state)
+        past = jnp.concatenate([past[:, 1:], latest[:, None]], 1)
+        return (moved, history, past, reached), Rolled(moved, edges)
+
+    past, evidence = views.memories(model, params, episode)
+    first, touched = edited(episode.state[0], jnp.full(len(everyone), ~keeps.states), 0)
+    start = first, pick(episode, 0).changes, past[0], touched
+    inputs = jnp.arange(len(past)), views.steps(episode), episode.state[1:], record, evidence
+    _, rest = jax.lax.scan(advance, start, inputs)
+    return rest._replace(state=jnp.concatenate([first[None], rest.state]))
