@@ -6,11 +6,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 import pandas as pd
 
 import hcrl
+from experiments.mechanisms import results
 from experiments.tables.layout import markdown
 from hcrl import metrics
 from hcrl.cli import guarded
@@ -19,7 +19,7 @@ from hcrl.dcnet import experiment
 from hcrl.dcnet.scoring import per_seed
 from hcrl.report.curves import smooth
 from hcrl.runs.files import as_path, write_bytes
-from hcrl.training.devices import hardware, release_programs, split_cpu
+from hcrl.training.devices import release_programs, split_cpu
 
 PROTOCOLS = {"with graphs": True, "without graphs": False}
 _KEYS, _OURS = ["setting", "protocol", "split"], "hcp-dcnet"
@@ -41,7 +41,8 @@ def run_all(args: argparse.Namespace) -> None:
             run, episodes = experiment.train(config, args.cache / f"{world} {protocol}")
             for split in missing:
                 labels = dict(zip(_KEYS, (world, protocol, split), strict=True))
-                _record(args.results, _lines(run, episodes, split).assign(**labels))
+                lines = _lines(run, episodes, split).assign(**labels)
+                results.record(args.results, lines, "make dynamics")
             release_programs()
     write_bytes(as_path(args.out), (page := _page(_read(args.results))).encode())
     print(page)
@@ -62,7 +63,7 @@ def _lines(run: hcrl.Dynamics, world: Episodes, split: str) -> pd.DataFrame:
         for seed, value in zip(run.seeds, values, strict=True)
     ]
     lines += [(name, 0, *each) for name, own in scores["trivial"].items() for each in own.items()]
-    return pd.DataFrame(lines, columns=["method", "seed", "metric", "value"]).round(4)
+    return pd.DataFrame(lines, columns=["method", "seed", "metric", "value"])
 
 
 def _removal_error(run: hcrl.Dynamics, world: Episodes, seed: int) -> float:
@@ -74,28 +75,19 @@ def _removal_error(run: hcrl.Dynamics, world: Episodes, seed: int) -> float:
 
 
 def _read(path: Path) -> pd.DataFrame:
-    columns = ["table", "setting", "method", "scale", "seed", "metric", "value", *_KEYS[1:]]
-    return pd.read_csv(path) if path.exists() else pd.DataFrame(columns=columns)
+    found = results.read(path)
+    return found.reindex(columns=found.columns.union(_KEYS, sort=False))
 
 
-def _record(path: Path, lines: pd.DataFrame) -> None:
-    about = {"table": "dynamics", "scale": "small", "hardware": hardware()}
-    with filelock.FileLock(path.with_suffix(".lock")):
-        both = pd.concat([_read(path), lines.assign(**about, command="make dynamics")])
-        write_bytes(
-            as_path(path), both.sort_values(_KEYS, kind="stable").to_csv(index=False).encode()
-        )
-
-
-def _page(results: pd.DataFrame) -> str:
+def _page(found: pd.DataFrame) -> str:
     def cell(values: pd.Series) -> str:
         return ", ".join(f"{value:,.0f}" if value > 999 else f"{value:.3f}" for value in values)
 
-    results = results.assign(protocol=results.protocol.where(results.method == _OURS, "–"))
-    results = results.drop_duplicates([*_KEYS, "method", "seed", "metric"])
+    found = found.assign(protocol=found.protocol.where(found.method == _OURS, "–"))
+    found = found.drop_duplicates([*_KEYS, "method", "seed", "metric"])
     sheets = {}
     for title, names in _SHEETS.items():
-        own = results[results.metric.isin(names)]
+        own = found[found.metric.isin(names)]
         is_test = own.split == "test"
         for name, part in ((title, own[is_test]), (f"{title}, held-out splits", own[~is_test])):
             rows = ["setting", "split", "method", "protocol"]
@@ -103,14 +95,14 @@ def _page(results: pd.DataFrame) -> str:
             sheets[name] = table[[n for n in names if n in table]].reset_index()
     caption = (
         f"Written by `make dynamics`, at `small` scale, from runs on "
-        f"{' and '.join(sorted(set(results.hardware)))}. A cell has a figure for each seed. "
+        f"{' and '.join(sorted(set(found.hardware)))}. A cell has a figure for each seed. "
         "[Metrics](../metrics.md#dynamics) defines them."
     )
-    return markdown("Dynamics", caption, sheets | {"Transfer": _transfer(results)})
+    return markdown("Dynamics", caption, sheets | {"Transfer": _transfer(found)})
 
 
-def _transfer(results: pd.DataFrame) -> pd.DataFrame:
-    ours, rows = results[(results.method == _OURS) & (results.metric == "cf_accuracy")], []
+def _transfer(found: pd.DataFrame) -> pd.DataFrame:
+    ours, rows = found[(found.method == _OURS) & (found.metric == "cf_accuracy")], []
     for (world, protocol), own in ours.groupby(["setting", "protocol"]):
         accuracy = own.groupby("split").value.mean()
         if set(accuracy.index) == {"test", *ARENAS[world].splits}:

@@ -10,21 +10,35 @@ import pandas as pd
 import hcrl
 from configs.tables import ROWS, SUMMARIES
 from configs.tables.row import Row
+from experiments.mechanisms import pages, samples
 from experiments.tables import curve, layout, results
 from experiments.tables.judges import Judges, judge_scores
 from experiments.tables.samples import Samples
 from experiments.tables.training import train_row
 from hcrl.baselines.settings import VAES
 from hcrl.cli import guarded
-from hcrl.runs.files import as_path, write_bytes
+from hcrl.runs.files import as_path
 from hcrl.sweeps.memory import wave_size
 from hcrl.training.devices import release_programs, split_cpu
 
 _log = logging.getLogger("hcrl")
+# The tables of HCP-DCNet's paper. The others are those of HERCULES.
+_MECHANISMS = {"table2": pages.table2, "figure2": pages.figure2, "samples": samples.table}
 
 
 def table(args: argparse.Namespace) -> None:
     split_cpu()
+    if args.name not in _MECHANISMS:
+        args.cache = args.cache or Path("runs/tables")
+        _of_variables(args)
+    elif (args.scale, args.recipe) == ("small", "ours"):
+        args.cache = args.cache or Path("runs/dynamics")
+        _MECHANISMS[args.name](args)
+    else:
+        raise hcrl.InputError(f"{args.name} has one scale and recipe. Leave out SCALE and RECIPE.")
+
+
+def _of_variables(args: argparse.Namespace) -> None:
     parts = SUMMARIES.get(args.name, (args.name,))
     rows = [
         (row, args.results / f"{part}.csv")
@@ -36,7 +50,7 @@ def table(args: argparse.Namespace) -> None:
     if not chosen:
         raise hcrl.InputError(f"No row is like {wanted[0]!r}. The first is {rows[0][0].label!r}.")
     judges = Judges(Samples())
-    for row, path in chosen:
+    for row, path in [] if args.write_only else chosen:
         if seeds := results.missing_seeds(path, row, args.scale):
             _log.info("%s: seed(s) %s", row.label, ", ".join(map(str, seeds)))
             _run(row, seeds, path, judges, args)
@@ -54,16 +68,16 @@ def _run(
     row: Row, seeds: tuple[int, ...], path: Path, judges: Judges, args: argparse.Namespace
 ) -> None:
     """Train as many seeds at once as fit in memory. A VAE's batch has two frames a row."""
-    samples, command = judges.samples, _command(path.stem, args)
+    data, command = judges.samples, _command(path.stem, args)
     if row.method == "supervised":
-        lines = results.judge_lines(*judge_scores(judges.of(row), *samples.tests(row)))
+        lines = results.judge_lines(*judge_scores(judges.of(row), *data.tests(row)))
         results.record(path, row, args.scale, lines, command)
         return
-    levels = samples.levels(row)
+    levels = data.levels(row)
     size = max(1, wave_size(row.config, tuple(levels)) // (2 if row.method in VAES else 1))
     for start in range(0, len(seeds), size):
         run = train_row(row, seeds[start : start + size], levels, as_path(args.cache))
-        test, triplets = samples.tests(row)
+        test, triplets = data.tests(row)
         scores = hcrl.evaluate(run, test, triplets=triplets, judge=judges.of(row))
         results.record(path, row, args.scale, results.lines(scores), command)
 
@@ -85,26 +99,25 @@ def _write(rows: list[tuple[Row, pd.DataFrame]], wanted: int, args: argparse.Nam
     if len(rows) < wanted:
         caption += f" **{wanted - len(rows)} of {wanted} rows have no results yet.**"
     stem = f"{args.name}_{args.scale}" + "_paper_recipe" * (args.recipe == "paper")
-    files = {
-        "md": layout.markdown(title, caption, sheets).encode(),
-        "csv": summary.to_csv(index=False).encode(),
-        "tex": layout.latex(sheets).encode(),
+    files: dict[str, str | bytes] = {
+        "md": layout.markdown(title, caption, sheets),
+        "csv": summary.to_csv(index=False),
+        "tex": layout.latex(sheets),
     }
     if args.name == "fine_steps":
         files["png"] = curve.plot(lines)
-    for suffix, content in files.items():
-        write_bytes(as_path(args.out / f"{stem}.{suffix}"), content)
-    print(files["md"].decode(), f"Written to {args.out / stem}.{{{','.join(files)}}}", sep="\n")
+    layout.publish(args.out, stem, files)
 
 
 def main(argv: list[str] | None = None) -> int:
     add = (parser := argparse.ArgumentParser(description=__doc__)).add_argument
-    add("name", choices=[*SUMMARIES, *ROWS])
+    add("name", choices=[*SUMMARIES, *ROWS, *_MECHANISMS])
     add("--scale", choices=("small", "paper"), default="small")
     add("--recipe", choices=("ours", "paper"), default="ours")
     add("--only", action="append", help="run only rows with this in 'setting / method / protocol'")
     add("--results", type=Path, default="experiments/results", help="the folder of each score")
-    add("--cache", type=Path, default="runs/tables", help="the folder of the trained stages")
+    add("--cache", type=Path, help="of the trained models: runs/tables, or runs/dynamics")
+    add("--write-only", action="store_true", help="run nothing, and write what has results")
     add("--out", type=Path, default="docs/tables", help="the folder of the tables")
     return guarded(table, parser.parse_args(argv))
 

@@ -1,5 +1,6 @@
 """A file of scores, a line each, to which several processes may add."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import filelock
@@ -13,6 +14,20 @@ COLUMNS = ["table", "setting", "method", "scale", "seed", "metric", "value"]
 
 def read(path: Path) -> pd.DataFrame:
     return pd.read_csv(path) if path.exists() else pd.DataFrame(columns=COLUMNS)
+
+
+def missing(
+    path: Path, setting: str, methods: Iterable[str], only: Sequence[str] = ()
+) -> list[str]:
+    """The methods that have no line yet, and any text of `only` in their "setting / method"."""
+    found, wanted = read(path), [text.casefold() for text in only or [""]]
+    done = set(found.method[found.setting == setting])
+    labels = {method: f"{setting} / {method}" for method in methods if method not in done}
+    return [method for method, label in labels.items() if any(text in label for text in wanted)]
+
+
+def lines(scores: Mapping[str, float], **labels: object) -> pd.DataFrame:
+    return pd.DataFrame({"metric": list(scores), "value": list(scores.values()), **labels})
 
 
 def record(path: Path, lines: pd.DataFrame, command: str) -> None:

@@ -1,11 +1,13 @@
 """A table's results as the paper sets them: a line a row, with mean ± deviation over seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from configs.tables.row import Row
+from hcrl.runs.files import as_path, write_bytes
 
 METHODS = {
     "hercules": "HERCULES",
@@ -84,12 +86,24 @@ def sheets(summary: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def markdown(title: str, caption: str, tables: dict[str, pd.DataFrame]) -> str:
+def markdown(title: str, caption: str, sections: Mapping[str, pd.DataFrame | str]) -> str:
     parts = [f"# {title}", caption]
-    for name, table in tables.items():
-        lines = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
-        parts += [f"## {name}", "\n".join(f"| {' | '.join(line)} |" for line in lines)]
+    for name, body in sections.items():
+        parts += [f"## {name}", body if isinstance(body, str) else _rows(body)]
     return "\n\n".join(parts) + "\n"
+
+
+def _rows(table: pd.DataFrame) -> str:
+    lines = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def publish(folder: Path, stem: str, files: Mapping[str, Any]) -> None:
+    """Write the text or bytes under each suffix, and print the page."""
+    for suffix, content in files.items():
+        encoded = content.encode() if isinstance(content, str) else content
+        write_bytes(as_path(folder / f"{stem}.{suffix}"), encoded)
+    print(files["md"], f"Written to {folder / stem}.{{{','.join(files)}}}", sep="\n")
 
 
 def latex(tables: dict[str, pd.DataFrame]) -> str:

@@ -1,8 +1,9 @@
 """A trained rival, which `hcrl.dcnet.scoring` scores just as it does HCP-DCNet."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from hashlib import sha256
 from typing import Any
 
 import jax
@@ -21,7 +22,6 @@ from hcrl.dcnet.model import Model
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scoring import Steps
-from hcrl.training.loop import HEALTHY
 
 ABDUCTIONS = {
     "noise": rollout.Abduction(states=True, noise=True),
@@ -48,6 +48,7 @@ class Rival:
     has_diverged: bool = False
     threshold: float = 0.0
     abduction: str = "noise"
+    records: dict[bytes, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def model(self) -> Model:
@@ -63,11 +64,19 @@ class Rival:
         params = jax.device_put(self.params | settings)
         return self.frame.over_episodes(_bound(function, self.method), params, scenes, *more)
 
-    def record(self, data: Trajectories) -> rollout.Record:
-        return self._over(rollout.abduct, self.frame.scenes(data)[0])
+    def record(self, scenes: Entity) -> rollout.Record:
+        """Each distinct episode is explained once, however often it is asked about."""
+        episodes = (pick(scenes, index) for index in range(len(scenes.alive)))
+        keys = [sha256(b"".join(map(np.ndarray.tobytes, each))).digest() for each in episodes]
+        if new := {key: index for index, key in enumerate(keys) if key not in self.records}:
+            found = self._over(rollout.abduct, pick(scenes, np.array([*new.values()])))
+            self.records.update(zip(new, zip(*found, strict=True), strict=True))
+        return rollout.Record(
+            *map(np.stack, zip(*map(self.records.__getitem__, keys), strict=True))
+        )
 
     def steps(self, data: Trajectories) -> Steps:
-        record = self.record(data)
+        record = self.record(self.frame.scenes(data)[0])
         graphs, foreseen = record.explained > self.threshold, record.foreseen > 0
         state, *edges = map(np.asarray, (record.state, graphs, foreseen))
         return Steps(state, edges[0].swapaxes(2, 3), edges[1].swapaxes(2, 3), {})
@@ -77,11 +86,8 @@ class Rival:
     ) -> Trajectories:
         frame, (scenes, _) = self.frame, self.frame.scenes(data)
         edits = plan_edits(data, plans, outcomes.properties(frame))
-        # An episode that is asked about twice is explained once.
-        _, first, same = np.unique(data.episodes, return_index=True, return_inverse=True)
-        record = jax.tree.map(lambda x: x[same], self._over(rollout.abduct, pick(scenes, first)))
         inside = outcomes._in_model_units(frame, edits)
-        rolled = self._over(rollout.roll_out, scenes, record, inside)
+        rolled = self._over(rollout.roll_out, scenes, self.record(scenes), inside)
         states = outcomes._in_data_units(frame, data, scenes, edits, rolled)
         return replace(data, states=states, graphs=rolled.edges.swapaxes(2, 3))
 
@@ -98,17 +104,14 @@ def fit_rival(
     method: Method, inputs: Inputs, trials: Sequence[Trial], budget: Budget | None = None
 ) -> list[Rival]:
     """Train all trials at once, and choose each one's threshold on training episodes."""
-    result = train_trials(method, inputs.rows, trials, budget or Budget())
-    rivals = []
-    for index, diverged in enumerate(result.diverged):
-        params = jax.tree.map(lambda leaf, index=index: leaf[index], result.state.params)
-        rivals.append(_calibrated(Rival(method, inputs.frame, params, diverged != HEALTHY)))
-    return rivals
+    trained = train_trials(method, inputs.rows, trials, budget or Budget())
+    return [_calibrated(Rival(method, inputs.frame, *each)) for each in trained]
 
 
 def _calibrated(rival: Rival) -> Rival:
     examples = rival.frame.examples
-    odds, truth = np.swapaxes(rival.record(examples).explained, 2, 3), np.asarray(examples.graphs)
+    odds = np.swapaxes(rival.record(rival.frame.scenes(examples)[0]).explained, 2, 3)
+    truth = np.asarray(examples.graphs)
 
     def cost(threshold: float) -> float:
         edges = odds > threshold
