@@ -21,6 +21,7 @@ from hcrl.data.arenas.collisions import COLLISIONS
 from hcrl.data.arenas.staging import STAGES, Look
 from hcrl.data.arenas.tabletop import CHAIN, PUSH, STACK
 from hcrl.data.arenas.video import Video
+from hcrl.data.arenas.wording import word
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.files import to_csv, to_table
 from hcrl.data.trajectories.graphs import graph_table
@@ -92,9 +93,14 @@ class Episodes:
         states, graphs = arena.simulate(scenes, edits)
         return replace(first, states=states[..., :shown].round(_DIGITS) + 0.0, graphs=graphs)
 
+    def looks(self, split: str = "test") -> list[list[Look]]:
+        """Each episode's entities' colours, shapes and charges, as its video shows them."""
+        dress = partial(STAGES[self.world].dress, self._rng(f"{split} looks"))
+        return self._once(f"{split} looks", lambda: list(map(dress, self._scenes(split))))
+
     def videos(self, split: str = "test", episodes: Sequence[int] | None = None) -> Iterator[Video]:
         """The episodes of a split, or some, on film. Only those of "train" carry labels."""
-        stage, every, looks = STAGES[self.world], self._scenes(split), self._looks(split)
+        stage, every, looks = STAGES[self.world], self._scenes(split), self.looks(split)
         index = range(len(every)) if episodes is None else episodes
         for start in range(0, len(index), _RECORDED_AT_ONCE):
             chosen = index[start : start + _RECORDED_AT_ONCE]
@@ -109,6 +115,16 @@ class Episodes:
                     labels=[look[:3] for look in looks[episode]] if split == "train" else None,
                     source=f"video {episode} of {self.world} ({split})",
                 )
+
+    def worded(self, split: str = "test") -> pd.DataFrame:
+        """A split's questions with a column `text`, which names entities by their looks."""
+        questions, rng = self.split(split).questions, self._rng(f"{split} words")
+        looks = [
+            {thing.name: look for thing, look in zip(*scene, strict=True)}
+            for scene in zip(self._scenes(split), self.looks(split), strict=True)
+        ]
+        texts = [word(row, looks[int(row.episode)], rng) for row in questions.itertuples()]
+        return questions.assign(text=texts)
 
     @property
     def _arena(self) -> Arena:
@@ -135,10 +151,6 @@ class Episodes:
             raise InputError(f"The split {split} has {len(every)} episodes, so no {outside[0]}.")
         chosen, size = [every[int(i)] for i in episodes], max(map(len, every))
         return _padded(self._arena, chosen, size, self.config.steps)
-
-    def _looks(self, split: str) -> list[list[Look]]:
-        dress = partial(STAGES[self.world].dress, self._rng(f"{split} looks"))
-        return self._once(f"{split} looks", lambda: list(map(dress, self._scenes(split))))
 
     def _ask(self, split: str) -> Split:
         data, scenes, rng = self.twins((), split=split), self._scenes(split), self._rng(split + "?")

@@ -53,10 +53,11 @@ class Stage(NamedTuple):
 
 def _dress_discs(rng: np.random.Generator, things: list[Thing]) -> list[Look]:
     """A cube shows the camera two of its sides, wherever it is."""
-    pairs, words = list(product(COLOURS, SHAPES)), {value: key for key, value in CHARGES.items()}
+    pairs: list[tuple[str, str]] = list(product(COLOURS, SHAPES))
+    words = {value: key for key, value in CHARGES.items()}
     return [
         Look(*pairs[index], words[thing.values.get("charge", 0)], rng.uniform(0.7, 0.87))
-        for thing, index in zip(things, rng.permutation(len(pairs)), strict=False)
+        for thing, index in zip(things, map(int, rng.permutation(len(pairs))), strict=False)
     ]
 
 

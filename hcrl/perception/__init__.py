@@ -1,0 +1,19 @@
+"""Questions in words about RGB-D video. It needs the extra `perception`."""
+
+from hcrl.data.arenas.video import Video, load_video
+from hcrl.perception.answering import Answer, ask, ground
+from hcrl.perception.fitting import fit_perception
+from hcrl.perception.grounding import Meaning
+from hcrl.perception.run import Perception, restore
+
+__all__ = [
+    "Answer",
+    "Meaning",
+    "Perception",
+    "Video",
+    "ask",
+    "fit_perception",
+    "ground",
+    "load_video",
+    "restore",
+]

@@ -1,0 +1,92 @@
+"""`fit_perception`: see the videos, train the slots and the reader, and then the dynamics."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from etils import epath
+from ml_collections import ConfigDict
+from tqdm.auto import tqdm
+
+from hcrl.config import Settings
+from hcrl.data.arenas.video import Video, load_video
+from hcrl.data.files import file_errors
+from hcrl.data.names import natural_key
+from hcrl.dcnet.fitting import fit_dynamics
+from hcrl.errors import InputError
+from hcrl.fitting import check_seeds
+from hcrl.perception.backbones import load_distilbert, load_resnet
+from hcrl.perception.config import make_config
+from hcrl.perception.run import Perception, read_description, write_engine
+from hcrl.perception.sight import frames_a_step, see
+from hcrl.perception.training import check_labels, train_engine
+from hcrl.runs.files import Location, as_path
+from hcrl.runs.folder import is_unused
+from hcrl.runs.format import MANIFEST
+from hcrl.settings import flatten
+
+
+def fit_perception(
+    videos: Iterable[Video] | Location,
+    *,
+    out: Location | None = None,
+    seeds: int | Sequence[int] = 3,
+    settings: Settings | None = None,
+    cache: Location | None = None,
+    progress: bool = True,
+) -> Perception:
+    """Learn from labelled videos what their objects are called, and how they act on each other.
+
+    Args:
+        videos: these, one at a time, or a folder of their .npz files.
+        out: a folder to keep the run in. It is also a run of `fit_dynamics`.
+        seeds: how many, counted from 0, or which.
+        settings: changes to the defaults, such as `{"step": 0.08, "dynamics.steps": 4000}`.
+        cache: a folder for the frozen networks' features and the finished stages. With it and
+            `out`, the same call resumes where it was interrupted.
+    """
+    config, seeds = make_config(settings), check_seeds(seeds)
+    if out is not None:
+        _check_out(as_path(out), config, seeds)
+    videos = _in_folder(videos) if isinstance(videos, str | os.PathLike) else videos
+    resnet, sights = load_resnet(config.resnet), []
+    load_distilbert(config.distilbert)
+    for video in tqdm(videos, "videos", unit="video", disable=not progress, mininterval=2):
+        check_labels(video.labels, video.source)
+        frames_a_step(video.rate, config.step, video.source)
+        sights.append(see(video, resnet, cache))
+    if not sights:
+        raise InputError("There is no video to learn from.")
+    engine = train_engine(sights, seeds, config, cache, progress)
+    own = config.dynamics.to_dict()
+    states = engine.states(sights)
+    dynamics = fit_dynamics(states, out=out, seeds=seeds, settings=own, progress=progress)
+    if out is not None:
+        write_engine(as_path(out), engine)
+    return Perception(engine, dynamics)
+
+
+def _in_folder(location: Location) -> Iterator[Video]:
+    folder = Path(location).expanduser()
+    with file_errors(folder):
+        files = [file for file in folder.iterdir() if file.suffix == ".npz"]
+    if not files:
+        raise InputError(
+            f"{folder} holds no .npz video. Name a folder such as `hcrl film`'s train."
+        )
+    return map(load_video, sorted(files, key=lambda file: natural_key(file.name)))
+
+
+def _check_out(folder: epath.Path, config: ConfigDict, seeds: tuple[int, ...]) -> None:
+    """Refuse now what `fit_dynamics` would refuse only after minutes, or not at all."""
+    if not is_unused(folder) and not (folder / MANIFEST).exists():
+        raise InputError(
+            f"{folder} exists and is not a run. Choose a new or empty folder for --out."
+        )
+    if held := read_description(folder):
+        before = dict(flatten(held["config"]), seeds=tuple(held["seeds"]))
+        for key, value in (*flatten(config), ("seeds", seeds)):
+            if before.get(key, value) != value:
+                raise InputError(
+                    f"{folder} holds another run, which differs in its {key}. Choose another --out."
+                )

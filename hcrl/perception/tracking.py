@@ -1,0 +1,156 @@
+"""Each object's size and path, by fitting an upright solid to the points under its mask.
+
+Nothing here is learnt. A pixel's depth puts a point on the object's surface, so that a centre is
+found far more finely than a pixel is wide, and whatever hides a part of the object.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hcrl.data.arenas.video import Video, rays
+
+_FEWEST_POINTS, _SAMPLED_FRAMES, _ROUNDS, _DAMPING = 4, 6, 5, 0.02
+# The share of an object's height that counts as its top, and the worth in points of the least
+# certain direction below which a frame's place is taken from the frames around it.
+_TOP, _LEAST_EVIDENCE = 0.06, 0.3
+_HEADINGS = np.linspace(0, np.pi / 2, 6, endpoint=False)
+
+
+class Track(NamedTuple):
+    """`places` [frame, 2] is NaN before an object's first frame and after its last.
+
+    `radius` is that of the circle around it, and `misfit` the root mean square distance of its
+    points from the solid, in radii.
+    """
+
+    places: np.ndarray
+    radius: float
+    misfit: float
+
+
+class _Cloud(NamedTuple):
+    """Points, as x + iy and a height, in order of their frames. `counts` has each frame's."""
+
+    level: np.ndarray
+    height: np.ndarray
+    counts: np.ndarray
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """The sum over each frame, none of which may be empty."""
+        return np.add.reduceat(values, np.cumsum(self.counts) - self.counts)
+
+    def around(self, centres: np.ndarray) -> np.ndarray:
+        return self.level - np.repeat(centres, self.counts)
+
+    def of(self, frames: np.ndarray) -> "_Cloud":
+        kept = np.repeat(np.isin(np.arange(len(self.counts)), frames), self.counts)
+        return _Cloud(self.level[kept], self.height[kept], self.counts[frames])
+
+
+class _Solid(NamedTuple):
+    """`free` is a ball's or a cylinder's radius, or a cube's heading. A cube is `top` wide."""
+
+    shape: str
+    top: float
+    free: float
+
+
+def track(video: Video) -> list[Track | None]:
+    """A track for each object, or None for one that is never seen."""
+    frames, rows, columns = video.masks.shape
+    flat = np.flatnonzero(video.masks != 0)
+    depth = video.depth.reshape(-1)[flat]
+    flat, depth = (each[np.isfinite(depth) & (depth > 0)] for each in (flat, depth))
+    frame, pixel = np.divmod(flat, rows * columns)
+    ways = rays(video.intrinsics, video.pose, rows, columns).reshape(-1, 3)
+    x, y, z = (video.pose[:3, 3] + depth[:, None] * ways[pixel]).T
+    label = video.masks.reshape(-1)[flat]
+    owned = (label == number + 1 for number in range(len(video.names)))
+    return [
+        _follow(_Cloud(x[own] + 1j * y[own], z[own], np.bincount(frame[own], minlength=frames)))
+        for own in owned
+    ]
+
+
+def _follow(cloud: _Cloud) -> Track | None:
+    counts = cloud.counts
+    seen = np.flatnonzero(counts >= _FEWEST_POINTS)
+    if not len(seen) or np.median(cloud.height) <= 0:
+        return None
+    clear = np.flatnonzero(counts >= np.median(counts[seen]))
+    sampled = np.unique(clear[np.linspace(0, len(clear) - 1, _SAMPLED_FRAMES).astype(int)])
+    solid, own = _best_solid(cloud.of(sampled)), cloud.of(seen)
+    _, centres, misfit, evidence = _fit(own, solid, is_free=False)
+    is_sure = evidence > _LEAST_EVIDENCE
+    if is_sure.any():
+        is_between = (seen > seen[is_sure][0]) & (seen < seen[is_sure][-1])
+        seen, centres = seen[is_sure | ~is_between], centres[is_sure | ~is_between]
+    frames = np.arange(len(counts))
+    path = [np.interp(frames, seen, axis, np.nan, np.nan) for axis in (centres.real, centres.imag)]
+    radius = solid.top / np.sqrt(2) if solid.shape == "cube" else solid.free
+    return Track(np.stack(path, 1), radius, misfit / radius)
+
+
+def _best_solid(cloud: _Cloud) -> _Solid:
+    highest = np.quantile(cloud.height, 0.95)
+    top = float(np.median(cloud.height[cloud.height > (1 - _TOP) * highest]))
+    width = float(np.quantile(np.abs(cloud.around(_centroids(cloud))), 0.9))
+    cubes = (_Solid("cube", top, heading) for heading in _HEADINGS)
+    cube = min(cubes, key=lambda cube: _fit(cloud, cube, is_free=False, rounds=2)[2])
+    starts = _Solid("ball", top, top / 2), _Solid("cylinder", top, width), cube
+    return min((_fit(cloud, start, is_free=True) for start in starts), key=lambda fit: fit[2])[0]
+
+
+def _centroids(cloud: _Cloud) -> np.ndarray:
+    return cloud.total(cloud.level) / cloud.counts
+
+
+def _fit(
+    cloud: _Cloud, solid: _Solid, *, is_free: bool, rounds: int = _ROUNDS
+) -> tuple[_Solid, np.ndarray, float, np.ndarray]:
+    """Gauss-Newton over each frame's centre, and over `free`, which all frames share.
+
+    Returns the solid, the centres, the misfit, and the evidence for each centre.
+    """
+    centres = _centroids(cloud)
+    for _ in range(rounds + is_free):
+        gap, normal, slope = _gaps(solid, cloud.around(centres), cloud.height)
+        # A frame's normal matrix acts on a complex number v as `even` v + `odd` conj(v).
+        even, odd = cloud.total(np.abs(normal) ** 2) / 2 + _DAMPING, cloud.total(normal**2) / 2
+        pulls = [cloud.total(normal * each) for each in (gap, slope)[: 1 + is_free]]
+        moves = [(even * pull - odd * pull.conj()) / (even**2 - np.abs(odd) ** 2) for pull in pulls]
+        centres = centres + moves[0]
+        if is_free:
+            shared = [(pulls[1].conj() * move).real.sum() for move in moves]
+            change = (shared[0] - slope @ gap) / (slope @ slope - shared[1] + 1e-9)
+            change = np.clip(change, *np.array([-0.3, 0.3]) * (solid.shape == "cube" or solid.free))
+            solid, centres = solid._replace(free=solid.free + change), centres + change * moves[1]
+    gap = _gaps(solid, cloud.around(centres), cloud.height)[0]
+    if solid.shape != "ball":
+        is_top = cloud.height > (1 - _TOP) * solid.top
+        gap = np.hypot(gap, is_top * np.minimum(np.abs(cloud.height - solid.top), _TOP * solid.top))
+    return solid, centres, float(np.sqrt(np.mean(gap**2))), even - np.abs(odd)
+
+
+def _gaps(solid: _Solid, offset: np.ndarray, height: np.ndarray) -> tuple[np.ndarray, ...]:
+    """How far points lie outside a solid, its normal there, and that distance's slope in `free`.
+
+    A point on a flat top says only that it is not beyond the rim.
+    """
+    if solid.shape == "ball":
+        above = height - solid.free
+        distance = np.sqrt(offset.real**2 + offset.imag**2 + above**2) + 1e-12
+        return distance - solid.free, offset / distance, -above / distance - 1
+    if solid.shape == "cylinder":
+        distance = np.abs(offset) + 1e-12
+        gap, normal, slope = distance - solid.free, offset / distance, -np.ones(len(offset))
+    else:
+        turn = np.exp(1j * solid.free)
+        own = offset / turn
+        is_first = np.abs(own.real) > np.abs(own.imag)
+        face = np.where(is_first, np.sign(own.real), 1j * np.sign(own.imag))
+        along = own * face.conj()
+        gap, normal, slope = along.real - solid.top / 2, face * turn, along.imag
+    tells = (height <= (1 - _TOP) * solid.top) | (gap > 0)
+    return gap * tells, normal * tells, slope * tells

@@ -1,0 +1,34 @@
+"""From text to words. Numbers are read by rule, and a network sees only where they stand."""
+
+import re
+import unicodedata
+
+NUMBER, LONGEST = "7", 40
+_COUNTS = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_SPELLINGS = {
+    r"\bwon't\b": "will not",
+    r"n't\b": " not",
+    r"'ve\b": " have",
+    r"(\b(minus|negative) |−)(?=[\d.])": "-",
+    **{rf"\b{name}\b": str(value) for value, name in enumerate(_COUNTS, 2)},
+    r"\b(twice|double)\b": "2 times",
+    r"\b(thrice|triple)\b": "3 times",
+    r"\b(a |one[ -])?half\b( of\b)?": "0.5 times",
+    r"\b(a|one)[ -]third\b( of\b)?": f"{1 / 3!r} times",
+    r"\b(a|one)[ -]quarter\b( of\b)?": "0.25 times",
+    r"(?<=\d)[x×](?!\w)": " times",
+    r"\bdoubled\b": "multiplied by 2",
+    r"\btripled\b": "multiplied by 3",
+    r"\bhalved\b": "multiplied by 0.5",
+}
+_WORD = re.compile(r"(-?(?:\d+(?:\.\d+)?|\.\d+))|'s\b|[^\W\d]+|[^\s.,;:?!\"'—–-]")
+
+
+def split(text: str) -> tuple[list[str], dict[int, float]]:
+    """The words in lower case without punctuation, and the value at the place of each number."""
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
+    for pattern, plain in _SPELLINGS.items():
+        text = re.sub(pattern, plain, text)
+    found = list(_WORD.finditer(text))
+    numbers = {place: float(each[1]) for place, each in enumerate(found) if each[1]}
+    return [NUMBER if each[1] else each[0] for each in found], numbers
