@@ -92,19 +92,20 @@ def _with_generalisation(scores: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def cell(values: pd.Series, digits: int = 3, every_seed: bool = False) -> str:
+def cell(values: np.ndarray, digits: int = 3, every_seed: bool = False) -> str:
     if every_seed or len(values) == 1:
         return ", ".join(f"{value:.{digits}f}" for value in values)
-    return f"{values.mean(skipna=False):.{digits}f} ± {values.std(skipna=False):.{digits}f}"
+    return f"{values.mean():.{digits}f} ± {values.std(ddof=1):.{digits}f}"
 
 
 def sheet(
     scores: pd.DataFrame, columns: list[Column], digits: int = 3, every_seed: bool = False
 ) -> pd.DataFrame:
     """A row for each method. A trivial answer has one only where it has a figure."""
-    rows = []
+    rows, groups = [], scores.groupby(["method", *Column._fields]).indices
+    values = scores.value.to_numpy(float)
     for method, name in NAMES.items():
-        found = [column.of(scores[scores.method == method]).value for column in columns]
+        found = [values[groups.get((method, *column), [])] for column in columns]
         blank = "–" if method in TRIVIAL else MISSING
         if method not in TRIVIAL or any(map(len, found)):
             rows.append([name, *(cell(v, digits, every_seed) if len(v) else blank for v in found)])

@@ -12,7 +12,6 @@ import pandas as pd
 
 from experiments.mechanisms import results
 from hcrl.baselines.dynamics import (
-    ABDUCTIONS,
     METHODS,
     Budget,
     Inputs,
@@ -22,6 +21,7 @@ from hcrl.baselines.dynamics import (
     prepare,
 )
 from hcrl.data import arenas
+from hcrl.data.arenas.benchmark import Split
 from hcrl.dcnet import scoring
 from hcrl.training.devices import release_programs
 
@@ -30,14 +30,13 @@ SETTINGS = ("push", "stack", "chain", "collisions", "si_blocks", PIXELS)
 SEEDS, RATES = (0, 1, 2), (0.008, 0.024)
 BUDGET = Budget()
 TUNING_WORLD, TUNING_DATA = "stack", {"seed": 10}
-_COMMAND, _TUNED = "make table NAME=table2", ["learning_rate", "weight", "abduction"]
+_COMMAND = "make table NAME=table2"
 _log = logging.getLogger("hcrl")
 
 
 class Choice(NamedTuple):
     learning_rate: float
     weight: float
-    abduction: str
 
 
 def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
@@ -46,30 +45,53 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
     for setting in SETTINGS:
         if not (names := results.missing(path, setting, METHODS, only)):
             continue
-        choices, world = tuned(folder, names), arenas.generate(setting.split()[0], None, {})
-        train, splits = world.train, {"test": world.split()}
-        if setting == PIXELS:
-            train, test = import_module("experiments.mechanisms.pixels").perceived(world, cache)
-            splits["test"] = splits["test"]._replace(data=test)
-        else:
-            splits["combinations"] = world.split("combinations")
-        inputs = prepare(train)
+        choices, inputs, splits = tuned(folder, names), *_data(setting, cache)
+        held_out = (
+            None if setting == PIXELS else arenas.generate(setting, None, TUNING_DATA).split()
+        )
         for name in names:
             _log.info("%s / %s", setting, name)
             rivals = fit(name, choices[name], inputs)
-            found = [_lines(rival, splits).assign(seed=seed) for seed, rival in rivals.items()]
-            results.record(path, pd.concat(found).assign(setting=setting, method=name), _COMMAND)
+            keeps = (
+                _noise_helps(rivals[0], held_out) if held_out else kept(folder, "collisions", name)
+            )
+            found = pd.concat(
+                _lines(replace(rival, keeps_noise=keeps), splits).assign(seed=seed)
+                for seed, rival in rivals.items()
+            )
+            labels = {"setting": setting, "method": name, "keeps_noise": keeps}
+            results.record(path, found.assign(**labels), _COMMAND)
         release_programs()
+
+
+def _data(setting: str, cache: Path) -> tuple[Inputs, dict[str, Split]]:
+    if setting != PIXELS:
+        world = arenas.generate(setting, None, {})
+        return prepare(world.train), {name: world.split(name) for name in ("test", "combinations")}
+    world = arenas.generate("collisions", None, {})
+    train, test = import_module("experiments.mechanisms.pixels").perceived(world, cache)
+    return prepare(train), {"test": world.split()._replace(data=test)}
 
 
 def fit(name: str, choice: Choice, inputs: Inputs, budget: Budget = BUDGET) -> dict[int, Rival]:
     """A rival for each seed."""
-    trials = [Trial(seed, choice.learning_rate, choice.weight) for seed in SEEDS]
-    rivals = fit_rival(METHODS[name], inputs, trials, budget)
-    return {s: replace(r, abduction=choice.abduction) for s, r in zip(SEEDS, rivals, strict=True)}
+    trials = [Trial(seed, *choice) for seed in SEEDS]
+    return dict(zip(SEEDS, fit_rival(METHODS[name], inputs, trials, budget), strict=True))
 
 
-def _lines(rival: Rival, splits: dict[str, arenas.benchmark.Split]) -> pd.DataFrame:
+def _noise_helps(rival: Rival, held_out: Split) -> bool:
+    options = (replace(rival, keeps_noise=keeps) for keeps in (True, False))
+    with_it, without = (scoring.of_questions(r, *held_out, consistency=False) for r in options)
+    return with_it["cf_accuracy"] >= without["cf_accuracy"]
+
+
+def kept(folder: Path, setting: str, name: str) -> bool:
+    """Whether a rival kept the factual noise in a setting. Until it has run there, it does."""
+    found = results.read(folder / "rivals.csv")
+    return all(found[(found.setting == setting) & (found.method == name)].get("keeps_noise", []))
+
+
+def _lines(rival: Rival, splits: dict[str, Split]) -> pd.DataFrame:
     test = splits["test"]
     about = {"parameters": rival.size, "diverged": float(rival.has_diverged)}
     scores = scoring.score(rival, *test) | about | {"step_ms": scoring.step_ms(rival, test.data)}
@@ -94,24 +116,22 @@ def tuned(folder: Path, names: Sequence[str]) -> dict[str, Choice]:
     return {name: best(found[found.method == name]) for name in names}
 
 
-def _grid(name: str, inputs: Inputs, held_out: arenas.benchmark.Split) -> pd.DataFrame:
-    """Every rate with every weight; then the best of those with the other kinds of abduction."""
-    trials = [Trial(0, *point) for point in product(RATES, METHODS[name].weights)]
-    rivals = dict(zip(trials, fit_rival(METHODS[name], inputs, trials, BUDGET), strict=True))
+def _grid(name: str, inputs: Inputs, held_out: Split) -> pd.DataFrame:
+    grid = [Choice(*point) for point in product(RATES, METHODS[name].weights)]
+    rivals = fit_rival(METHODS[name], inputs, [Trial(0, *choice) for choice in grid], BUDGET)
+    return pd.concat(
+        results.lines(brief_scores(rival, held_out), **choice._asdict())
+        for choice, rival in zip(grid, rivals, strict=True)
+    )
 
-    def lines(trial: Trial, abduction: str) -> pd.DataFrame:
-        rival = replace(rivals[trial], abduction=abduction)
-        scores = scoring.score(rival, held_out.data)
-        scores |= scoring.of_questions(rival, *held_out, consistency=False)
-        return results.lines(scores, **Choice(*trial[1:], abduction)._asdict())
 
-    first, *others = ABDUCTIONS
-    found = [lines(trial, first) for trial in trials]
-    winner = Trial(0, *best(pd.concat(found))[:2])
-    return pd.concat([*found, *(lines(winner, abduction) for abduction in others)])
+def brief_scores(predictor: scoring.Predictor, split: Split) -> dict[str, float]:
+    """All but consistency, which takes as long as the rest."""
+    answered = scoring.of_questions(predictor, *split, consistency=False)
+    return scoring.score(predictor, split.data) | answered
 
 
 def best(lines: pd.DataFrame) -> Choice:
     """The point with the highest sum of counterfactual accuracy and edge F1."""
     counted = lines[lines.metric.isin(["cf_accuracy", "edge_f1"])]
-    return Choice(*counted.groupby(_TUNED, sort=False).value.sum().idxmax())
+    return Choice(*counted.groupby(list(Choice._fields), sort=False).value.sum().idxmax())

@@ -3,6 +3,7 @@
 import logging
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
@@ -47,7 +48,8 @@ def table(args: Namespace) -> None:
     parts: dict[str, pd.DataFrame | str] = {
         "Findings": f"![Three curves](samples_small.png)\n\n{_RULE}\n\n{_findings(found)}"
     }
-    trivial = gather(args.results).query("method in @TRIVIAL and setting == @WORLD")
+    tabled = gather(args.results)
+    trivial = tabled[tabled.method.isin(TRIVIAL) & (tabled.setting == WORLD)]
     parts |= {HEADS[metric]: _sheet(found, trivial, metric) for metric in _METRICS}
     files = {"md": layout.markdown("Sample efficiency", caption, parts), "png": _curves(found)}
     layout.publish(args.out, "samples_small", files)
@@ -64,7 +66,8 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
             if size != world.config.episodes or lines.empty:
                 trained = _fit(name, world.train.take(slice(size)), folder, cache / setting)
                 lines = pd.concat(
-                    _lines(each, world).assign(seed=seed) for seed, each in trained.items()
+                    results.lines(rivals.brief_scores(each, world.split())).assign(seed=seed)
+                    for seed, each in trained.items()
                 )
                 release_programs()
             labels = {"setting": setting, "method": name, "episodes": size, "split": "test"}
@@ -73,15 +76,11 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
 
 def _fit(name: str, data: Trajectories, folder: Path, out: Path) -> dict[int, scoring.Predictor]:
     if name != UNEVOLVED:
-        return dict(rivals.fit(name, rivals.tuned(folder, [name])[name], prepare(data)))
+        trained = rivals.fit(name, rivals.tuned(folder, [name])[name], prepare(data))
+        keeps = rivals.kept(folder, WORLD, name)
+        return {seed: replace(rival, keeps_noise=keeps) for seed, rival in trained.items()}
     run = hcrl.fit_dynamics(data, out=out, seeds=rivals.SEEDS, supervised=True, progress=False)
     return {seed: scoring.Seed(run, seed) for seed in run.seeds}
-
-
-def _lines(predictor: scoring.Predictor, world: arenas.Episodes) -> pd.DataFrame:
-    data, questions = world.split()
-    answered = scoring.of_questions(predictor, data, questions, consistency=False)
-    return results.lines(scoring.score(predictor, data) | answered)
 
 
 def episodes_needed(merit: pd.Series, goal: float) -> float:
@@ -124,7 +123,8 @@ def _sheet(found: pd.DataFrame, trivial: pd.DataFrame, metric: str) -> pd.DataFr
         own = found.value[
             (found.metric == metric) & (found.method == name) & (found.episodes == size)
         ]
-        return f"{cell(own)} ({cell(own, every_seed=True)})" if len(own) else MISSING
+        values = own.to_numpy(float)
+        return f"{cell(values)} ({cell(values, every_seed=True)})" if len(own) else MISSING
 
     rows = [[NAMES[name], *(both(name, size) for size in SIZES)] for name in _METHODS]
     trivial = trivial[trivial.metric == metric]

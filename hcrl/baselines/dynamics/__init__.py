@@ -12,7 +12,7 @@ from hcrl.baselines.dynamics import (
     planet,
 )
 from hcrl.baselines.dynamics.inputs import Inputs, prepare
-from hcrl.baselines.dynamics.rival import ABDUCTIONS, Rival, fit_rival
+from hcrl.baselines.dynamics.rival import Rival, fit_rival
 from hcrl.baselines.dynamics.training import Budget, Trial
 
 METHODS = {
@@ -27,4 +27,4 @@ METHODS = {
     "ltn": ltn.METHOD,
 }
 
-__all__ = ["ABDUCTIONS", "METHODS", "Budget", "Inputs", "Rival", "Trial", "fit_rival", "prepare"]
+__all__ = ["METHODS", "Budget", "Inputs", "Rival", "Trial", "fit_rival", "prepare"]

@@ -23,11 +23,6 @@ from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scoring import Steps
 
-ABDUCTIONS = {
-    "noise": rollout.Abduction(states=True, noise=True),
-    "states": rollout.Abduction(states=True, noise=False),
-    "none": rollout.Abduction(states=False, noise=False),
-}
 # Nearest to even odds first, so that those win a tie.
 _THRESHOLDS = sorted(np.arange(-3, 3.5, 0.5), key=abs)
 
@@ -40,15 +35,21 @@ def _bound(function: Callable[..., Any], method: Method) -> Callable[..., Any]:
 
 @dataclass(frozen=True, eq=False)
 class Rival:
-    """One trial of a method. An explained edge counts if its log-odds exceed `threshold`."""
+    """One trial of a method.
+
+    Attributes:
+        threshold: an explained edge counts if its log-odds exceed this.
+        keeps_noise: whether counterfactuals keep the factual residuals.
+        records: the episodes explained so far, with these parameters and this threshold.
+    """
 
     method: Method
     frame: Dynamics
     params: Params
     has_diverged: bool = False
     threshold: float = 0.0
-    abduction: str = "noise"
-    records: dict[bytes, Any] = field(default_factory=dict, init=False, repr=False)
+    keeps_noise: bool = True
+    records: dict[bytes, Any] = field(default_factory=dict, repr=False)
 
     @property
     def model(self) -> Model:
@@ -60,7 +61,7 @@ class Rival:
         return sum(leaf.size for leaf in jax.tree.leaves(self.params)) - 1
 
     def _over(self, function: Callable[..., Any], scenes: Entity, *more: Any) -> Any:
-        settings = {"threshold": self.threshold, "abduction": np.array(ABDUCTIONS[self.abduction])}
+        settings = {"threshold": self.threshold, "keeps_noise": self.keeps_noise}
         params = jax.device_put(self.params | settings)
         return self.frame.over_episodes(_bound(function, self.method), params, scenes, *more)
 
@@ -117,4 +118,4 @@ def _calibrated(rival: Rival) -> Rival:
         edges = odds > threshold
         return metrics.shd(edges.any(1), truth.any(1)) - metrics.edge_f1(edges, truth)
 
-    return replace(rival, threshold=float(min(_THRESHOLDS, key=cost)))
+    return replace(rival, threshold=float(min(_THRESHOLDS, key=cost)), records={})

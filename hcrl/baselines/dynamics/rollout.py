@@ -32,18 +32,6 @@ class Record(NamedTuple):
     residual: Array
 
 
-class Abduction(NamedTuple):
-    """What a counterfactual keeps of the record.
-
-    Attributes:
-        states: those of entities that no change has reached, and the edges between them.
-        noise: an edge's surprise, and an entity's residual while the same edges lead to it.
-    """
-
-    states: bool | Array
-    noise: bool | Array
-
-
 class Rolled(NamedTuple):
     """`state` [step, entity, value], and `edges` [step, target, source]."""
 
@@ -94,8 +82,12 @@ def abduct(method: Method, model: Model, params: Params, episode: Entity) -> Rec
 def roll_out(
     method: Method, model: Model, params: Params, episode: Entity, record: Record, edits: Edits
 ) -> Rolled:
-    """The episode under `edits`, in the model's units."""
-    keeps, everyone = Abduction(*params["abduction"]), jnp.arange(episode.alive.shape[-1])
+    """The episode under `edits`, in the model's units.
+
+    An entity that no change has reached keeps its recorded states and edges. With `keeps_noise`,
+    the others keep each edge's surprise, and their residual while the same edges lead to them.
+    """
+    keeps_noise, everyone = params["keeps_noise"], jnp.arange(episode.alive.shape[-1])
 
     def edited(state: Array, touched: Array, index: Array | int) -> tuple[Array, Array]:
         scale, shift = jnp.asarray(edits.scale)[index], jnp.asarray(edits.shift)[index]
@@ -112,24 +104,24 @@ def roll_out(
         def of(target: Array, past: Array) -> tuple[Array, Array]:
             view = views.view(model, scene, target, past, evidence)
             code = method.encode(params, view)
-            foreseen = code.odds + keeps.noise * surprise[target] > 0
+            foreseen = code.odds + keeps_noise * surprise[target] > 0
             edges = jnp.where(touched | touched[target], foreseen, factual[target])
             edges &= view.is_other & ~jnp.asarray(edits.cut)[index, :, target]
             return method.change(params, code, view, edges), edges
 
         change, edges = jax.vmap(of)(everyone, past)
         is_same = (edges == factual).all(1)
-        change += own.residual * (keeps.noise & is_same)[:, None]
+        change += own.residual * (keeps_noise & is_same)[:, None]
         reached = (touched | ~is_same | (edges & touched).any(1)) & scene.alive
         moved = jnp.where(reached[:, None], _moved(model, scene, change), later)
         latest = views.trace(model, scene, views.beyond_free(model, scene, moved))
-        moved, reached = edited(moved, reached | ~keeps.states, index + 1)
+        moved, reached = edited(moved, reached, index + 1)
         history = shifted_history(model, now, changes, moved - state)
         past = jnp.concatenate([past[:, 1:], latest[:, None]], 1)
         return (moved, history, past, reached), Rolled(moved, edges)
 
     past, evidence = views.memories(model, params, episode)
-    first, touched = edited(episode.state[0], jnp.full(len(everyone), ~keeps.states), 0)
+    first, touched = edited(episode.state[0], jnp.zeros(len(everyone), bool), 0)
     start = first, pick(episode, 0).changes, past[0], touched
     inputs = jnp.arange(len(past)), views.steps(episode), episode.state[1:], record, evidence
     _, rest = jax.lax.scan(advance, start, inputs)
