@@ -104,8 +104,8 @@ def _mean_state(variables: dict[str, Any], tokens: jax.Array, is_real: jax.Array
 
 
 def pieces_of(bert: Backbone, word: str) -> list[int]:
-    unknown = [bert.tokenizer.token_to_id("[UNK]")]
-    return list(bert.tokenizer.encode(word, add_special_tokens=False).ids) or unknown
+    """The tokens of a word. One that the tokenizer drops, such as a control code, stands as "?"."""
+    return list(bert.tokenizer.encode(word).ids)[1:-1] or pieces_of(bert, "?")
 
 
 def alone(bert: Backbone, words: Sequence[str]) -> np.ndarray:
@@ -117,7 +117,7 @@ def alone(bert: Backbone, words: Sequence[str]) -> np.ndarray:
 def in_context(bert: Backbone, sentences: Sequence[Sequence[str]], length: int) -> np.ndarray:
     """[sentence, word, width], padded to `length`: each word's first piece, over all layers."""
     pieces = {word: pieces_of(bert, word)[:3] for word in set().union(*sentences)}
-    first, last = (bert.tokenizer.token_to_id(name) for name in ("[CLS]", "[SEP]"))
+    first, last = bert.tokenizer.encode("").ids
     ids = [[first, *(i for word in words for i in pieces[word]), last] for words in sentences]
     found = np.zeros((len(ids), length, DistilBert.width), np.float16)
     order, rows = np.argsort(list(map(len, ids)), kind="stable"), min(_BATCH, len(ids))

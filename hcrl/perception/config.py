@@ -28,9 +28,7 @@ def make_config(settings: Settings | None = None) -> ConfigDict:
     defaults = ConfigDict(_DEFAULTS | {"dynamics": dynamics.make_config().to_dict()})
     config = override(defaults, settings or {})
     dynamics.make_config(config.dynamics.to_dict())
-    for key, default in _DEFAULTS.items():
-        if not isinstance(default, str) and config[key] <= 0:
-            raise InputError(f"Setting {key} is {config[key]}, but must be above 0.")
+    dynamics.check_signs(ConfigDict({key: config[key] for key in _DEFAULTS}), ("final_rate",))
     if config.width % 4:
         raise InputError(f"Setting width is {config.width}, but must be a multiple of 4.")
     return config

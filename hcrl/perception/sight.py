@@ -65,8 +65,8 @@ def _measure(video: Video, resnet: Backbone) -> Arrays:
     for number, followed in tracks.items():
         if not 0 <= followed.misfit <= _WORST_MISFIT:
             raise InputError(
-                f"In {video.source}, {video.names[number]} is not an upright ball, cube or cylinder "
-                "on the floor z = 0, and no other object can be followed. Check the camera too."
+                f"In {video.source}, {video.names[number]} is not an upright ball, cube or "
+                "cylinder on the floor z = 0, and nothing else can be followed. Check the camera."
             )
     seen, radii = np.array(list(tracks)), np.array([own.radius for own in tracks.values()])
     cells, frames = {}, _clear_frames(video, seen + 1)

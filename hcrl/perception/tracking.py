@@ -21,7 +21,7 @@ class Track(NamedTuple):
     """`places` [frame, 2] is NaN before an object's first frame and after its last.
 
     `radius` is that of the circle around it, and `misfit` the root mean square distance of its
-    points from the solid, in radii.
+    points from the solid, over its radius or its height, whichever is less.
     """
 
     places: np.ndarray
@@ -89,17 +89,22 @@ def _follow(cloud: _Cloud) -> Track | None:
     frames = np.arange(len(counts))
     path = [np.interp(frames, seen, axis, np.nan, np.nan) for axis in (centres.real, centres.imag)]
     radius = solid.top / np.sqrt(2) if solid.shape == "cube" else solid.free
-    return Track(np.stack(path, 1), radius, misfit / radius)
+    # A flat face also fits a cylinder far wider than what is seen of it.
+    is_alike = _width(own) / 2 < radius < 2 * _width(own)
+    return Track(np.stack(path, 1), radius, misfit / min(radius, solid.top) if is_alike else np.inf)
 
 
 def _best_solid(cloud: _Cloud) -> _Solid:
     highest = np.quantile(cloud.height, 0.95)
     top = float(np.median(cloud.height[cloud.height > (1 - _TOP) * highest]))
-    width = float(np.quantile(np.abs(cloud.around(_centroids(cloud))), 0.9))
     cubes = (_Solid("cube", top, heading) for heading in _HEADINGS)
     cube = min(cubes, key=lambda cube: _fit(cloud, cube, is_free=False, rounds=2)[2])
-    starts = _Solid("ball", top, top / 2), _Solid("cylinder", top, width), cube
+    starts = _Solid("ball", top, top / 2), _Solid("cylinder", top, _width(cloud)), cube
     return min((_fit(cloud, start, is_free=True) for start in starts), key=lambda fit: fit[2])[0]
+
+
+def _width(cloud: _Cloud) -> float:
+    return float(np.quantile(np.abs(cloud.around(_centroids(cloud))), 0.9))
 
 
 def _centroids(cloud: _Cloud) -> np.ndarray:

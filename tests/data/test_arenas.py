@@ -1,8 +1,15 @@
+import re
+
+import mujoco
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 import hcrl
-from hcrl.data.arenas import ARENAS, collisions, engine
+from hcrl.data.arenas import ARENAS, casting, collisions, engine
+from hcrl.data.arenas.staging import COLOURS, STAGES
+from hcrl.data.arenas.video import rays
+from hcrl.data.arenas.wording import NOUNS
 from hcrl.data.trajectories.questions import answer, read_questions, scenarios
 
 
@@ -85,6 +92,71 @@ def test_written_files_read_back_as_they_were_made(tmp_path):
     assert read_questions(tmp_path / "norms_questions.csv").values.tolist() == (
         questions.values.tolist()
     )
+
+
+def test_the_ray_caster_agrees_with_mujocos():
+    turns = Rotation.random(3, random_state=0)
+    halves = {"ball": (0.3, 0.3, 0.3), "box": (0.2, 0.3, 0.4), "cylinder": (0.25, 0.25, 0.4)}
+    places = [(0, -0.4, 0.3), (0.2, 0.1, 0.3), (-1.1, -0.5, 0.5)]
+    solids = [
+        casting.Solid(i + 1, shape, (200, 0, 0), half, places[i], turns[i].as_matrix())
+        for i, (shape, half) in enumerate(halves.items())
+    ]
+    sizes = 'type="sphere" size=".3"', 'type="box" size=".2 .3 .4"', 'type="cylinder" size=".25 .4"'
+    geoms = "".join(
+        '<geom {} pos="{} {} {}" quat="{} {} {} {}"/>'.format(size, *place, *quat)
+        for size, place, quat in zip(sizes, places, turns.as_quat(scalar_first=True), strict=True)
+    )
+    floor = '<geom type="plane" size="9 9 1"/>'
+    model = mujoco.MjModel.from_xml_string(
+        f"<mujoco><worldbody>{floor}{geoms}</worldbody></mujoco>"
+    )
+    mujoco.mj_forward(model, data := mujoco.MjData(model))
+    camera, hit, wanted = casting.looking_at((0, 0, 0), 1), np.zeros(1, np.int32), []
+    for way in rays(*camera, 128, 128).reshape(-1, 3):
+        distance = mujoco.mj_ray(model, data, camera.pose[:3, 3].copy(), way, None, 1, -1, hit)
+        wanted.append((distance, hit[0]))
+    distances, hits = np.array(wanted).T
+    _, depth, masks = casting.render(solids, camera, 1)
+    assert set(hits) == {0, 1, 2, 3}
+    agrees = masks.ravel() == hits
+    assert agrees.mean() > 0.9998
+    np.testing.assert_allclose(depth.ravel()[agrees], distances[agrees], atol=1e-3)
+
+
+def test_a_video_shows_each_body_in_its_colour_where_the_states_have_it(world):
+    data, frames = world.split().data, STAGES[world.world].frames
+    video = next(world.videos("test", [2]))
+    assert video.rgb.shape == (frames * (data.states.shape[1] - 1) + 1, 128, 128, 3)
+    assert video.labels is None
+    assert video.names.tolist() == [name for name in data.entities[2] if name]
+    points = video.pose[:3, 3] + video.depth[..., None] * rays(
+        video.intrinsics, video.pose, 128, 128
+    )
+    reach = {"collisions": 0.55, "si_blocks": 0.7}.get(world.world, 0.07)
+    for entity, look in enumerate(world.looks()[2]):
+        frame, *pixel = np.nonzero(video.masks[::frames] == entity + 1)
+        assert bool(len(frame)) == (look.shape not in ("goal", "belief", "norm"))
+        if len(frame):
+            offset = points[::frames][frame, *pixel, :2] - data.states[2, frame, entity, :2]
+            assert np.linalg.norm(offset, axis=1).max() < reach + 0.002
+            colours = np.array(list(COLOURS.values()))
+            seen = np.median(video.rgb[::frames][frame, *pixel], 0)
+            nearest = (colours @ seen / np.linalg.norm(colours, axis=1)).argmax()
+            assert list(COLOURS)[nearest] == look.colour
+
+
+def test_worded_questions_name_the_entities_and_the_threshold_in_several_ways(world):
+    questions, data = world.worded(), world.split().data
+    assert questions.drop(columns="text").equals(world.split().questions)
+    assert len({text.split()[0] for text in questions.text}) >= 3
+    for row in questions.itertuples():
+        names, looks = data.entities[int(row.episode)], world.looks()[int(row.episode)]
+        named = {name for name in names if name and re.search(rf"\b{name}\b", row.do)}
+        for colour, shape, *_ in (looks[list(names).index(x)] for x in {row.entity, *named}):
+            nouns = "|".join(NOUNS.get(shape, [shape]))
+            assert re.search(f"[Tt]he ({colour} (object|(agent's )?({nouns}))|{nouns})", row.text)
+        assert row.ask == "acts" or f" {row.threshold:g}" in row.text
 
 
 @pytest.mark.parametrize(
