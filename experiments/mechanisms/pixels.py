@@ -25,14 +25,14 @@ from hcrl.dcnet.scoring import evaluate_dynamics, per_seed
 from hcrl.errors import InputError
 from hcrl.perception import Meaning, Perception, restore
 from hcrl.perception.answering import MOVED, holds
-from hcrl.perception.backbones import load_resnet
+from hcrl.perception.backbones import RESNET, load_resnet
 from hcrl.perception.caching import Arrays, cached
 from hcrl.perception.config import make_config
 from hcrl.perception.engine import Engine
 from hcrl.perception.grounding import meaning_of, reading_of
 from hcrl.perception.run import write_engine
 from hcrl.perception.sight import FEATURES, Sight, see
-from hcrl.perception.training import train_engine
+from hcrl.perception.training import train_reader, train_slots
 from hcrl.runs.files import as_path
 from hcrl.runs.folder import digest
 
@@ -78,7 +78,8 @@ def scores(world: Episodes, cache: Path) -> pd.DataFrame:
     options: dict[str, Any] = {"seeds": SEEDS, "settings": settings, "supervised": True}
     dynamics = hcrl.fit_dynamics(train, out=cache / SETTING, **options)
     if not (cache / SETTING / "perception.json").exists():
-        write_engine(as_path(cache / SETTING), _engine(world, cache)[0])
+        engine = train_reader(*_engine(world, cache), cache / _FEATURES_FOLDER, True)
+        write_engine(as_path(cache / SETTING), engine)
     whole, sights = restore(cache / SETTING), _sights(world, "test", cache)
     found: dict[str, Any] = per_seed(evaluate_dynamics(dynamics, test, questions))
     for suffix, asked in (("words", world.worded()), ("moves", _whether_they_move(world))):
@@ -96,13 +97,13 @@ def scores(world: Episodes, cache: Path) -> pd.DataFrame:
 
 
 def _sights(world: Episodes, split: str, cache: Path) -> list[Sight]:
-    resnet = load_resnet()
+    resnet = load_resnet(RESNET)
     return [see(video, resnet, cache / _FEATURES_FOLDER) for video in world.videos(split)]
 
 
 def _engine(world: Episodes, cache: Path) -> tuple[Engine, list[Sight]]:
     sights = _sights(world, "train", cache)
-    return train_engine(sights, SEEDS, make_config(), cache / _FEATURES_FOLDER, True), sights
+    return train_slots(sights, SEEDS, make_config(), cache / _FEATURES_FOLDER, True), sights
 
 
 def _answers(

@@ -37,17 +37,19 @@ def check_extra() -> None:
 
 
 @cache
-def load_resnet(source: str = RESNET) -> Backbone:
+def load_resnet(source: str) -> Backbone:
     return _load(source, ResNet18(), resnet_variables, np.zeros((1, 32, 32, 3), np.uint8))
 
 
 @cache
-def load_distilbert(source: str = DISTILBERT) -> Backbone:
+def load_distilbert(source: str) -> Backbone:
     inputs = np.zeros((1, 1), int), np.ones((1, 1), bool)
     backbone = _load(source, DistilBert(), distilbert_variables, *inputs)
     from tokenizers import Tokenizer
 
-    return backbone._replace(tokenizer=_read(source, _TOKENIZER, Tokenizer.from_file))
+    found = _read(source, _TOKENIZER, Tokenizer.from_file)
+    # From version 1 on, only a compiled tokenizer encodes.
+    return backbone._replace(tokenizer=found.compile() if hasattr(found, "compile") else found)
 
 
 def _load(source: str, module: nn.Module, convert: Callable[..., Any], *inputs: Any) -> Backbone:

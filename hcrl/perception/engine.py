@@ -22,6 +22,7 @@ from hcrl.perception.slots import Slots
 from hcrl.perception.words import LONGEST
 from hcrl.training.devices import exact_jit
 
+LOADERS = {"resnet": backbones.load_resnet, "distilbert": backbones.load_distilbert}
 _VIDEOS_AT_ONCE = 100
 
 
@@ -44,8 +45,7 @@ class Engine:
     params: dict[str, Any]
 
     def backbone(self, name: str) -> Backbone:
-        load = {"resnet": backbones.load_resnet, "distilbert": backbones.load_distilbert}[name]
-        if (found := load(self.config[name])).fingerprint != self.fingerprints[name]:
+        if (found := LOADERS[name](self.config[name])).fingerprint != self.fingerprints[name]:
             raise InputError(
                 f"{self.config[name]} has other weights than the run was trained on. "
                 f"Set {name} to a folder that holds those."

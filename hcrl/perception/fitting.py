@@ -19,7 +19,7 @@ from hcrl.perception.backbones import load_distilbert, load_resnet
 from hcrl.perception.config import make_config
 from hcrl.perception.run import Perception, read_description, write_engine
 from hcrl.perception.sight import frames_a_step, see
-from hcrl.perception.training import check_labels, train_engine
+from hcrl.perception.training import check_labels, train_reader, train_slots
 from hcrl.runs.files import Location, as_path
 from hcrl.runs.folder import is_unused
 from hcrl.runs.format import MANIFEST
@@ -57,7 +57,8 @@ def fit_perception(
         sights.append(see(video, resnet, cache))
     if not sights:
         raise InputError("There is no video to learn from.")
-    engine = train_engine(sights, seeds, config, cache, progress)
+    engine = train_slots(sights, seeds, config, cache, progress)
+    engine = train_reader(engine, sights, cache, progress)
     own = config.dynamics.to_dict()
     states = engine.states(sights)
     dynamics = fit_dynamics(states, out=out, seeds=seeds, settings=own, progress=progress)

@@ -12,13 +12,14 @@ import numpy as np
 import optax
 from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
+from tqdm.auto import tqdm
 
 from hcrl.data.arenas.video import CHARGES
 from hcrl.data.names import listed, name_key
 from hcrl.errors import InputError
 from hcrl.perception import backbones, corpus
 from hcrl.perception.caching import Arrays, cached
-from hcrl.perception.engine import Engine, inputs_of
+from hcrl.perception.engine import LOADERS, Engine, inputs_of
 from hcrl.perception.reader import Read, Reader
 from hcrl.perception.sight import Sight, padded
 from hcrl.perception.slots import Slots
@@ -32,34 +33,34 @@ _SENTENCES_A_FILE, _DECAY, _MATCH_WEIGHT = 1000, 0.05, 3.0
 _SHAPING = ("width", "batch_size", "learning_rate", "final_rate", "clip")
 
 
-def train_engine(
+def train_slots(
     sights: Sequence[Sight],
     seeds: tuple[int, ...],
     config: ConfigDict,
     cache: Location | None = None,
     progress: bool = False,
 ) -> Engine:
-    """`cache` keeps the frozen features and each finished stage, so that a second call resumes."""
+    """An engine that gives states, but cannot read yet. `cache` keeps the finished stage."""
     values, labels = _labels(sights)
     rows = np.concatenate([each.cells.reshape(-1, each.cells.shape[-1]) for each in sights[:200]])
     deviation = rows.std(0, dtype="f4")
     scale = {"mean": rows.mean(0, dtype="f4"), "deviation": deviation + deviation.mean() / 4}
-    resnet, bert = (
-        backbones.load_resnet(config.resnet),
-        backbones.load_distilbert(config.distilbert),
-    )
-    fingerprints = {"resnet": resnet.fingerprint, "distilbert": bert.fingerprint}
+    fingerprints = {name: load(config[name]).fingerprint for name, load in LOADERS.items()}
     engine = Engine(seeds, config, values, corpus.lexicon(values), fingerprints, {"cells": scale})
-    fit = partial(_fit, engine, cache, progress)
-    slots = fit("slots", *_slot_task(engine), (*inputs_of(sights, scale), labels))
-    engine = replace(engine, params=engine.params | {"slots": slots})
-    data, table = _sentences(engine, cache)
-    # Each sentence is paired with a video, and its phrases are matched with the whole batch's.
-    videos = np.arange(config.sentences) % len(labels)
-    offsets = np.cumsum([0, *map(len, values)])[:-1]
+    data = *inputs_of(sights, scale), labels
+    return _fit(engine, cache, progress, "slots", *_slot_task(engine), data)
+
+
+def train_reader(
+    engine: Engine, sights: Sequence[Sight], cache: Location | None = None, progress: bool = False
+) -> Engine:
+    """Each sentence is paired with a video, and its phrases are matched with the whole batch's."""
+    (data, table), labels = _sentences(engine, cache, progress), _labels(sights)[1]
+    videos = np.arange(engine.config.sentences) % len(labels)
+    offsets = np.cumsum([0, *map(len, engine.values)])[:-1]
     data["labels"] = np.where(labels < 0, -1, labels + offsets)[videos]
-    reader = fit("reader", *_reader_task(engine, table), data, engine.look(sights)[0][:, videos])
-    return replace(engine, params=engine.params | {"reader": reader})
+    slots = engine.look(sights)[0][:, videos]
+    return _fit(engine, cache, progress, "reader", *_reader_task(engine, table), data, slots)
 
 
 def check_labels(labels: np.ndarray | None, source: str) -> np.ndarray:
@@ -104,7 +105,7 @@ def _fit(
     steps: int,
     data: PyTree,
     seed_data: PyTree = None,
-) -> PyTree:
+) -> Engine:
     config = engine.config
 
     def name() -> str:
@@ -122,7 +123,8 @@ def _fit(
             raise InputError(f"Training the {stage} diverged. Lower learning_rate.")
         return flatten_dict(result.state.params, sep="/")
 
-    return unflatten_dict(cached(cache, name, make), sep="/")
+    params = unflatten_dict(cached(cache, name, make), sep="/")
+    return replace(engine, params=engine.params | {stage: params})
 
 
 def _slot_task(engine: Engine) -> tuple[Any, Any, int]:
@@ -142,7 +144,9 @@ def _slot_task(engine: Engine) -> tuple[Any, Any, int]:
     return init, loss, engine.config.slot_steps
 
 
-def _sentences(engine: Engine, cache: Location | None) -> tuple[dict[str, np.ndarray], np.ndarray]:
+def _sentences(
+    engine: Engine, cache: Location | None, progress: bool
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """The corpus as arrays [sentence, ...], and the embeddings that its `words` index."""
     bert = engine.backbone("distilbert")
     drawn = corpus.sentences(engine.config.sentences, engine.values)
@@ -158,7 +162,7 @@ def _sentences(engine: Engine, cache: Location | None) -> tuple[dict[str, np.nda
             lambda: {"states": backbones.in_context(bert, part, corpus.LENGTH)},
         )["states"][:, : words.shape[1]]
 
-    starts = range(0, len(texts), _SENTENCES_A_FILE)
+    starts = tqdm(range(0, len(texts), _SENTENCES_A_FILE), "sentences", disable=not progress)
     arrays = {
         "words": words,
         "states": np.concatenate([features(texts[i : i + _SENTENCES_A_FILE]) for i in starts]),

@@ -31,6 +31,8 @@ def test_distilbert_gives_what_transformers_gives(original):
     is_real = original["is_real"]
     states = np.array(exact_jit(DistilBert().apply)(bert.variables, tokens, is_real))[..., ::48]
     np.testing.assert_allclose(states[:, is_real], original["states"][:, is_real], atol=1e-4)
+    for text, own, real in zip(original["texts"].tolist(), tokens, is_real, strict=True):
+        assert backbones.pieces_of(bert, text) == own[real][1:-1].tolist()
     # "topple" is two pieces, and a word takes its first.
     words = backbones.in_context(bert, [["topple", "a", "domino", "."]], 5)[0, :, ::48]
     np.testing.assert_allclose(words[:4], original["states"][:, 1, [1, 3, 4, 5]].mean(0), atol=2e-3)
