@@ -44,6 +44,7 @@ def table2(args: Namespace) -> None:
         "Findings in the further columns": verdicts(
             scores, [column for column in further if column not in _TABLE]
         ),
+        "A rival with as many steps as HCP-DCNet takes on SI-Blocks": _longer(scores),
         "The paper's Table II, on its own worlds: context only": context[
             context.iloc[:, 1] != MISSING
         ],
@@ -124,6 +125,13 @@ def _by_metric(
         ).set_axis(["method", *settings], axis=1)
         for name in names
     }
+
+
+def _longer(scores: pd.DataFrame) -> pd.DataFrame:
+    names = "shd", "edge_f1", "cf_accuracy"
+    columns = [Column(setting, name) for name in names for setting in ("si_blocks", rivals.LONGER)]
+    found = sheet(scores, columns)
+    return found[found.method == NAMES[rivals.LONGER_RIVAL]]
 
 
 def _caption(name: str, scores: pd.DataFrame, *sheets: pd.DataFrame) -> str:

@@ -29,6 +29,8 @@ PIXELS = "collisions from pixels"
 SETTINGS = ("push", "stack", "chain", "collisions", "si_blocks", PIXELS)
 SEEDS, RATES = (0, 1, 2), (0.008, 0.024)
 BUDGET = Budget()
+# HCP-DCNet trains twice as long on counts. One rival does so too, to show what the others lose.
+LONGER, LONGER_RIVAL = "si_blocks, twice the steps", "interaction-network"
 TUNING_WORLD, TUNING_DATA = "stack", {"seed": 10}
 _COMMAND = "make table NAME=table2"
 _log = logging.getLogger("hcrl")
@@ -62,6 +64,21 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
             labels = {"setting": setting, "method": name, "keeps_noise": keeps}
             results.record(path, found.assign(**labels), _COMMAND)
         release_programs()
+    for name in results.missing(path, LONGER, [LONGER_RIVAL], only):
+        _log.info("%s / %s", LONGER, name)
+        (inputs, splits), budget = (
+            _data("si_blocks", cache),
+            BUDGET._replace(steps=2 * BUDGET.steps),
+        )
+        keeps = kept(folder, "si_blocks", name)
+        found = pd.concat(
+            results.lines(
+                brief_scores(replace(rival, keeps_noise=keeps), splits["test"]), seed=seed
+            )
+            for seed, rival in fit(name, tuned(folder, [name])[name], inputs, budget).items()
+        )
+        labels = {"setting": LONGER, "method": name, "keeps_noise": keeps, "split": "test"}
+        results.record(path, found.assign(**labels), _COMMAND)
 
 
 def _data(setting: str, cache: Path) -> tuple[Inputs, dict[str, Split]]:
