@@ -14,7 +14,7 @@ _DEFAULTS = {
     "step": 0.1,
     "width": 64,
     "sentences": 6000,
-    "slot_steps": 400,
+    "slot_steps": 600,
     "reader_steps": 1500,
     "batch_size": 32,
     "learning_rate": 3e-3,
