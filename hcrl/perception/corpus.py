@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcrl.data.arenas.wording import Rng, choose, compose
+from hcrl.data.arenas.wording import Rng, choose, compose, in_present
 from hcrl.perception import grammar
 from hcrl.perception.words import NUMBER, split
 
@@ -17,6 +17,7 @@ PHRASES = ("changed", "entity", "about")
 ROLES = ("", *PHRASES, "factor", "threshold")
 # The words that were seen for each attribute: colours, shapes and charges.
 Values = Sequence[Sequence[str]]
+_ARTICLES = "(the |the |the |the |the |the |that |this |)"
 _SORTS = {"known": 0.62, "goal": 0.06, "other": 0.08, "change": 0.12, "outcome": 0.09, "open": 0.03}
 
 
@@ -55,8 +56,9 @@ def _template(rng: Rng) -> tuple[str, tuple[int, int, int]]:
         both = f"{first} (and|or) {rng.choice(list(grammar.CHANGES.values()))}"
         first = both if rng.random() < 0.12 else grammar.OTHER_CHANGES
         change = CHANGES.index(UNKNOWN)
-    elif sort != "open" and rng.random() < 0.12:
-        first, frames = grammar.OPENINGS[CHANGES[change]], grammar.OPENED
+    elif sort != "open" and rng.random() < 0.22:
+        changes, frames = grammar.PARAPHRASES[rng.integers(len(grammar.PARAPHRASES))]
+        first = changes[CHANGES[change]]
     if sort in ("outcome", "open"):
         second = grammar.OTHER_OUTCOMES if sort == "outcome" else second
         outcome = OUTCOMES.index(UNKNOWN)
@@ -73,10 +75,12 @@ def _filled(template: str, classes: tuple[int, int, int], values: Values, rng: R
         role = ROLES.index(part) if place % 2 else 0
         if role and part in PHRASES:
             is_possessive, name = parts[place + 1].startswith("'s"), part
-            if set(roles) & {1, 2} and not is_possessive and rng.random() < 0.07:
+            is_bare = parts[place - 1].endswith((" no ", " a heavier ", " a lighter "))
+            if set(roles) & {1, 2} and not (is_possessive or is_bare) and rng.random() < 0.07:
                 part = PRONOUN
             else:
                 part, fits[role - 1] = _phrase(values, rng)
+                part = choose("" if is_bare else _ARTICLES, rng) + part
                 refers[role - 1] = parts[1::2].count(name) == 1
         elif role:
             part = NUMBER
@@ -98,7 +102,7 @@ def _phrase(values: Values, rng: Rng) -> tuple[str, np.ndarray]:
         words.insert(0, str(rng.choice(list(grammar.OF_CHARGE))))
         allowed[2] = list(grammar.OF_CHARGE[words[0]])
     fits = np.concatenate([np.isin(*pair) for pair in zip(values, allowed, strict=True)])
-    return " ".join([choose("(the|the|the|the|the|the|that|this|)", rng), *words]), fits
+    return " ".join(words), fits
 
 
 def _said(value: str) -> tuple[str, ...]:
@@ -108,12 +112,16 @@ def _said(value: str) -> tuple[str, ...]:
 def lexicon(values: Values) -> dict[str, list[str]]:
     """The words that a phrase, a mood, and each known change and outcome may be put in."""
     described = [word for each in (*values[0], *values[1]) for word in _said(each)]
+    changes, frames = zip(*grammar.PARAPHRASES, strict=True)
     templates = {
         "phrase": " ".join(["the that this", *described, *grammar.ANY_SHAPE, *grammar.OF_CHARGE]),
-        "what if": f"{grammar.FRAMES} {grammar.OPENED} if would have",
+        "what if": " ".join([grammar.FRAMES, *frames, "if would have"]),
         "goal": grammar.GOALS,
-        **{name: f"{own} {grammar.OPENINGS[name]}" for name, own in grammar.CHANGES.items()},
-        **grammar.OUTCOMES,
+        **{
+            name: " ".join(each[name] for each in (grammar.CHANGES, *changes))
+            for name in CHANGES[:-1]
+        },
+        **{name: f"{own} {in_present(own)}" for name, own in grammar.OUTCOMES.items()},
     }
     return {
         name: sorted(set(split(re.sub(r"\{\w+}|[()|~/\[\]]", " ", text))[0]))

@@ -15,7 +15,8 @@ _MORE = {
         f"|{_WE} ((remove|delete|deleted|get rid of|got rid of) {{changed}}"
         "|(take|took|had taken) {changed} (away|out (of the scene|)))"
         f"|{{changed}} {_IS} (removed|missing|absent) from the (scene|table|video)"
-        "|{changed} (were|was|had) never (been |)(there|here|around))"
+        "|{changed} (were|was|had) never (been |)(there|here|around)"
+        f"|there {_IS} no {{changed}}|{{changed}} {_IS} (not in the|out of the) (scene|video))"
     ),
     "heavier": (
         f"({{changed}} {_IS} (made |){_BY}heavier|{{changed}} weighs ({_BY}more|{{factor}} times "
@@ -33,7 +34,8 @@ _MORE = {
         f"({{changed}} (has no charge|is (neutral|uncharged|not charged)|{_IS} without charge)"
         f"|{_WE} ((discharge|discharged|neutralised|neutralized) {{changed}}|(remove|removed|took"
         " away|turned off) (the charge (of|from) {changed}|{changed}'s charge))"
-        "|{changed} did not (have|carry) (a|any) charge)"
+        "|{changed} did not (have|carry) (a|any) charge"
+        f"|there {_IS} no charge on {{changed}})"
     ),
 }
 CHANGES = {
@@ -43,20 +45,37 @@ CHANGES = {
 # Conditions that have no verb.
 OPENINGS = {
     "remove": "(without {changed}|in the absence of {changed}|with {changed} (gone|removed))",
-    "heavier": f"with {{changed}} (made |)({_BY}heavier|{{factor}} times as heavy)",
-    "lighter": f"with {{changed}} (made |){_BY}lighter",
+    "heavier": (
+        f"(with {{changed}} (made |)({_BY}heavier|{{factor}} times as heavy)"
+        "|(with|given) a heavier {changed})"
+    ),
+    "lighter": f"(with {{changed}} (made |){_BY}lighter|(with|given) a lighter {{changed}})",
     "discharge": (
         "(with {changed} (uncharged|discharged)|(with no|without the) charge on {changed})"
     ),
 }
+ORDERS = {
+    "remove": "((remove|delete|take (away|out)) {changed}|take {changed} (away|out))",
+    "heavier": f"(make {{changed}} {_BY}heavier|(increase|{{factor}} times) {_MASS})",
+    "lighter": f"(make {{changed}} {_BY}lighter|(reduce|decrease) {_MASS})",
+    "discharge": "(discharge {changed}|(remove|take away) the charge (of|from) {changed})",
+}
+GERUNDS = {
+    "remove": "((removing|deleting|taking (away|out)) {changed}|the removal of {changed})",
+    "heavier": f"(making {{changed}} {_BY}heavier|increasing {_MASS})",
+    "lighter": f"(making {{changed}} {_BY}lighter|(reducing|decreasing) {_MASS})",
+    "discharge": "(discharging {changed}|removing the charge (of|from) {changed})",
+}
 
 _STILL = "(|||still |ever |also )"
 _BELOW = "(below|less than|smaller than|under|lower than|<) {threshold}"
-_LAST = "{entity}'s (final|last) AXIS (position |coordinate |)~ [been/be] "
+_AXIS = "(final|last) AXIS (position |coordinate |)"
+_LAST = f"({{entity}}'s {_AXIS}|the {_AXIS}of {{entity}} )~ [been/be] "
 _ABOVE = "(above|greater than|>) {threshold}"
 OUTCOMES = {
     "moves": (
-        f"({{entity}} ~ {_STILL}([moved/move](||| at all)|[budged/budge]|[been/be] (moved|displaced"
+        f"({{entity}} ~ {_STILL}([moved/move](||| at all)|[budged/budge]|[rolled/roll]"
+        "|[slid/slide]|[shifted/shift]|[been/be] (moved|displaced"
         "|set in motion)|[started/start] (to move|moving)"
         "|[changed/change] (its |)(place|position)))"
     ),
@@ -96,10 +115,26 @@ _MORE_FRAMES = (
     "|{if}, do you think (that |){stated}?|{would} even if {change}?"
     "|(I wonder|can you tell me|could you say|I want to know) whether {stated} {if}"
     "|({if}|what if {change}|suppose {change}), (does|will) {subject} {plain}?"
-    "|(does|will) {subject} {plain} if {change}?)"
+    "|(does|will|could) {subject} {plain} if {change}?|would {subject}, {if}, {predicate}?"
+    "|(can you |)tell me(, {if}, whether {present}| whether {present} {if})"
+    "|({if}, {stated}|{stated} {if})(. is that (true|right|so)|, right|, yes or no)?)"
 )
 FRAMES = f"{_LEAD}({wording.FRAMES}|{_MORE_FRAMES})"
-OPENED = f"{_LEAD}({{change}}, {{would}}?|{{would}} {{change}}?)"
+_THEN = "(then |now |)({would}|(does|will) {subject} {plain})?"
+# Other ways to put a change, each with the frames that it fits.
+PARAPHRASES = (
+    (
+        OPENINGS,
+        f"({{change}}, {_THEN}|{{would}} {{change}}?|would {{subject}} {{change}} {{predicate}}?)",
+    ),
+    (ORDERS, f"{{change}}. {_THEN}"),
+    (
+        GERUNDS,
+        f"(after {{change}}, {_THEN}|{{would}} after {{change}}?"
+        "|would {change} ((make|have made|let) {subject}"
+        "|(cause|have caused) {subject} to) {plain}?)",
+    ),
+)
 GOALS = (
     "((please |)(make|have|let) {subject} {plain}|(try to |)(get|cause) {subject} to {plain}"
     "|(the|your|my) (goal|aim|task) is (for {subject} to|to make {subject}) {plain}"
@@ -109,6 +144,7 @@ GOALS = (
 OTHER_FRAMES = (
     f"{_LEAD}((did|does|will|can|why did|when did|how did) {{subject}} {{plain}}?|{{would}}?"
     "|(did|does) {subject} {plain} (because|before|after|while) {change}?|{change}|{stated}"
+    "|{present}|{change} and {present}"
     "|is it true that {change}?|(what|which) (colour|color|shape|size|material) is {entity}?"
     "|(is|was) {entity} (heavy|moving|charged|there|(heavier|faster|lighter) than {about})?"
     "|how (many (objects|collisions|balls|cubes) (are there|move|happen)|(heavy|fast) is {entity})?"

@@ -98,21 +98,27 @@ def choose(template: str, rng: Rng) -> str:
     return template
 
 
-def forms(outcome: str) -> tuple[str, str, str]:
-    """The subject of a chosen outcome, and the rest as it stands after "have" and without."""
-    subject, rest = outcome.split(" ~ ")
-    return subject, _VERB.sub(r"\1", rest), _VERB.sub(r"\2", rest)
+def in_present(text: str) -> str:
+    """With each verb in the third person singular."""
+
+    def one(found: re.Match[str]) -> str:
+        return "is" if found[2] == "be" else found[2] + ("es" if found[2].endswith("h") else "s")
+
+    return _VERB.sub(one, text)
 
 
 def compose(change: str, outcome: str, rng: Rng, frames: str = FRAMES) -> str:
     """A question from the templates of its two clauses. Its names are left to fill."""
-    change, (subject, perfect, plain) = choose(change, rng), forms(choose(outcome, rng))
+    change, (subject, rest) = choose(change, rng), choose(outcome, rng).split(" ~ ")
+    perfect, plain = _VERB.sub(r"\1", rest), _VERB.sub(r"\2", rest)
     predicate = f"have {perfect}" if rng.random() < 0.7 else plain
     condition = f"if {change}"
     if (found := re.match(r"(\{changed}) (had|were) (.*)", change)) and rng.random() < 0.3:
         condition = f"{found[2]} {found[1]} {found[3]}"
     parts = {"if": condition, "change": change, "subject": subject, "plain": plain}
     parts |= {"would": f"would {subject} {predicate}", "stated": f"{subject} would {predicate}"}
+    present = plain if " and " in subject else in_present(rest)
+    parts |= {"predicate": predicate, "present": f"{subject} {present}"}
     text = choose(frames, rng)
     for name, part in parts.items():
         text = text.replace(f"{{{name}}}", part)
