@@ -9,8 +9,17 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from experiments.mechanisms import rivals
-from experiments.mechanisms.scores import HEADS, NAMES, RIVALS, TRIVIAL, Column, gather, verdicts
+from experiments.mechanisms import pixels, results, rivals
+from experiments.mechanisms.scores import (
+    HEADS,
+    NAMES,
+    RIVALS,
+    TRIVIAL,
+    UNEVOLVED,
+    Column,
+    gather,
+    verdicts,
+)
 from experiments.tables import layout
 from hcrl import metrics
 
@@ -79,6 +88,8 @@ def _scores(args: Namespace) -> pd.DataFrame:
     if not args.write_only:
         only = args.only or ()
         import_module("experiments.mechanisms.ours").run(args.results, args.cache, only)
+        if results.missing(args.results / "pixels.csv", rivals.PIXELS, [UNEVOLVED], only):
+            pixels.run(args.results, args.cache)
         rivals.run(args.results, args.cache, only)
     return gather(args.results)
 

@@ -3,14 +3,13 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
-from experiments.mechanisms import results
+from experiments.mechanisms import pixels, results
 from hcrl.baselines.dynamics import (
     METHODS,
     Budget,
@@ -25,7 +24,7 @@ from hcrl.data.arenas.benchmark import Split
 from hcrl.dcnet import scoring
 from hcrl.training.devices import release_programs
 
-PIXELS = "collisions from pixels"
+PIXELS = pixels.SETTING
 SETTINGS = ("push", "stack", "chain", "collisions", "si_blocks", PIXELS)
 SEEDS, RATES = (0, 1, 2), (0.008, 0.024)
 BUDGET = Budget()
@@ -86,7 +85,7 @@ def _data(setting: str, cache: Path) -> tuple[Inputs, dict[str, Split]]:
         world = arenas.generate(setting, None, {})
         return prepare(world.train), {name: world.split(name) for name in ("test", "combinations")}
     world = arenas.generate("collisions", None, {})
-    train, test = import_module("experiments.mechanisms.pixels").perceived(world, cache)
+    train, test = pixels.perceived(world, cache)
     return prepare(train), {"test": world.split()._replace(data=test)}
 
 

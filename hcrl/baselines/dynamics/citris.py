@@ -54,8 +54,8 @@ def _prior(params: Params, code: Code, view: View, edges: Array) -> tuple[Array,
 
 
 def change(params: Params, code: Code, view: View, edges: Array) -> Array:
-    chosen = jax.nn.one_hot(params["assignment"].argmax(0), 1 + _TARGETS, axis=0)
-    return (chosen * _prior(params, code, view, edges)[0]).sum(0) @ flow(params)[1]
+    """The prior's mean over the assignment, as in training."""
+    return (assignment(params) * _prior(params, code, view, edges)[0]).sum(0) @ flow(params)[1]
 
 
 def _classifier_cost(params: Params, latent: Array, targets: Array) -> Array:

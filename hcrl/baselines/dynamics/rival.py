@@ -72,9 +72,8 @@ class Rival:
         if new := {key: index for index, key in enumerate(keys) if key not in self.records}:
             found = self._over(rollout.abduct, pick(scenes, np.array([*new.values()])))
             self.records.update(zip(new, zip(*found, strict=True), strict=True))
-        return rollout.Record(
-            *map(np.stack, zip(*map(self.records.__getitem__, keys), strict=True))
-        )
+        own = (rollout.Record(*self.records[key]) for key in keys)
+        return jax.tree.map(lambda *each: np.stack(each), *own)
 
     def steps(self, data: Trajectories) -> Steps:
         record = self.record(self.frame.scenes(data)[0])

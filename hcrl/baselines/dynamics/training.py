@@ -71,7 +71,7 @@ def _packed(params: Params) -> np.ndarray:
 
 def _unpacked(like: Params, vector: Leaf) -> Params:
     leaves, structure = jax.tree.flatten(like)
-    split = np.split if isinstance(vector, np.ndarray) else jnp.split
+    split: Any = np.split if isinstance(vector, np.ndarray) else jnp.split
     parts = split(vector, np.cumsum([leaf.size for leaf in leaves[:-1]]))
     shaped = (part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True))
     return jax.tree.unflatten(structure, shaped)
