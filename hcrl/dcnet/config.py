@@ -26,12 +26,14 @@ _DEFAULTS = {
     "clip": 5.0,
     "weight_decay": 0.03,
     "firing_weight": 3.0,
+    "recognition_steps": 4000,
     "checkpoint_seconds": 30.0,
 }
 _MAY_BE_ZERO = (
     "steps",
     "least_effect",
     "rounds",
+    "recognition_steps",
     "final_rate",
     "weight_decay",
     "checkpoint_seconds",

@@ -10,6 +10,7 @@ from hcrl.data.trajectories.interventions import Edits
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import NEVER, Model
+from hcrl.dcnet.recognition import recognised
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.stepping import Noise, explain, matches, predict, settle, shifted_history
 
@@ -30,8 +31,11 @@ def abduct(model: Model, params: Params, episode: Entity) -> Noise:
     before, later = pick(episode, slice(-1)), pick(episode, slice(1, None))
     # What leaves the scene is explained by nothing, and acts on nothing, in its last step.
     before = before._replace(alive=before.alive & later.alive)
-    for_targets = jax.vmap(partial(explain, model, params), (None, 0, 0))
-    return jax.vmap(for_targets, (0, None, 0))(before, _everyone(episode), later.state)
+    causes = None
+    if "recognition" in params:
+        causes = jax.vmap(partial(recognised, model, params))(before, later.state)
+    for_targets = jax.vmap(partial(explain, model, params), (None, 0, 0, 0))
+    return jax.vmap(for_targets, (0, None, 0, 0))(before, _everyone(episode), later.state, causes)
 
 
 def foretell(model: Model, params: Params, episode: Entity) -> tuple[Array, Nodes]:

@@ -13,9 +13,11 @@ from hcrl.data.trajectories import Trajectories, load_trajectories
 from hcrl.dcnet import storage
 from hcrl.dcnet.calibration import calibrate
 from hcrl.dcnet.config import make_config, names
+from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.primitives.law import Law
 from hcrl.dcnet.primitives.library import Library
+from hcrl.dcnet.recognition import train_recognition
 from hcrl.dcnet.run import Dynamics, check_scenes
 from hcrl.dcnet.sampling import draw_rows
 from hcrl.dcnet.scenes.encoding import Entity, encode
@@ -119,6 +121,7 @@ def _train(
     result = train_seeds(model, draw_rows(model, scenes, data.present, data.graphs), seeds, monitor)
     shape = len(seeds), len(model.library.names)
     params = result.state.params | {"calibration": np.ones(shape, np.float32)}
+    params |= recognition_of(model, scenes, data, seeds)
     examples = replace(kept.take(slice(_EXAMPLES)), graphs=None, table=None, rows=None, warnings=())
     run = Dynamics(
         *(seeds, model, params, result.history, result.diverged),
@@ -128,6 +131,17 @@ def _train(
     if run.diverged:
         notes.append(f"Seed(s) {listed(run.diverged)} diverged. Lower learning_rate.")
     return replace(calibrate(run, kept), warnings=tuple(notes))
+
+
+def recognition_of(
+    model: Model, scenes: Entity, data: Trajectories, seeds: Sequence[int]
+) -> Params:
+    """Counts show exactly what acted on them, so only continuous values need recognition."""
+    has_edges = data.graphs is not None and data.graphs.any()
+    if not (has_edges and model.config.recognition_steps and model.schema.count.start):
+        return {}
+    graphs = np.asarray(data.graphs)
+    return {"recognition": train_recognition(model, scenes, data.present, graphs, seeds)}
 
 
 def _timing_notes(model: Model, scenes: Entity, data: Trajectories) -> list[str]:

@@ -67,16 +67,33 @@ def observe(model: Model, own: Entity, later: Array) -> Observed:
     return Observed(change, least, jnp.where(schema.is_count, room, _UNBOUNDED))
 
 
-def explain(model: Model, params: Params, scene: Entity, target: Array, later: Array) -> Noise:
-    """Abduction: the least noise under which the target reaches the state `later`."""
+def odds_given(proposals: Proposals, odds: Array, causes: Array | None) -> Array:
+    return odds if causes is None else jnp.where((causes | proposals.is_own)[:, None], odds, NEVER)
+
+
+def explain(
+    model: Model,
+    params: Params,
+    scene: Entity,
+    target: Array,
+    later: Array,
+    causes: Array | None = None,
+) -> Noise:
+    """Abduction: the least noise under which the target reaches the state `later`.
+
+    `causes` [source] are the other entities that acted on it, if that is known.
+    """
     proposals, observed = (
         propose(model, params, scene, target),
         observe(model, pick(scene, target), later),
     )
     # Nodes whose effects cancel are found only by foreseeing them.
-    inferred = infer(model, proposals, proposals.odds, observed, LAST_PRICE)
-    options = inferred, foresee(model, proposals, proposals.odds)[0]
+    odds = odds_given(proposals, proposals.odds, causes)
+    inferred = infer(model, proposals, odds, observed, LAST_PRICE, causes)
+    options = inferred, foresee(model, proposals, odds)[0]
     first, second = (sum(costs(model, proposals, o, observed, o.effect.sum(0))) for o in options)
+    if causes is not None:
+        second = jnp.where((causes & ~fired(options[1], odds.shape).any(1)).any(), jnp.inf, second)
     nodes = jax.tree.map(partial(jnp.where, first <= second), *options)
     effect = total_effect(model, params, nodes, proposals)
     missed = observed.change - jnp.clip(effect, observed.least, observed.most)

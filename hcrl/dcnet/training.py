@@ -11,13 +11,13 @@ import optax
 
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.layers import Params
-from hcrl.dcnet.model import NEVER, Model, Proposals, init_params, propose
+from hcrl.dcnet.model import Model, Proposals, init_params, propose
 from hcrl.dcnet.routing.firing import Observed, costs, infer, rival_odds
 from hcrl.dcnet.routing.marginal import count_cost
 from hcrl.dcnet.routing.wiring import total_effect, with_scores
 from hcrl.dcnet.sampling import Rows
 from hcrl.dcnet.scenes.encoding import pick
-from hcrl.dcnet.stepping import LAST_PRICE, observe
+from hcrl.dcnet.stepping import LAST_PRICE, observe, odds_given
 from hcrl.training.loop import Metrics, Result, Trainer, train
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw
@@ -65,8 +65,7 @@ def _choose(
     """As `progress` goes from 0 to 1, the choice of nodes turns from a draw into the best one."""
     warmth = jnp.maximum(1 - 2 * progress, 0)
     odds = proposals.odds + warmth * jax.random.logistic(key, proposals.odds.shape)
-    if causes is not None:
-        odds = jnp.where((causes | proposals.is_own)[:, None], odds, NEVER)
+    odds = odds_given(proposals, odds, causes)
     price = LAST_PRICE + warmth * (_FIRST_PRICE - LAST_PRICE)
     return infer(model, proposals, odds, observed, price, causes, explores=warmth > 0)
 
