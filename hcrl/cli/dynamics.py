@@ -1,6 +1,7 @@
 """The commands for trajectories, and their results as plain text."""
 
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,14 +38,28 @@ def dynamics(args: Namespace) -> int:
     return exit_status(run)
 
 
+def evolve(args: Namespace) -> None:
+    """Let a dynamics run improve its own library and router."""
+    run = _restore(args.run)
+    options = {"out": args.out, "seed": args.seed, "settings": dict(args.set)}
+    data = read(args, args.data, run)
+    evolved = hcrl.evolve(run, data, supervised=args.graphs is not None, **options)
+    print(f"{evolution_summary(evolved)}\nSaved in {args.out}")
+
+
+def _restore(path: str) -> "Dynamics":
+    run = hcrl.restore(path)
+    if not isinstance(run, hcrl.Dynamics):
+        raise InputError(f"{path} is a run of `hcrl fit`. Give one of `hcrl dynamics`.")
+    return run
+
+
 def whatif(args: Namespace) -> None:
     """Say what would have happened in recorded episodes under an intervention."""
     do = interventions(args.do)
     if args.out and Path(args.out).resolve() in _inputs(args):
         raise InputError(f"--out {args.out} is an input of this command. Choose another name.")
-    run = hcrl.restore(args.run)
-    if not isinstance(run, hcrl.Dynamics):
-        raise InputError(f"{args.run} is a run of `hcrl fit`. Give one of `hcrl dynamics`.")
+    run = _restore(args.run)
     options = {"episode": args.episode, "seed": args.seed, "samples": args.samples}
     answer = hcrl.whatif(run, read(args, args.data, run), do, **options)
     warn(answer.warnings)
@@ -98,6 +113,20 @@ def run_summary(run: "Dynamics") -> str:
     used = [f"{name} ({count})" for name, count in sorted(usage, key=lambda x: -x[1]) if count]
     facts = run.model.schema.roles | {"best seed": run.best_seed, "primitives": used}
     return "\n".join([listing(facts), *text.divergence(run)])
+
+
+def evolution_summary(run: "Dynamics") -> str:
+    if (record := run.evolution) is None:
+        return run_summary(run)
+    outcomes = Counter(entry.outcome for entry in record.log)
+    facts = {
+        "seed": run.best_seed,
+        "trials": [f"{count} {outcome}" for outcome, count in sorted(outcomes.items())],
+        "loss": [f"{record.log[-1].loss:.1%} of what it was"],
+        "added": [f"{name} (for {gap})" if gap else name for name, gap in record.gaps.items()],
+        "removed": record.removed,
+    }
+    return listing(facts)
 
 
 def score_table(scores: dict[str, Any]) -> str:

@@ -6,7 +6,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import NoReturn
 
-from hcrl.cli import commands, dynamics
+from hcrl.cli import commands, dynamics, perception
 
 Parser = argparse.ArgumentParser
 
@@ -98,12 +98,16 @@ def build_parser() -> Parser:
     parser.add_argument("--version", action="version", version=f"hcrl {version('hcrl')}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(handler: Callable, *shared: Callable[[Parser], object]) -> Callable[..., object]:
+    def subcommand(handler: Callable) -> Parser:
         summary = handler.__doc__
         sub = subparsers.add_parser(
             handler.__name__, help=summary, description=summary, allow_abbrev=False
         )
         sub.set_defaults(command=handler)
+        return sub
+
+    def command(handler: Callable, *shared: Callable[[Parser], object]) -> Callable[..., object]:
+        sub = subcommand(handler)
         for add_shared in shared:
             add_shared(sub)
         return sub.add_argument
@@ -150,6 +154,14 @@ def build_parser() -> Parser:
     add("--seed", type=int, metavar="S", help="the one with the best validation loss by default")
     add("--samples", type=int, default=6, metavar="N", help="worlds drawn for the uncertainty (6)")
     add("--out", metavar="FILE", help="write the counterfactual in the layout of DATA")
+
+    add = command(dynamics.evolve, add_settings, _add_graphs, _add_spelling)
+    add("run", metavar="RUN")
+    add("data", metavar="DATA", help=trajectories)
+    add("--out", required=True, metavar="NEWRUN", help="a new folder, or the run to resume")
+    add("--seed", type=int, metavar="S", help="the one with the best validation loss by default")
+
+    perception.add_commands(subcommand)
 
     add = command(commands.generate, add_settings)
     worlds = "voronoi, sensors, teapot, shapes, push, stack, chain, si_blocks or collisions"

@@ -15,7 +15,7 @@ from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import columns_of
 from hcrl.dcnet.scoring import MEANINGS, per_seed
 from hcrl.dcnet.whatif import WhatIf, applies_to, whatif
-from hcrl.report import curves
+from hcrl.report import curves, evolution
 from hcrl.report.page import fill
 from hcrl.report.pictures import figure_uri
 
@@ -56,6 +56,8 @@ def render(
         stages=[curves.Stage("Dynamics", "", plots)],
         colours=colours,
         diverged=run.diverged,
+        growth=run.evolution and evolution.growth(run.evolution),
+        drawing=run.evolution and evolution.drawing(run.evolution),
     )
 
 

@@ -1,7 +1,7 @@
 """Abstraction: from a pattern of unexplained transitions to a law, with a first fit of it."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,19 +25,25 @@ class Evidence(NamedTuple):
 
     Attributes:
         error: [row, changing value].
+        relieved: likewise, the effect of a primitive whose work a new law may take over.
         sources: [2, row, source]; what could act: any other entity, or the target itself.
         causes: like `sources`, less what is known not to have acted.
     """
 
     error: np.ndarray
+    relieved: np.ndarray
     view: View
     sources: np.ndarray
     causes: np.ndarray
     weight: np.ndarray
 
     @property
+    def wanted(self) -> np.ndarray:
+        return self.error + self.relieved
+
+    @property
     def is_unexplained(self) -> np.ndarray:
-        return (np.abs(self.error) > MISS).any(1)
+        return (np.abs(self.wanted) > MISS).any(1)
 
 
 class Hypothesis(NamedTuple):
@@ -47,6 +53,7 @@ class Hypothesis(NamedTuple):
         gains: for each direction, [group].
         slope, weights, bias: the log-odds of firing, from the cue and the trunk's embedding.
         merit: the loss that it is expected to save on the evidence.
+        is_fitted: whether those gains will do, or must first learn to vary from row to row.
         rows: those that it explains, or would wrongly fire in.
     """
 
@@ -58,6 +65,7 @@ class Hypothesis(NamedTuple):
     weights: np.ndarray
     bias: float
     merit: float
+    is_fitted: bool
     rows: np.ndarray
 
     @property
@@ -88,9 +96,13 @@ def abstract(
     on_counts = moved > losses(schema, evidence.error[pattern]).sum() / 2
     names = [name for name in model.library.directions if name in DIRECTIONS]
     words = [i for i, name in enumerate(names) if name in _ON_COUNTS or not on_counts]
-    gains = _pursuit(model, evidence, pattern, causes[pattern], words, on_counts)
+    gains, is_fitted = _pursuit(model, evidence, pattern, causes[pattern], words, on_counts)
     effect = sum(evidence.view.directions[:, :, i] * (g @ schema.groups) for i, g in gains.items())
-    saved = _saved(model, evidence.error[:, None], effect)
+    left = losses(schema, evidence.wanted[:, None] - effect).sum(-1)
+    saved, gained = (
+        losses(schema, each).sum(-1, keepdims=True) - left
+        for each in (evidence.wanted, evidence.error)
+    )
     helps = causes & (saved > _HELPS) & evidence.is_unexplained[:, None]
     if helps.any(1).sum() < FEWEST:
         return None
@@ -110,13 +122,10 @@ def abstract(
         (*["alone"] * alone, *facts),
         model.library.cues[cue],
         *(float(weights[0]), weights[1:], bias),
-        merit=float((chance * saved * helps).max(1).sum()),
+        merit=float((chance * gained * helps).sum(1) @ (1 / np.maximum(helps.sum(1), 1))),
+        is_fitted=is_fitted,
         rows=np.flatnonzero((helps | (harms & (chance > 0.1))).any(1)),
     )
-
-
-def _saved(model: Model, error: np.ndarray, effect: Any) -> np.ndarray:
-    return (losses(model.schema, error) - losses(model.schema, error - effect)).sum(-1)
 
 
 def _pursuit(
@@ -126,10 +135,13 @@ def _pursuit(
     causes: np.ndarray,
     words: list[int],
     on_counts: bool,
-) -> dict[int, np.ndarray]:
-    """Matching pursuit: the direction that saves most, and then others while they are worth it."""
+) -> tuple[dict[int, np.ndarray], bool]:
+    """Matching pursuit: the direction that saves most, and then others while they are worth it.
+
+    Also says whether their gains, which are the same in every row, explain most of the pattern.
+    """
     groups, each = model.schema.groups, np.arange(len(pattern))
-    error, directions = evidence.error[pattern], evidence.view.directions[pattern]
+    error, directions = evidence.wanted[pattern], evidence.view.directions[pattern]
     is_moved = (groups @ model.schema.is_count > 0) == on_counts
 
     def fit(terms: np.ndarray) -> tuple[float, np.ndarray]:
@@ -158,7 +170,16 @@ def _pursuit(
         if fits[best][0] >= _WORTH_A_TERM * left:
             break
         chosen, (left, gains) = [*chosen, best], fits[best]
-    return dict(zip(chosen, gains, strict=True))
+    found = dict(zip(chosen, gains, strict=True))
+    if on_counts or left < losses(model.schema, error).sum() / 2:
+        return found, True
+    # No fixed gains fit. So add the direction along which gains of each row's own would fit best.
+    gains = ((directions * error[:, None]) @ groups.T) / (directions**2 @ groups.T + 0.01)
+    free = losses(model.schema, error[:, None] - directions * (gains @ groups)).sum((0, 2))
+    widest = min(words, key=free.__getitem__)
+    return dict(
+        [*(found | {widest: 0 * gains[0, 0]} | found).items()][: model.library.terms]
+    ), False
 
 
 def _robust_fit(terms: np.ndarray, error: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ _DEFAULTS = {
     "discovery_steps": 160,
     "batch_size": 96,
     "learning_rate": 2e-3,
-    "validation_rows": 3000,
+    "validation_rows": 2500,
     "cost_weight": 0.0005,
     "novelty_weight": 0.005,
     "checkpoint_seconds": 30.0,

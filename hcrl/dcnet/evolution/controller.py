@@ -21,6 +21,7 @@ from hcrl.dcnet.sampling import Rows, joined, take
 TRAINING, BLEND, AXIOMS = "(training)", "(neural share)", "(axioms)"
 # A gain that counts as a full success, and a loss that a smaller library is worth.
 _SUCCESS, _SLIGHT, _MOST_SOUGHT = 0.02, 1e-3, 20_000
+_LEAST_EFFECT = 0.0005, 0.004
 
 
 class Progress(NamedTuple):
@@ -35,7 +36,8 @@ class Progress(NamedTuple):
 
 def begin(lab: Lab, rng: Rng) -> Progress:
     state = _state(lab, lab.start, lab.first, np.ones(len(ACTIONS)))
-    graph = PerformanceGraph(lab.tasks.names)
+    least = np.clip((1 - lab.first.scores.mean()) / 10, *_LEAST_EFFECT)
+    graph = PerformanceGraph(lab.tasks.names, float(least))
     graph = graph.observe(_record(lab, lab.start, lab.first, 0))
     record = Evolution(lab.config.to_dict(), lab.floors.tolist(), _names(lab.start), [], graph)
     policy = init_policy(rng, len(state), len(ACTIONS))

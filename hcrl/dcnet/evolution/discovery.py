@@ -1,5 +1,6 @@
 """Primitive discovery (Definition 13): mine a pattern, abstract a law, and validate it."""
 
+from collections.abc import Iterator
 from itertools import count
 
 import numpy as np
@@ -9,12 +10,13 @@ from hcrl.dcnet.evolution.lab import Focus, Measure, sample
 from hcrl.dcnet.evolution.patterns import find_patterns
 from hcrl.dcnet.evolution.surgery import Variant, columns_of_row, switched_off, with_law
 from hcrl.dcnet.evolution.trial import Scene, Trial, rates
-from hcrl.dcnet.model import FIRST_SLOPE, ODDS_SCALE
+from hcrl.dcnet.execution import Nodes
+from hcrl.dcnet.model import FIRST_SLOPE, ODDS_SCALE, Model
 from hcrl.dcnet.primitives.law import Law
 from hcrl.dcnet.sampling import Rows, take
 
-PREFIX = "discovered_"
-_ROWS, _SIGNIFICANT, _LEAST_GAIN, _EXPLORING = 8192, 3.0, 0.02, 0.4
+PREFIX, _EAGER = "discovered_", 12.0
+_ROWS, _SIGNIFICANT, _LEAST_GAIN, _EXPLORING, _STANDS_IN = 8192, 3.0, 0.02, 0.4, 0.3
 
 
 def add(scene: Scene) -> Trial | None:
@@ -29,7 +31,8 @@ def add(scene: Scene) -> Trial | None:
     best = max(found, key=lambda each: each.merit * scene.appeal(each.gist))
     grown, row = _installed(scene, best)
     focus = Focus(take(rows, best.rows), len(best.rows) / _ROWS)
-    batches = lab.batches(scene.pool, lab.config.discovery_steps, rng, focus)
+    steps = lab.config.discovery_steps * (1 if best.is_fitted else 2)
+    batches = lab.batches(scene.pool, steps, rng, focus)
 
     def trained(variant: Variant, row: int | None) -> Variant:
         own = rates(variant, lab.config.learning_rate, variant.params, row)
@@ -56,8 +59,10 @@ def _hypotheses(scene: Scene, rows: Rows) -> list[Hypothesis]:
     model, sandbox, alive = scene.variant.model, scene.lab.sandbox, rows.scene.alive
     is_own = np.arange(alive.shape[1]) == rows.target[:, None]
     sources = np.stack([alive & ~is_own, is_own])
+    error, _, nodes = sandbox.foresee(scene.variant, rows)
     evidence = Evidence(
-        sandbox.foresee(scene.variant, rows).error,
+        error,
+        np.zeros_like(error),
         sandbox.view(scene.variant, rows),
         sources,
         sources if rows.causes is None else sources & (rows.causes | is_own),
@@ -66,22 +71,38 @@ def _hypotheses(scene: Scene, rows: Rows) -> list[Hypothesis]:
     unexplained = np.flatnonzero(evidence.is_unexplained)
     patterns = find_patterns(describe(model, evidence, unexplained), scene.rng)
     found = (
-        abstract(model, evidence, unexplained[pattern], alone, scene.rng)
-        for pattern in patterns
+        abstract(model, evidence._replace(relieved=relieved), own, alone, scene.rng)
+        for own in (unexplained[pattern] for pattern in patterns)
+        for relieved in (evidence.relieved, *_stand_ins(model, nodes, own))
         for alone in (True, False)
     )
     return [each for each in found if each]
 
 
+def _stand_ins(model: Model, nodes: Nodes, pattern: np.ndarray) -> Iterator[np.ndarray]:
+    """The effects of each primitive that fires much in a pattern, as one bent to fill a gap does."""
+    for row in np.flatnonzero(~model.bank.certain):
+        fires = np.asarray(nodes.active & (nodes.primitive == row))
+        if fires[pattern].any(1).mean() > max(_STANDS_IN, 2 * fires.any(1).mean()):
+            yield (np.asarray(nodes.effect) * fires[..., None]).sum(1)
+
+
 def _installed(scene: Scene, found: Hypothesis) -> tuple[Variant, int]:
-    """The law in a spare row, whose parameters are set to the first fit."""
+    """The law in a spare row, whose parameters are set to the first fit.
+
+    If that is poor, it starts with no effect and sure to fire: with a wrong one it would learn never
+    to fire, and then learn nothing more.
+    """
     taken = {*scene.variant.model.library.names, *scene.graph.levers}
     name = next(name for number in count(1) if (name := f"{PREFIX}{number}") not in taken)
     is_physical, row = found.layer == "physical", scene.variant.spare_row(found.layer)
     assert row is not None
     directions = dict.fromkeys(found.gains, 0 if is_physical else 1)
-    law = Law(name, found.layer, directions, found.needs, cue=found.cue, odds=0)
+    odds = 0 if found.is_fitted else _EAGER
+    law = Law(name, found.layer, directions, found.needs, cue=found.cue, odds=odds)
     grown = with_law(scene.variant, row, law, scene.rng)
+    if not found.is_fitted:
+        return grown, row
     params, gains = grown.params, np.array(list(found.gains.values()))
     params["slopes"][row] = np.log(max(found.slope, 0.5) / FIRST_SLOPE)
     params["conditions"]["kernel"][:, row] = found.weights / ODDS_SCALE

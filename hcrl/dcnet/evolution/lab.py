@@ -17,7 +17,7 @@ from hcrl.dcnet.layers import Rng
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.sampling import Rows, draw_rows, joined, take
 
-_EARLIER_ROWS, _FOCUS_SHARE, _LEAST_WEIGHT = 300, 0.25, 0.1
+_SCREENED, _EARLIER_ROWS, _FOCUS_SHARE, _LEAST_WEIGHT = 6, 200, 0.25, 0.1
 # How far the nodes on a target, and the largest change, may grow beyond what was first seen.
 _MOST_NODES, _MOST_CHANGE = 1.5, 2.0
 
@@ -64,12 +64,17 @@ class Lab:
         training, kept = split(data)
         now, earlier = (
             _distinct(rows_of(run, each, count)._replace(causes=None))
-            for each, count in ((kept, config.validation_rows), (run.examples, _EARLIER_ROWS))
+            for each, count in (
+                (kept, _SCREENED * config.validation_rows),
+                (run.examples, _EARLIER_ROWS),
+            )
         )
-        validation = joined(now, earlier)
-        tasks = find_tasks(
-            run.model, validation, np.arange(len(validation.target)) >= len(now.target)
-        )
+        rows = joined(now, earlier)
+        is_earlier = np.arange(len(rows.target)) >= len(now.target)
+        is_missed = (np.abs(sandbox.foresee(start, rows).error) > MISS).any(1)
+        weight = _thinned(np.where(is_earlier, 2, is_missed), config.validation_rows // 2)
+        validation = take(rows._replace(weight=weight), weight > 0)
+        tasks = find_tasks(run.model, validation, is_earlier[weight > 0])
         return cls(config, sandbox, start, rows_of(run, training), validation, tasks)
 
     @cached_property
@@ -83,7 +88,7 @@ class Lab:
     def measure(self, variant: Variant) -> Measure:
         foreseen = self.sandbox.foresee(variant, self.validation)
         each = losses(variant.model.schema, foreseen.error).astype(float)
-        return Measure(foreseen, each.sum(1), self.tasks.scores(each))
+        return Measure(foreseen, each.sum(1) * self.validation.weight, self.tasks.scores(each))
 
     def loss(self, measure: Measure) -> float:
         """Relative to the first one."""
@@ -121,6 +126,18 @@ def sample(rows: Rows, count: int, rng: Rng) -> Rows:
 
 def rows_of(run: Dynamics, data: Trajectories, *count: int) -> Rows:
     return draw_rows(run.model, run.scenes(data)[0], data.present, data.graphs, *count)
+
+
+def _thinned(strata: np.ndarray, most: int) -> np.ndarray:
+    """Weights that keep `most` rows of a stratum at most, and stand for all of it.
+
+    So no miss of a rare mechanism is lost among the many rows that are foreseen well.
+    """
+    weight, rng = np.zeros(len(strata), np.float32), np.random.default_rng(0)
+    for stratum in np.unique(strata):
+        own = rng.permutation(np.flatnonzero(strata == stratum))
+        weight[own[: max(most, 1)]] = len(own) / len(own[: max(most, 1)])
+    return weight
 
 
 def _distinct(rows: Rows) -> Rows:

@@ -10,8 +10,8 @@ from hcrl.dcnet.evolution.independence import independence
 from hcrl.dcnet.evolution.notears import notears
 
 WINDOW = 100
-# In units of a score: CUSUM's allowance and alarm, and the least effect that makes an edge.
-_ALLOWANCE, _ALARM, LEAST_EFFECT = 0.003, 0.01, 0.004
+# CUSUM's allowance and alarm, in least effects.
+_ALLOWANCE, _ALARM = 0.75, 2.5
 _FEWEST, _LEVEL, _BASE = 12, 0.01, ""
 
 
@@ -20,12 +20,14 @@ class PerformanceGraph:
     """A linear structural model from levers, such as a primitive's presence, to tasks' scores.
 
     Attributes:
+        least: the smallest change of a score that counts as an effect.
         records: the last trials, each with its levers and its scores. An absent lever is 0.
         equations: for each task, the weight of each of its causes, and under "" its intercept.
         sums: for each task, CUSUM's upper and lower sum of what its equation misses.
     """
 
     tasks: list[str]
+    least: float
     records: list[dict[str, float]] = field(default_factory=list)
     equations: dict[str, dict[str, float]] = field(default_factory=dict)
     sums: dict[str, list[float]] = field(default_factory=dict)
@@ -56,46 +58,52 @@ class PerformanceGraph:
         graph = replace(self, records=[*self.records, dict(record)][-WINDOW:])
         table = pd.DataFrame(graph.records).fillna(0).assign(**{_BASE: 1.0})
         sums = {task: self._cusum(task, record) for task in self.tasks}
-        shifted = [task for task in self.tasks if max(sums[task]) > _ALARM]
+        shifted = [task for task in self.tasks if max(sums[task]) > _ALARM * self.least]
         equations = {task: self.equations.get(task, {_BASE: record[task]}) for task in self.tasks}
         if len(table) < _FEWEST:
             return replace(graph, equations=equations, sums=sums)
-        for task, causes in _find_causes(table, self.tasks, shifted).items():
+        for task, causes in self._find_causes(table, shifted).items():
             # A lever that has not moved within the window cannot be tested, and keeps its edge.
             kept = {c: w for c, w in equations[task].items() if not _varies(table, c)}
             equations[task], sums[task] = dict.fromkeys(causes, 0.0) | kept, [0.0, 0.0]
-        equations = {task: _refit(table, task, own) for task, own in equations.items()}
+        equations = {task: _refit(table, task, own, self.least) for task, own in equations.items()}
         return replace(graph, equations=equations, sums=sums)
 
     def _cusum(self, task: str, record: Mapping[str, float]) -> list[float]:
         own = self.equations.get(task, {_BASE: record[task]})
         missed = record[task] - sum(w * record.get(c, c == _BASE) for c, w in own.items())
         upper, lower = self.sums.get(task, (0.0, 0.0))
-        return [max(upper + missed - _ALLOWANCE, 0), max(lower - missed - _ALLOWANCE, 0)]
+        allowance = _ALLOWANCE * self.least
+        return [max(upper + missed - allowance, 0), max(lower - missed - allowance, 0)]
+
+    def _find_causes(self, table: pd.DataFrame, shifted: list[str]) -> dict[str, list[str]]:
+        """Only levers and shifted tasks can be causes of a shifted task, so no cycle arises."""
+        shifted = [task for task in shifted if _varies(table, task)]
+        levers = [name for name in table if name not in self.tasks and _varies(table, name)]
+        causes = {task: _candidates(table, task, levers, shifted, self.least) for task in shifted}
+        names = list(dict.fromkeys([*shifted, *(name for own in causes.values() for name in own)]))
+        if len(names) < 2:
+            return causes
+        allowed = np.array(
+            [[cause in causes.get(effect, ()) for effect in names] for cause in names]
+        )
+        values = table[names].to_numpy()
+        weights = notears(values / values.std(0), allowed)
+        return {
+            task: [names[i] for i in weights[:, j].nonzero()[0]] for j, task in enumerate(shifted)
+        }
 
 
 def _varies(table: pd.DataFrame, name: str) -> bool:
     return name in table and bool(np.ptp(table[name].to_numpy()) > 1e-9)
 
 
-def _find_causes(table: pd.DataFrame, tasks: list[str], shifted: list[str]) -> dict[str, list[str]]:
-    """Only levers and shifted tasks can be causes of a shifted task, so no cycle arises."""
-    shifted = [task for task in shifted if _varies(table, task)]
-    levers = [name for name in table if name not in tasks and _varies(table, name)]
-    causes = {task: _candidates(table, task, levers, shifted) for task in shifted}
-    names = list(dict.fromkeys([*shifted, *(name for own in causes.values() for name in own)]))
-    if len(names) < 2:
-        return causes
-    allowed = np.array([[cause in causes.get(effect, ()) for effect in names] for cause in names])
-    values = table[names].to_numpy()
-    weights = notears(values / values.std(0), allowed)
-    return {task: [names[i] for i in weights[:, j].nonzero()[0]] for j, task in enumerate(shifted)}
-
-
-def _candidates(table: pd.DataFrame, task: str, levers: list[str], others: list[str]) -> list[str]:
+def _candidates(
+    table: pd.DataFrame, task: str, levers: list[str], others: list[str], least: float
+) -> list[str]:
     """The levers that moved when the score did, less those independent of it given the rest."""
     values = {name: table[name].to_numpy() for name in (*levers, *others)}
-    has_jumped = np.abs(np.diff(values[task])) > LEAST_EFFECT
+    has_jumped = np.abs(np.diff(values[task])) > least
 
     def depends(name: str, given: list[str]) -> bool:
         rest = np.array([values[each] for each in given if each != name]).reshape(-1, len(table))
@@ -106,7 +114,9 @@ def _candidates(table: pd.DataFrame, task: str, levers: list[str], others: list[
     return found + [other for other in others if other != task and depends(other, moved)]
 
 
-def _refit(table: pd.DataFrame, task: str, equation: dict[str, float]) -> dict[str, float]:
+def _refit(
+    table: pd.DataFrame, task: str, equation: dict[str, float], least: float
+) -> dict[str, float]:
     """Least squares on the window, without the causes whose effect is then too small."""
     free = [_BASE, *(name for name in equation if _varies(table, name))]
     fixed = {name: weight for name, weight in equation.items() if name not in free}
@@ -114,7 +124,7 @@ def _refit(table: pd.DataFrame, task: str, equation: dict[str, float]) -> dict[s
     known = sum(weight * table[name].iloc[0] for name, weight in fixed.items() if name in table)
     weights = np.linalg.lstsq(inputs, table[task].to_numpy() - known)[0]
     sizes = np.abs(weights[1:]) * np.ptp(inputs[:, 1:], axis=0)
-    if sizes.min(initial=np.inf) < LEAST_EFFECT:
+    if sizes.min(initial=np.inf) < least:
         weakest = free[1 + sizes.argmin()]
-        return _refit(table, task, {c: w for c, w in equation.items() if c != weakest})
+        return _refit(table, task, {c: w for c, w in equation.items() if c != weakest}, least)
     return fixed | dict(zip(free, weights.tolist(), strict=True))

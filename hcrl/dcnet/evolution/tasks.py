@@ -15,7 +15,7 @@ _FEWEST_ROWS, EARLIER = 30, "the run's own examples"
 
 
 class Tasks(NamedTuple):
-    """`members` [row, part, task] says which errors belong to which task."""
+    """`members` [row, part, task] weighs the errors that belong to each task."""
 
     names: list[str]
     members: np.ndarray
@@ -53,7 +53,7 @@ def situations(model: Model, rows: Rows) -> dict[str, np.ndarray]:
     }
 
 
-def find_tasks(model: Model, rows: Rows, is_earlier: np.ndarray) -> Tasks:
+def find_tasks(model: Model, rows: Rows, is_earlier: np.ndarray | np.bool_ = np.False_) -> Tasks:
     """Each part in each situation that is common enough, and the episodes that the run keeps."""
     named = list(parts(model.schema))
     found = {
@@ -62,5 +62,6 @@ def find_tasks(model: Model, rows: Rows, is_earlier: np.ndarray) -> Tasks:
         for part, name in enumerate(named)
         if (which & ~is_earlier).sum() >= _FEWEST_ROWS
     }
-    found[EARLIER] = np.outer(is_earlier, np.ones(len(named)))
-    return Tasks(list(found), np.stack(list(found.values()), -1).astype(np.float32))
+    if is_earlier.any():
+        found[EARLIER] = np.outer(is_earlier, np.ones(len(named)))
+    return Tasks(list(found), np.stack(list(found.values()), -1) * rows.weight[:, None, None])

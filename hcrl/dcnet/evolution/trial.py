@@ -54,8 +54,7 @@ def rates(variant: Variant, peak: float, parts: Collection[str], row: int | None
     }
     if row is not None:
         rows = found["banks"][variant.model.library.laws[row].layer]["rows"]
-        for leaf in rows.values():
-            leaf[..., columns_of_row(variant.model, row)] = _OWN_RATE * peak
+        rows["bias"][columns_of_row(variant.model, row)] = _OWN_RATE * peak
         for leaf in (*found["conditions"].values(), found["slopes"]):
             leaf[..., row] = _OWN_RATE * peak
     return found
