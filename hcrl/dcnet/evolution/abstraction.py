@@ -7,12 +7,12 @@ import numpy as np
 
 from hcrl.dcnet.evolution.patterns import FEWEST
 from hcrl.dcnet.evolution.sandbox import View
-from hcrl.dcnet.evolution.tasks import MISS, losses
+from hcrl.dcnet.evolution.tasks import MISS, NOTICED, losses
 from hcrl.dcnet.layers import Rng
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.primitives.vocabulary import DIRECTIONS
 
-_COVERED, _EXCLUDED, _WORTH_A_TERM, _HELPS = 0.97, 0.2, 0.95, 0.02
+_COVERED, _EXCLUDED, _WORTH_A_TERM = 0.97, 0.2, 0.95
 _MOST_EXAMPLES, _REASSIGNMENTS = 1500, 3
 _ON_COUNTS = (
     *("up", "down", "fill", "empty", "copy", "towards", "away"),
@@ -103,10 +103,10 @@ def abstract(
         losses(schema, each).sum(-1, keepdims=True) - left
         for each in (evidence.wanted, evidence.error)
     )
-    helps = causes & (saved > _HELPS) & evidence.is_unexplained[:, None]
+    helps = causes & (saved > NOTICED) & evidence.is_unexplained[:, None]
     if helps.any(1).sum() < FEWEST:
         return None
-    harms = evidence.sources[int(alone)] & (saved < -_HELPS)
+    harms = evidence.sources[int(alone)] & (saved < -NOTICED)
     needs = _needs(evidence.view.facts, helps[pattern], pattern, harms)
     holds = evidence.view.facts[..., needs].all(-1)
     helps, harms = helps & holds, harms & holds

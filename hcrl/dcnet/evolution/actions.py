@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from hcrl.dcnet.evolution.discovery import add
 from hcrl.dcnet.evolution.lab import Focus, sample
 from hcrl.dcnet.evolution.surgery import with_bank, with_law
-from hcrl.dcnet.evolution.tasks import MISS, situations
+from hcrl.dcnet.evolution.tasks import MISS, NOTICED, losses, situations
 from hcrl.dcnet.evolution.trial import Scene, Trial, rates
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.sampling import take
 
-_ROWS, _MINED, _FEWEST_FIRINGS, _BLEND_STEP, _GENTLY = 4096, 2048, 30, 0.2, 0.15
+_ROWS, _MINED, _FEWEST_FIRINGS, _BLEND_STEP, _GENTLY = 4096, 2048, 20, 0.2, 0.15
 _ROUTER = "conditions", "slopes", "attention", "embeddings", "symbolic", "messages"
 _SHARED = "trunk", "banks", "noise", "constants"
 
@@ -65,19 +66,19 @@ def fusion(scene: Scene) -> Trial | None:
 
 
 def knowledge(scene: Scene) -> Trial | None:
-    """Add the axiom that rules out most false firings: a fact that holds in all true ones."""
-    variant, sandbox, rows = scene.variant, scene.lab.sandbox, sample(scene.pool, _MINED, scene.rng)
+    """Add the axiom that rules out most harmful firings: a fact that holds in all helpful ones."""
+    variant, sandbox, rows = scene.variant, scene.lab.sandbox, sample(scene.pool, _ROWS, scene.rng)
     if not variant.model.config.symbolic:
         return None
-    true, foreseen = sandbox.explain(variant, rows), sandbox.foresee(variant, rows).nodes
-    facts, options = sandbox.view(variant, rows).facts, {}
+    error, _, nodes = sandbox.foresee(variant, rows)
+    loss = partial(losses, variant.model.schema)
+    saved = (loss(error[:, None] + nodes.effect) - loss(error[:, None])).sum(-1)
+    facts = sandbox.view(variant, rows).facts[np.arange(len(error))[:, None], nodes.source]
+    options = {}
     for row, law in variant.laws.items():
-        held, assumed = (
-            facts[np.nonzero(_fires(each, row))[0], each.source[_fires(each, row)]]
-            for each in (true, foreseen)
-        )
-        if len(held) >= _FEWEST_FIRINGS and not law.certain:
-            ruled_out = held.all(0) * (~assumed).sum(0)
+        helps, harms = (_fires(nodes, row) & (sign * saved > NOTICED) for sign in (1, -1))
+        if helps.sum() >= _FEWEST_FIRINGS and not law.certain:
+            ruled_out = facts[helps].all(0) * (~facts[harms]).sum(0)
             for fact, count in zip(variant.model.library.facts, ruled_out, strict=True):
                 options[row, fact] = count * scene.appeal(f"{law.name} needs {fact}")
     if not any(options.values()):

@@ -80,7 +80,7 @@ def _hypotheses(scene: Scene, rows: Rows) -> list[Hypothesis]:
 
 
 def _stand_ins(model: Model, nodes: Nodes, pattern: np.ndarray) -> Iterator[np.ndarray]:
-    """The effects of each primitive that fires much in a pattern, as one bent to fill a gap does."""
+    """The effects of each primitive that fires much in a pattern, as a stand-in does."""
     for row in np.flatnonzero(~model.bank.certain):
         fires = np.asarray(nodes.active & (nodes.primitive == row))
         if fires[pattern].any(1).mean() > max(_STANDS_IN, 2 * fires.any(1).mean()):
@@ -90,8 +90,8 @@ def _stand_ins(model: Model, nodes: Nodes, pattern: np.ndarray) -> Iterator[np.n
 def _installed(scene: Scene, found: Hypothesis) -> tuple[Variant, int]:
     """The law in a spare row, whose parameters are set to the first fit.
 
-    If that is poor, it starts with no effect and sure to fire: with a wrong one it would learn never
-    to fire, and then learn nothing more.
+    If that is poor, it starts with no effect and sure to fire: with a wrong one it would learn
+    never to fire, and then learn nothing more.
     """
     taken = {*scene.variant.model.library.names, *scene.graph.levers}
     name = next(name for number in count(1) if (name := f"{PREFIX}{number}") not in taken)

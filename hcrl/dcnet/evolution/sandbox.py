@@ -118,7 +118,7 @@ class Sandbox:
         rate = np.minimum(8 * time, 1) * (1 + np.cos(np.pi * time)) / 2
         keys = rng.integers(2**32, size=(steps, 2), dtype=np.uint32)
         inputs = batches, rate.astype("f4"), np.linspace(progress, 1, steps, dtype="f4"), keys
-        moments, rates = _optimiser(self._model).init(params), self._padded(rates)
+        moments, rates = jax.device_get(_optimiser(self._model).init(params)), self._padded(rates)
         for start in range(0, steps, CHUNK):
             chunk = take(inputs, slice(start, start + CHUNK))
             params, moments = jax.device_get(

@@ -11,6 +11,8 @@ from hcrl.dcnet.scenes.schema import Schema
 
 # In typical steps: errors count on a log scale between these, and a larger one than MISS is a miss.
 _FAINT, _GROSS, MISS = 0.02, 4.0, 0.15
+# The least change of a row's loss that counts as help or harm.
+NOTICED = 0.02
 _FEWEST_ROWS, EARLIER = 30, "the run's own examples"
 
 

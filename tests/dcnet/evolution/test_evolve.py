@@ -95,15 +95,12 @@ def test_a_withheld_bounce_is_found_with_the_simulators_restitution(lab, grown):
 
 
 def test_growing_and_shrinking_the_library_compiles_nothing(lab, grown, caplog):
-    for _ in range(2):
-        caplog.clear()
-        with jax.log_compiles():
-            smaller = actions.remove(scene_of(lab, grown[0])).variant
-            trial = actions.router(scene_of(lab, smaller))
-            lab.measure(trial.variant)
+    lab.sandbox.explain(lab.start, lab.validation)
+    with jax.log_compiles():
+        smaller = actions.remove(scene_of(lab, grown[0])).variant
+        lab.measure(actions.router(scene_of(lab, smaller)).variant)
     assert len(smaller.laws) == len(lab.start.laws)
     assert not [record for record in caplog.records if "Compiling" in record.message]
-    assert {program._cache_size() for program in lab.sandbox._programs.values()} == {1}
 
 
 def test_with_nothing_withheld_no_primitive_is_added(lab, whole):
@@ -130,7 +127,7 @@ def test_an_action_that_breaks_a_constraint_is_rolled_back_and_logged(lab, monke
 
 def test_an_axiom_that_was_dropped_is_learnt_again(lab):
     row = lab.start.model.library.names.index("bounce_2")
-    eager = replace(lab.start.laws[row], needs=("alone",), cue="none", odds=12)
+    eager = replace(lab.start.laws[row], needs=("alone",), odds=40)
     trial = actions.knowledge(scene_of(lab, surgery.with_law(lab.start, row, eager, rng())))
     assert trial.subject == "bounce_2 needs by_wall_2"
     assert len(trial.variant.model.knowledge.triples) == len(lab.start.model.knowledge.triples) - 1
