@@ -57,7 +57,7 @@ def table(args: Namespace) -> None:
 def _sheet(found: pd.DataFrame, columns: dict[str, tuple[str, str]]) -> pd.DataFrame:
     rows = []
     for name, case in CASES.items():
-        for method in _METHODS if case.laws else (FULL,):
+        for method in case.methods:
             own = found[(found.setting == name) & (found.method == method)]
             cells = [
                 ", ".join(format(value, form) for value in own.value[own.metric == metric])

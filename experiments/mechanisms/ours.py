@@ -47,8 +47,8 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
             for seed in base.seeds:
                 own = base
                 if method == FULL:
-                    options = {"out": cache / f"{world} {FULL} {seed}", "seed": seed}
-                    own = hcrl.evolve(base, episodes.train, supervised=True, **options)
+                    out = cache / f"{world} {FULL} {seed}"
+                    own = hcrl.evolve(base, episodes.train, out=out, seed=seed, supervised=True)
                 found.append(_lines(scoring.Seed(own, seed), episodes).assign(seed=seed))
             lines = pd.concat(found).assign(setting=world, method=method)
             results.record(path, lines, "make table NAME=table2")

@@ -39,6 +39,10 @@ class Case(NamedTuple):
     others: tuple[str, ...] = ()
     episodes: int = 40
 
+    @property
+    def methods(self) -> tuple[str, ...]:
+        return (FULL, UNEVOLVED, RANDOM) if self.laws else (FULL,)
+
 
 CASES = {
     "bounce": Case("collisions", ("bounce_1", "bounce_2"), ("drift",)),
@@ -86,8 +90,7 @@ class Exam:
 
 def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
     for name, case in CASES.items():
-        methods = (FULL, UNEVOLVED, RANDOM) if case.laws else (FULL,)
-        if methods := tuple(results.missing(folder / "evolution.csv", name, methods, only)):
+        if methods := results.missing(folder / "evolution.csv", name, case.methods, only):
             _run_case(name, methods, folder / "evolution.csv", cache)
             release_programs()
 
@@ -140,7 +143,7 @@ def _told(record: Evolution, end: Variant) -> pd.DataFrame:
     totals = {
         "accepted": sum(entry.outcome == ACCEPTED for entry in log),
         "unsafe": sum(entry.outcome == UNSAFE for entry in log),
-        "below_floor": sum((np.array(entry.scores) < record.floors).any() for entry in log),
+        "below_floor": sum(any(np.less(entry.scores, record.floors)) for entry in log),
         "steps": sum(entry.steps for entry in log),
         "removed": len(record.removed),
     }

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 
 from hcrl.data.names import listed, without
 from hcrl.data.trajectories import Trajectories, read_trajectories
+from hcrl.data.trajectories.table import ACTION
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
@@ -102,7 +103,7 @@ class Dynamics:
     def notes_on(self, data: Trajectories) -> list[str]:
         """The data's own warnings, and one on any column that the run does not know."""
         schema = self.model.schema
-        actions = (f"action_{name}" for name in without(data.action_names, schema.actions))
+        actions = (ACTION + name for name in without(data.action_names, schema.actions))
         unknown = [*without(data.features, schema.features), *actions]
         note = f"{data.source}: {listed(unknown)} is not used: the run was trained without it."
         return [*data.warnings, *[note] * bool(unknown)]

@@ -1,5 +1,6 @@
 """The report's part on evolution: the library's growth, and the performance graph."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class Drawing(NamedTuple):
 def growth(record: Evolution) -> list[tuple[str, str]]:
     """Captions and plots."""
     sizes = [len(names) for names in (record.primitives, *(e.primitives for e in record.log))]
-    series = {
+    series: dict[str, Sequence[float]] = {
         "Primitives in the library": sizes,
         "Validation loss, relative to the first": [1, *(entry.loss for entry in record.log)],
     }

@@ -57,17 +57,17 @@ def regimes(rng):
 
 
 @pytest.mark.parametrize(
-    ("method", "problem", "settings"),
+    ("method", "problem", "mixing", "settings"),
     [
-        ("ivae", modulated, {"vae.units": 16, "vae.flow_layers": 1, "vae.steps": 1000}),
-        ("slowvae", sparse_steps, {"vae.rate": 3}),
-        ("dmsvae", sparse_mechanisms, SPARSE | {"vae.units": 16, "vae.steps": 8000}),
-        ("leap", regimes, {"vae.units": 16, "vae.temporal_price": 0.005}),
+        ("ivae", modulated, MIXING, {"vae.units": 16, "vae.flow_layers": 1, "vae.steps": 1000}),
+        ("slowvae", sparse_steps, NEARLY_ORTHOGONAL, {"vae.rate": 3}),
+        ("dmsvae", sparse_mechanisms, MIXING, SPARSE | {"vae.units": 16, "vae.steps": 8000}),
+        ("leap", regimes, MIXING, {"vae.units": 16, "vae.temporal_price": 0.005}),
     ],
 )
-def test_a_baseline_unmixes_sources_that_meet_its_assumptions(method, problem, settings):
+def test_a_baseline_unmixes_sources_that_meet_its_assumptions(method, problem, mixing, settings):
     sources, targets, episodes = problem(np.random.default_rng(0))
-    mixed = (sources - sources.mean(0)) @ (NEARLY_ORTHOGONAL if method == "slowvae" else MIXING)
+    mixed = (sources - sources.mean(0)) @ mixing
     sensors = mixed + 0.15 * np.random.default_rng(1).normal(size=mixed.shape)
     data = hcrl.Sequences(sensors, targets, episodes=episodes)
     sizes = {"autoencoder.latents": SOURCES, "autoencoder.units": 16, "vae.learning_rate": 0.02}

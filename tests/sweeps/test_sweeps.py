@@ -146,17 +146,21 @@ def test_waves_shrink_as_the_model_grows(image_world):
     assert wave_size(quick, image_world.levels) > wave_size(paper, image_world.levels) >= 1
 
 
+@pytest.mark.parametrize("name", arenas.ARENAS)
+def test_every_world_of_entities_has_a_config_that_a_sweep_refuses(name):
+    [config] = load_configs(path := ROOT / f"configs/{name}.py", {"data.episodes": 2}, sweep=False)
+    world = arenas.generate(config.world, None, config.data.to_dict())
+    assert (world.world, len(world.train)) == (name, 2)
+    with pytest.raises(InputError, match="make train"):
+        load_configs(path)
+
+
 @pytest.mark.parametrize(
-    "path", sorted((ROOT / "configs").glob("*.py")), ids=lambda path: path.stem
+    "path",
+    [path for path in sorted((ROOT / "configs").glob("*.py")) if path.stem not in arenas.ARENAS],
+    ids=lambda path: path.stem,
 )
-def test_every_shipped_config_makes_its_data(path):
-    if path.stem in arenas.ARENAS:
-        [config] = load_configs(path, {"data.episodes": 2}, sweep=False)
-        world = arenas.generate(config.world, None, config.data.to_dict())
-        assert (world.world, len(world.train)) == (path.stem, 2)
-        with pytest.raises(InputError, match="make train"):
-            load_configs(path)
-        return
+def test_every_other_shipped_config_makes_its_data(path):
     small = {"data.frames": 20, "data.test_frames": 20, "data.triplets": 2}
     assert {len(level) for level in load_data(load_configs(path, small)[0]).levels} == {20}
 

@@ -40,11 +40,11 @@ def read(path: epath.Path, first: Progress) -> Progress:
         laws = storage.read_laws(path, words["laws"], model.library.laws)
         library = replace(model.library, laws=laws)
         model = replace(model, library=library, **storage.read_structure(saved))
-        shape = jax.tree.structure(first.sought)
+        blank, shape = jax.tree.flatten(first.sought)
         return Progress(
             Variant(model, {"constants": {}} | saved["params"]),
             saved["policy"],
             saved["states"],
             Evolution.from_json(words["record"]),
-            shape.unflatten([saved["sought"][str(i)] for i in range(shape.num_leaves)]),
+            jax.tree.unflatten(shape, [saved["sought"][str(i)] for i in range(len(blank))]),
         )

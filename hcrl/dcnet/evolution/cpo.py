@@ -37,14 +37,13 @@ def log_chances(policy: Params, state: Array) -> Array:
     return jax.nn.log_softmax(mlp(policy, state))
 
 
-def trust_step(
-    reward: Array, cost: Array, to_reward: Array, to_cost: Array, excess: Array, radius: float
-) -> Array:
+def trust_step(gradients: Array, natural: Array, excess: Array, radius: float) -> Array:
     """The x that maximises reward·x, given excess + cost·x ≤ 0 and xᵀHx / 2 ≤ radius.
 
-    `to_reward` and `to_cost` are H⁻¹ times those gradients. If no x meets both conditions, this is
-    the recovery step, which lowers the cost as far as the trust region allows.
+    `gradients` are those of reward and cost, and `natural` are H⁻¹ times each. If no x meets both
+    conditions, this is the recovery step, which lowers the cost as far as the trust region allows.
     """
+    (reward, cost), (to_reward, to_cost) = gradients, natural
     q, r, s = reward @ to_reward + _TINY, reward @ to_cost, cost @ to_cost + _TINY
     free = jnp.sqrt(2 * radius / q) * to_reward
     slack = 2 * radius - excess**2 / s
@@ -74,7 +73,7 @@ def improve(policy: Params, batch: Experience, excess: Array, radius: float = 0.
         return cg(lambda x: fisher(x) + _DAMPING * x, gradient, maxiter=_ITERATIONS)[0]
 
     gradients = jax.jacrev(gains)(start)
-    step = trust_step(*gradients, *jax.vmap(solve)(gradients), excess, radius)
+    step = trust_step(gradients, jax.vmap(solve)(gradients), excess, radius)
 
     def is_acceptable(share: Array) -> Array:
         reward, cost = gains(flat := start + share * step)

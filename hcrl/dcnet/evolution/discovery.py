@@ -12,7 +12,7 @@ from hcrl.dcnet.evolution.surgery import Variant, columns_of_row, switched_off, 
 from hcrl.dcnet.evolution.trial import Scene, Trial, rates
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.model import FIRST_SLOPE, ODDS_SCALE, Model
-from hcrl.dcnet.primitives.law import Law
+from hcrl.dcnet.primitives.law import Direction, Law
 from hcrl.dcnet.sampling import Rows, take
 
 PREFIX, _EAGER = "discovered_", 12.0
@@ -97,7 +97,7 @@ def _installed(scene: Scene, found: Hypothesis) -> tuple[Variant, int]:
     name = next(name for number in count(1) if (name := f"{PREFIX}{number}") not in taken)
     is_physical, row = found.layer == "physical", scene.variant.spare_row(found.layer)
     assert row is not None
-    directions = dict.fromkeys(found.gains, 0 if is_physical else 1)
+    directions: dict[Direction, float] = dict.fromkeys(found.gains, 0 if is_physical else 1)
     odds = 0 if found.is_fitted else _EAGER
     law = Law(name, found.layer, directions, found.needs, cue=found.cue, odds=odds)
     grown = with_law(scene.variant, row, law, scene.rng)

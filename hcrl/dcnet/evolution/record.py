@@ -60,4 +60,5 @@ class Evolution:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Evolution":
         log = [Entry(**each) for each in saved["log"]]
-        return cls(**saved | {"log": log, "graph": PerformanceGraph(**saved["graph"])})
+        graph = PerformanceGraph(**saved["graph"])
+        return cls(saved["settings"], saved["floors"], saved["primitives"], log, graph)

@@ -30,7 +30,8 @@ def parts(schema: Schema) -> dict[str, np.ndarray]:
     """Which changing values are motion through space, and which is each other feature."""
     names = np.array(schema.features)[schema.columns[: schema.changing]]
     masks = schema.groups > 0
-    masks = [masks[:2].any(0), *masks[2:]] if schema.axes else list(masks)
+    if schema.axes:
+        masks = np.vstack([masks[:2].any(0), masks[2:]])
     return {", ".join(dict.fromkeys(names[mask].tolist())): mask for mask in masks}
 
 

@@ -9,6 +9,7 @@ from jaxtyping import ArrayLike
 
 from hcrl.data.names import listed, name_key, positions, without
 from hcrl.data.trajectories import Trajectories
+from hcrl.data.trajectories.table import ACTION
 from hcrl.dcnet.scenes.roles import rate_alignment
 from hcrl.dcnet.scenes.schema import HIDDEN, HISTORY, Schema
 from hcrl.errors import InputError
@@ -37,8 +38,8 @@ class Entity(NamedTuple):
 
 def aligned(data: Trajectories, schema: Schema) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """States and actions in the schema's order, with gaps bridged, and each entity's kind."""
-    wanted = [*schema.features, *(f"action_{name}" for name in schema.actions)]
-    given = [*data.features, *(f"action_{name}" for name in data.action_names)]
+    wanted = [*schema.features, *(ACTION + name for name in schema.actions)]
+    given = [*data.features, *(ACTION + name for name in data.action_names)]
     if missing := without(wanted, given):
         raise InputError(f"{data.source} lacks {listed(missing)}, which the run was trained on.")
     exists = data.present.any(1)

@@ -60,7 +60,7 @@ def test_the_step_solves_its_quadratic_program_or_else_recovers(excess):
     rng = np.random.default_rng(0)
     root, cost = rng.normal(size=(4, 4)), rng.normal(size=4)
     fisher, reward = root @ root.T + np.eye(4), cost + rng.normal(size=4)
-    step = trust_step(reward, cost, *np.linalg.solve(fisher, np.c_[reward, cost]).T, excess, 0.1)
+    step = trust_step((reward, cost), np.linalg.solve(fisher, np.c_[reward, cost]).T, excess, 0.1)
     limits = [{"type": "ineq", "fun": lambda x: 0.1 - x @ fisher @ x / 2}]
     safest = minimize(cost.dot, np.zeros(4), constraints=limits, tol=1e-10)
     limits.append({"type": "ineq", "fun": lambda x: -excess - cost @ x})
