@@ -52,7 +52,7 @@ class Hypothesis(NamedTuple):
     Attributes:
         gains: for each direction, [group].
         slope, weights, bias: the log-odds of firing, from the cue and the trunk's embedding.
-        merit: the loss that it is expected to save on the evidence.
+        merit: the share of the evidence's loss that it is expected to save.
         is_fitted: whether those gains will do, or must first learn to vary from row to row.
         rows: those that it explains, or would wrongly fire in.
     """
@@ -115,6 +115,7 @@ def abstract(
     cue, weights, bias = _condition(evidence, helps, harms, rng)
     odds = _odds(evidence.view, cue, weights, bias)
     chance = np.exp(-np.logaddexp(0, -odds))
+    expected = (chance * gained * helps).sum(1) @ (1 / np.maximum(helps.sum(1), 1))
     facts = [model.library.facts[i] for i in needs]
     return Hypothesis(
         ("functional" if alone else "rule") if on_counts else "physical",
@@ -122,7 +123,7 @@ def abstract(
         (*["alone"] * alone, *facts),
         model.library.cues[cue],
         *(float(weights[0]), weights[1:], bias),
-        merit=float((chance * gained * helps).sum(1) @ (1 / np.maximum(helps.sum(1), 1))),
+        merit=float(expected / losses(schema, evidence.error).sum()),
         is_fitted=is_fitted,
         rows=np.flatnonzero((helps | (harms & (chance > 0.1))).any(1)),
     )

@@ -15,8 +15,9 @@ from hcrl.dcnet.model import FIRST_SLOPE, ODDS_SCALE, Model
 from hcrl.dcnet.primitives.law import Direction, Law
 from hcrl.dcnet.sampling import Rows, take
 
-PREFIX, _EAGER = "discovered_", 12.0
-_ROWS, _SIGNIFICANT, _LEAST_GAIN, _EXPLORING, _STANDS_IN = 8192, 3.0, 0.02, 0.4, 0.3
+_PREFIX, _ROWS, _EAGER, _EXPLORING, _STANDS_IN = "discovered_", 8192, 12.0, 0.4, 0.3
+# Shares of the loss that a law must promise to save and then save, and by how many standard errors.
+_WORTH_TRYING, _LEAST_GAIN, _SIGNIFICANT = 0.005, 0.02, 3.0
 
 
 def add(scene: Scene) -> Trial | None:
@@ -26,9 +27,10 @@ def add(scene: Scene) -> Trial | None:
         return None
     rows = sample(scene.pool, _ROWS, rng)
     found = [each for each in _hypotheses(scene, rows) if variant.spare_row(each.layer) is not None]
-    if not found:
+    promises = [each.merit * scene.appeal(each.gist) for each in found]
+    if max(promises, default=0) < _WORTH_TRYING:
         return None
-    best = max(found, key=lambda each: each.merit * scene.appeal(each.gist))
+    best = found[np.argmax(promises)]
     grown, row = _installed(scene, best)
     focus = Focus(take(rows, best.rows), len(best.rows) / _ROWS)
     steps = lab.config.discovery_steps * (1 if best.is_fitted else 2)
@@ -94,7 +96,7 @@ def _installed(scene: Scene, found: Hypothesis) -> tuple[Variant, int]:
     never to fire, and then learn nothing more.
     """
     taken = {*scene.variant.model.library.names, *scene.graph.levers}
-    name = next(name for number in count(1) if (name := f"{PREFIX}{number}") not in taken)
+    name = next(name for number in count(1) if (name := f"{_PREFIX}{number}") not in taken)
     is_physical, row = found.layer == "physical", scene.variant.spare_row(found.layer)
     assert row is not None
     directions: dict[Direction, float] = dict.fromkeys(found.gains, 0 if is_physical else 1)
