@@ -1,4 +1,4 @@
-"""Recognition: a network that tells from a pair's outcome whether one acted on the other.
+"""Recognition: a network that tells from a step's outcome which entity acted on which.
 
 It needs true graphs to learn from. Abduction then chooses among the primitives of those edges.
 """
@@ -14,75 +14,102 @@ from scipy.ndimage import maximum_filter1d
 
 from hcrl.dcnet.layers import Params, init_mlp, mlp
 from hcrl.dcnet.model import Model
-from hcrl.dcnet.primitives.pair import norm
+from hcrl.dcnet.primitives.pair import Pair, norm
 from hcrl.dcnet.primitives.sensing import readings
+from hcrl.dcnet.primitives.vocabulary import DIRECTIONS, FACTS
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scenes.free import free_change
 from hcrl.training.loop import Metrics, minimise, train
 from hcrl.training.optimisers import adamw
 
 Array = jax.Array
-_MOST_PAIRS, _BATCH, _FAVOURED, _AROUND, _FAINT = 250_000, 512, 10.0, 7, 0.02
+_MOST_PAIRS, _BATCH_PAIRS, _FAVOURED, _AROUND, _FAINT = 600_000, 768, 5.0, 3, 0.02
 
 
-def _features(model: Model, now: Entity, later: Array) -> Array:
+def _kick(pair: Pair, jolt: Array) -> Array:
+    """The target's change of velocity beyond what friction and gravity would make it."""
+    known = FACTS["rubs"](pair) * DIRECTIONS["braking"](pair)
+    if "floor" in pair.schema.traits:
+        known += FACTS["airborne"](pair) * DIRECTIONS["fall"](pair)
+    return (jolt - known)[pair.schema.rate]
+
+
+def _of_pair(model: Model, now: Entity, later: Array) -> Array:
     """`now` and the states `later` have leaves [source or target, ...]."""
-    schema, alone = model.schema, jnp.array(False)
-    before, after = (
-        model.pair({}, pick(each, 0), pick(each, 1), alone)
-        for each in (now, now._replace(state=later))
-    )
-    change = (later - now.state)[:, : schema.changing]
-    jolts = change - free_change(now, schema, before.constants)
-    parts = [jolts, change, jnp.sqrt(jolts**2 @ schema.groups.T)]
+    schema, (source, target) = model.schema, (pick(now, 0), pick(now, 1))
+    pair = partial(model.pair, {}, alone=jnp.array(False))
+    before = pair(source, target)
+    change = (later - now.state)[1, : schema.changing]
+    jolt = change - free_change(target, schema, before.constants)
+    parts = [jolt, jnp.sqrt(jolt**2 @ schema.groups.T)]
     if schema.axes:
-        kicks, both = jolts[:, schema.rate], (before, after)
-        parts += [kicks @ pair.normal for pair in both] + [norm(kicks.sum(0))]
+        after = pair(source._replace(state=later[0]), target._replace(state=later[1]))
+        kick, both = _kick(before, jolt), (before, after)
+        parts += [kick, norm(kick), *(kick @ each.normal for each in both), after.offset]
         parts += [jnp.stack([p.distance - p.reach, p.closing, norm(p.relative)]) for p in both]
-        parts += [after.offset]
     outcome = jnp.arcsinh(jnp.concatenate([each.ravel() for each in parts]) / _FAINT) / 3
     return jnp.concatenate([readings(before), outcome])
 
 
+def _features(model: Model, scene: Entity, later: Array) -> tuple[Array, Array]:
+    """[target, source, feature], and where an edge is possible."""
+    size = len(later)
+    pairs = np.stack(np.meshgrid(np.arange(size), np.arange(size)), -1).reshape(-1, 2)
+    features = jax.vmap(partial(_of_pair, model))(pick(scene, pairs), later[pairs])
+    possible = scene.alive[:, None] & scene.alive & ~np.eye(size, dtype=bool)
+    return jnp.where(possible[..., None], features.reshape(size, size, -1), 0), possible
+
+
+def _odds(params: Params, features: Array, possible: Array) -> Array:
+    """An edge sees its reverse, and the other edges into either end, which may explain it away."""
+    own = jax.nn.silu(mlp(params["pair"], features)) * possible[..., None]
+    others = own.sum(1, keepdims=True) - own
+    both = jnp.concatenate([own, others[..., : own.shape[-1] // 2]], -1)
+    return mlp(params["edge"], jnp.concatenate([both, both.swapaxes(0, 1)], -1))[..., 0]
+
+
 def recognised(model: Model, params: Params, scene: Entity, later: Array) -> Array:
     """[target, source]: the edges of one step, from leaves [entity, ...]."""
-    everyone = np.arange(len(later))
-    pairs = np.stack(np.meshgrid(everyone, everyone), -1).reshape(-1, 2)
-    features = jax.vmap(partial(_features, model))(pick(scene, pairs), later[pairs])
-    is_edge = mlp(params["recognition"], features).reshape(len(later), -1) > 0
-    return is_edge & scene.alive[:, None] & scene.alive & (everyone[:, None] != everyone)
+    features, possible = _features(model, scene, later)
+    return possible & (_odds(params["recognition"], features, possible) > 0)
 
 
 def train_recognition(
     model: Model, scenes: Entity, recorded: np.ndarray, graphs: np.ndarray, seeds: Sequence[int]
 ) -> Params:
-    """Each seed's network. Pairs around an edge in time are drawn more often, and weigh less."""
+    """Each seed's network. Steps around an edge in time are drawn more often, and weigh less."""
+    config, pairs = model.config, recorded.shape[-1] ** 2
     lasts = recorded[:, :-1] & recorded[:, 1:]
-    possible = lasts[..., None] & lasts[:, :, None] & ~np.eye(lasts.shape[-1], dtype=bool)
-    favour = np.where(maximum_filter1d(graphs, _AROUND, axis=1), _FAVOURED, 1)[possible]
-    count = min(_MOST_PAIRS, int(favour.sum()))
+    is_eventful = maximum_filter1d(graphs.any((2, 3)), _AROUND, axis=1)
+    favour = (np.where(is_eventful, _FAVOURED, 1) * (lasts.sum(-1) > 1)).ravel()
+    count = int(min(_MOST_PAIRS // pairs + 1, favour.sum()))
     drawn = np.searchsorted(np.cumsum(favour), (np.arange(count) + 0.5) / count * favour.sum())
-    episode, step, *ends = np.argwhere(possible)[drawn].T
-    index = episode[:, None], step[:, None], np.stack(ends, 1)
-    later = scenes.state[index[0], index[1] + 1, index[2]]
-    features = jax.jit(jax.vmap(partial(_features, model)))(pick(scenes, index), later)
+    episode, step = index = np.unravel_index(drawn, is_eventful.shape)
+    now, later = pick(scenes, index)._replace(alive=lasts[index]), scenes.state[episode, step + 1]
+    seen = jax.device_get(jax.jit(jax.vmap(partial(_features, model)))(now, later))
     weight = (1 / favour[drawn] / np.mean(1 / favour[drawn])).astype(np.float32)
-    rows = np.asarray(features), graphs[possible][drawn], weight
 
     def loss(params: Params, batch: tuple[Array, ...], _: Array) -> tuple[Array, Metrics]:
-        costs = optax.sigmoid_binary_cross_entropy(mlp(params, batch[0])[:, 0], batch[1])
-        return (costs * batch[2]).mean(), {}
+        features, possible, truth, weight = batch
+        odds = jax.vmap(partial(_odds, params))(features, possible)
+        costs = optax.sigmoid_binary_cross_entropy(odds, truth) * possible
+        return (costs.sum((1, 2)) * weight).mean(), {}
 
-    config = model.config
+    def first(rng: np.random.Generator) -> Params:
+        units = config.units
+        return {
+            "pair": init_mlp(rng, (seen[0].shape[-1], units, units), 1.4),
+            "edge": init_mlp(rng, (2 * (units + units // 2), units, 1), 0.3),
+        }
+
     tx = adamw(config, config.recognition_steps, decay=lambda _: config.weight_decay)
-    sizes = features.shape[1], config.units, config.units, 1
-    first = (init_mlp(np.random.default_rng(seed), sizes) for seed in seeds)
+    given = (first(np.random.default_rng(seed)) for seed in seeds)
     result = train(
         lambda own: minimise(lambda *_: own, loss, tx),
-        rows,
+        (*seen, graphs[index].swapaxes(1, 2), weight),
         seeds,
         steps=config.recognition_steps,
-        batch_size=_BATCH,
-        given=jax.tree.map(lambda *each: np.stack(each), *first),
+        batch_size=max(_BATCH_PAIRS // pairs, 8),
+        given=jax.tree.map(lambda *each: np.stack(each), *given),
     )
     return result.state.params
