@@ -1,7 +1,6 @@
 """`make table NAME=table2` and `NAME=figure2`: HCP-DCNet's Table II and Figure 2."""
 
 from argparse import Namespace
-from importlib import import_module
 from io import BytesIO
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from experiments.mechanisms import pixels, results, rivals
+from experiments.mechanisms import ours, pixels, results, rivals
 from experiments.mechanisms.scores import (
     HEADS,
     NAMES,
@@ -87,7 +86,7 @@ def figure2(args: Namespace) -> None:
 def _scores(args: Namespace) -> pd.DataFrame:
     if not args.write_only:
         only = args.only or ()
-        import_module("experiments.mechanisms.ours").run(args.results, args.cache, only)
+        ours.run(args.results, args.cache, only)
         if results.missing(args.results / "pixels.csv", rivals.PIXELS, [UNEVOLVED], only):
             pixels.run(args.results, args.cache)
         rivals.run(args.results, args.cache, only)

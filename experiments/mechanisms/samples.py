@@ -56,10 +56,11 @@ def table(args: Namespace) -> None:
 
 
 def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
-    """At the full size, a method's scores are those of Table II, if it has them."""
+    """At the full size, a method's scores are those that `NAME=table2` ran, if there are any."""
     path, world = folder / "samples.csv", arenas.generate(WORLD, None, {})
-    tabled = gather(folder).query("setting == @WORLD and metric in @_METRICS")
     for size in SIZES:
+        tabled = gather(folder).query("setting == @WORLD and metric in @_METRICS")
+        tabled = tabled[tabled.table != "dynamics"]
         for name in results.missing(path, setting := f"{WORLD}, {size} episodes", _METHODS, only):
             _log.info("%s / %s", setting, name)
             lines = tabled.loc[tabled.method == name, ["seed", "metric", "value"]]
