@@ -23,7 +23,12 @@ from hcrl.training.devices import release_programs, split_cpu
 
 _log = logging.getLogger("hcrl")
 # The tables of HCP-DCNet's paper. The others are those of HERCULES.
-_MECHANISMS = {"table2": pages.table2, "figure2": pages.figure2, "samples": samples.table, "evolution": evolution.table}
+_MECHANISMS = {
+    "table2": pages.table2,
+    "figure2": pages.figure2,
+    "samples": samples.table,
+    "evolution": evolution.table,
+}
 
 
 def table(args: argparse.Namespace) -> None:

@@ -69,7 +69,7 @@ def figure2(args: Namespace) -> None:
     sheets = _by_metric(scores, shown, _WORLDS)
     columns = [Column(world, metric) for metric in shown for world in _WORLDS]
     parts = {
-        "Means over the five worlds": (
+        "Means over the worlds": (
             "![Four panels of bars](figure2_small.png)\n\nA dot is a seed. Compositional "
             "generalisation is the share of a method's own accuracy above 0.5 that it keeps on "
             "`combinations`. The paper gives its model 45 ms a step, on a V100 and from pixels."
@@ -164,13 +164,17 @@ def _summary(scores: pd.DataFrame, names: tuple[str, ...]) -> str:
 
 
 def _bars(scores: pd.DataFrame) -> bytes:
-    """A method has a bar once it has a figure for every world."""
-    figure = Figure((13, 4.6), layout="constrained")
+    """A panel's means are over the worlds that the most methods have run, which it names."""
+    figure = Figure((14, 4.6), layout="constrained")
     panels, scores = figure.subplots(1, 4, sharey=True), scores[scores.setting.isin(_WORLDS)]
     for letter, axes, metric in zip("abcd", panels, _PANELS, strict=True):
+        found = scores[scores.metric == metric]
+        methods = found.groupby("setting").method.nunique()
+        shared = list(methods.index[methods == methods.max()])
+        axes.set_xlabel(", ".join(shared), fontsize="small")
         for place, method in enumerate(NAMES):
-            own = scores[(scores.method == method) & (scores.metric == metric)]
-            if own.setting.nunique() == len(_WORLDS):
+            own = found[(found.method == method) & found.setting.isin(shared)]
+            if shared and own.setting.nunique() == len(shared):
                 seeds = own.groupby("seed").value.mean()
                 colour = "0.75" if method in TRIVIAL else "C0" if method in RIVALS else "C1"
                 axes.barh(place, seeds.mean(), color=colour)
