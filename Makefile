@@ -36,7 +36,7 @@ env: $(READY)
 $(READY): requirements.lock pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hcrl needs Python 3.11 or later: set PYTHON=")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements.lock
+	$(BIN)/pip install --quiet --no-compile --requirement requirements.lock
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.$(if $(EXTRAS),[$(EXTRAS)])'
 	touch $@
 
