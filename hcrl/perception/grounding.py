@@ -18,7 +18,7 @@ from hcrl.perception.corpus import CHANGES, MOODS, OUTCOMES, PHRASES, PRONOUN, R
 from hcrl.perception.engine import Engine
 from hcrl.perception.reader import Read
 from hcrl.perception.sight import Sight
-from hcrl.perception.words import LONGEST, NUMBER, split
+from hcrl.perception.words import LONGEST, NUMBER, split, stray_turns
 
 EXAMPLE = "If the red cube had been heavier, would the blue ball have moved?"
 _SURE = 0.8
@@ -151,9 +151,10 @@ def _check_words(
     for role in PHRASES:
         phrase = [word for word, own in zip(words, roles, strict=True) if own == role]
         if phrase != [PRONOUN] and not set(phrase) <= set(lexicon["phrase"]):
-            raise scene.lacks(" ".join(phrase))
+            raise _unsure("what 'it' is") if PRONOUN in phrase else scene.lacks(" ".join(phrase))
     allowed = set().union(*(lexicon[name] for name in classes if name))
-    if unfit := [w for w, role in zip(words, roles, strict=True) if not role and w not in allowed]:
+    unfit = [w for w, role in zip(words, roles, strict=True) if not role and w not in allowed]
+    if unfit := unfit or stray_turns(words):
         raise InputError(
             f"The run cannot ground {_quoted(unfit)} here: that is an unknown property or word. "
             f"It can {_CHANGES}, and say whether one {_OUTCOMES}."

@@ -22,6 +22,17 @@ _SPELLINGS = {
     r"\bhalved\b": "multiplied by 0.5",
 }
 _WORD = re.compile(r"(-?(?:\d+(?:\.\d+)?|\.\d+))|'s\b|[^\W\d]+|[^\s.,;:?!\"'—–-]")
+# The only places where a word that turns a meaning round is understood.
+_TURNS = re.compile(
+    r"\b((not|never) (been )?(there|present|here|around|in the|exist|existed|charged)"
+    r"|not (have|carry) (a|any) charge|less (heavy|massive|mass|weight|than)"
+    r"|weigh\w* (7 times |much |far |a lot )?less)\b"
+)
+
+
+def stray_turns(words: list[str]) -> list[str]:
+    """Each "not", "never" or "less" that would reverse a sentence if it were overlooked."""
+    return re.findall(r"\b(?:not|never|less)\b", _TURNS.sub("", " ".join(words)))
 
 
 def split(text: str) -> tuple[list[str], dict[int, float]]:

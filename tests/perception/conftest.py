@@ -11,9 +11,9 @@ from hcrl.data.arenas.staging import STAGES, Look
 from hcrl.data.arenas.video import Video
 
 CAST = {
-    "red": (Look("red", "cube", heading=0.8), {"x": -3.5, "y": -2, "vx": 1.8}),
+    "red": (Look("red", "cube", heading=0.8), {"x": -3.5, "y": -2, "vx": 1.2}),
     "blue": (Look("blue", "ball"), {"x": -1.5, "y": -2}),
-    "green_ball": (Look("green", "ball"), {"x": 3.8, "y": -2}),
+    "green_ball": (Look("green", "ball"), {"x": 3.6, "y": -2}),
     "yellow": (Look("yellow", "cylinder", "positive"), {"x": -0.8, "y": 3, "charge": 1}),
     "green_cylinder": (Look("green", "cylinder", "negative"), {"x": 0.8, "y": 3, "charge": -1}),
 }
