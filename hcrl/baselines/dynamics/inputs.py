@@ -72,4 +72,5 @@ def _row(
         views.seen(model, scene, target, later),
     )
     view, seen = jax.tree.map(lambda x: x if x.dtype == bool else x.astype(jnp.float16), inputs)
-    return Row(view, seen, change, 1.0 * (change >= most) - (change <= least), None, None)
+    stopped = 1.0 * (change >= most) - (change <= least)
+    return Row(view, seen, change, model.schema.is_count, stopped, None, None)

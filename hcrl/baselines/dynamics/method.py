@@ -39,6 +39,7 @@ class Row(NamedTuple):
     Attributes:
         seen: [source, sign]; the outcome of the step for both of each pair.
         change: [value]; the target's, beyond free motion.
+        is_count: [value].
         stopped: [value]; 1 or -1 for a count that ends at its upper or lower limit, else 0.
         causes: [source]; the true edges.
         weight: partly undoes the drawing of rows around contacts.
@@ -47,6 +48,7 @@ class Row(NamedTuple):
     view: View
     seen: Leaf
     change: Leaf
+    is_count: Leaf
     stopped: Leaf
     causes: Leaf
     weight: Leaf

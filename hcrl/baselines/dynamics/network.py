@@ -9,7 +9,7 @@ from hcrl.baselines.dynamics.method import Array, Code, Row, View
 from hcrl.dcnet.layers import Params, Rng, dense, init_dense, init_mlp, mlp
 from hcrl.training.trainer import Metrics
 
-EDGE_WEIGHT = 3.0
+EDGE_WEIGHT, _COUNT_WEIGHT = 3.0, 10.0
 _NEVER, _ODDS_SCALE, _FINE, _COARSE = -30.0, 3.0, 0.01, 0.1
 
 
@@ -87,16 +87,17 @@ def edge_costs(params: Params, code: Code, row: Row) -> Metrics:
     }
 
 
-def distance(error: Array) -> Array:
-    """A cost with heavy tails, since a change is either next to nothing or a hard knock."""
-    size = jnp.sqrt(error**2 + _FINE**2) - _FINE
-    return (jnp.log1p(size / _COARSE) + size).sum()
-
-
 def miss(guess: Array, row: Row) -> Array:
-    """The cost of a guess at the change. Past the limit at which a count stopped, all are right."""
+    """The cost of a guess at the change.
+
+    It has heavy tails, since a change is either next to nothing or a hard knock. Counts are
+    rounded, so there only large errors matter, and none past the limit at which one stopped.
+    """
     error = guess - row.change
-    return distance(jnp.where(error * row.stopped > 0, 0, error))
+    error = jnp.where(error * row.stopped > 0, 0, error)
+    size = jnp.sqrt(error**2 + _FINE**2) - _FINE
+    whole = _COUNT_WEIGHT * optax.huber_loss(error)
+    return jnp.where(row.is_count, whole, jnp.log1p(size / _COARSE) + size).sum()
 
 
 def gaussian_kl(mean: Array, log_scale: Array, prior_mean: Array, prior_log_scale: Array) -> Array:

@@ -44,7 +44,7 @@ def toy(change, pairs=None, causes=None, driven=None, past=None, evidence=None):
     view = View(pairs, basis, is_own, ~is_own, driven, past, evidence)
     seen = np.repeat(change[:, None], pairs.shape[1], 1)
     causes = np.zeros_like(is_own) if causes is None else causes & ~is_own
-    rows = Row(view, seen, change, 0 * change, causes, np.ones(ROWS))
+    rows = Row(view, seen, change, np.zeros(change.shape, bool), 0 * change, causes, np.ones(ROWS))
     return jax.tree.map(lambda x: x if x.dtype == bool else x.astype("f4"), rows)
 
 
