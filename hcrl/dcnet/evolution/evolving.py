@@ -15,12 +15,12 @@ from hcrl.dcnet import storage
 from hcrl.dcnet.calibration import calibrate
 from hcrl.dcnet.evolution import checkpoint
 from hcrl.dcnet.evolution.config import make_config
-from hcrl.dcnet.evolution.controller import Progress, advance, begin
+from hcrl.dcnet.evolution.controller import advance, begin
 from hcrl.dcnet.evolution.lab import Lab, rows_of
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.evolution.sandbox import Sandbox
 from hcrl.dcnet.evolution.surgery import Variant, with_room, without_room
-from hcrl.dcnet.fitting import checked, split
+from hcrl.dcnet.fitting import checked, recognition_of, split
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.sampling import Rows
 from hcrl.errors import InputError
@@ -57,17 +57,21 @@ def evolve(
     config, data = make_config(settings), checked(run.read(data), run.config, supervised)
     seed = run.best_seed if seed is None else seed
     start = starting_point(run, seed, config.room)
-    lab = Lab.of(run, start, data, config, Sandbox(start.model))
-    if source:
-
-        def seek(task: str) -> Rows:
-            return rows_of(run, checked(source(task), run.config, supervised), _SOUGHT_ROWS)
-
-        lab = replace(lab, seek=seek)
     for note in run.notes_on(data):
         _log.warning(note)
+
+    def seek(task: str) -> Rows:
+        assert source
+        return rows_of(run, checked(source(task), run.config, supervised), _SOUGHT_ROWS)
+
+    def make(path: epath.Path | None) -> Dynamics:
+        lab = Lab.of(run, start, data, config, Sandbox(start.model))
+        lab = replace(lab, seek=seek if source else None)
+        return finished(run, seed, data, *evolved(lab, seed, path, progress))
+
+    run.scenes(data.take([0]))  # Refuse data that does not fit before a folder is claimed.
     if out is None:
-        return finished(run, seed, data, *evolved(lab, seed, progress=progress))
+        return make(None)
     request = {
         "run": storage.weights_digest(run),
         "data": digest((data.states, data.actions, data.kinds, data.graphs)),
@@ -78,7 +82,7 @@ def evolve(
     with claim(folder := as_path(out), request, storage.KIND) as manifest:
         if manifest["finished"]:
             return storage.read_dynamics(folder, manifest, run.model.library.laws)
-        result = finished(run, seed, data, *evolved(lab, seed, folder / checkpoint.NAME, progress))
+        result = make(folder / checkpoint.NAME)
         storage.write_dynamics(folder, result, request)
         (folder / checkpoint.NAME).unlink(missing_ok=True)
     return result
@@ -95,7 +99,7 @@ def evolved(
     lab: Lab, seed: int, path: epath.Path | None = None, progress: bool = False
 ) -> tuple[Variant, Evolution]:
     """Go on from the checkpoint at `path`, which is also written when this is stopped."""
-    now: Progress = begin(lab, _rng(seed, 1))
+    now = begin(lab, _rng(seed, 1))
     if path and path.exists():
         now = checkpoint.read(path, now)
     measure, saved_at, done = lab.measure(now.variant), time.monotonic(), len(now.record.log)
@@ -115,24 +119,31 @@ def evolved(
 
 
 def finished(
-    run: Dynamics, seed: int, data: Trajectories, variant: Variant, record: Evolution | None
+    run: Dynamics, seed: int, data: Trajectories, variant: Variant, record: Evolution
 ) -> Dynamics:
-    """An ordinary run of one seed, calibrated anew."""
+    """An ordinary run of one seed, calibrated anew.
+
+    Its old recognition network would not know a new law's edges. It learns again if it can.
+    """
     model, params = without_room(variant, _rng(seed, 3))
     own = [run.seeds.index(seed)]
     params |= {"calibration": np.ones(len(model.library.laws), np.float32)}
+    if any("alone" not in law.needs for law in model.library.laws if law.name in record.added):
+        params.pop("recognition", None)
+    (training, kept), params = split(data), jax.tree.map(lambda leaf: leaf[None], params)
+    params |= recognition_of(model, run.scenes(training)[0], training, [seed])
     result = replace(
         run,
         seeds=(seed,),
         model=model,
-        params=jax.tree.map(lambda leaf: leaf[None], params),
+        params=params,
         history={name: values[own] for name, values in run.history.items()},
         diverged_at=run.diverged_at[own],
         supervised=run.supervised or data.graphs is not None,
         evolution=record,
         programs={},
     )
-    return calibrate(result, split(data)[1])
+    return calibrate(result, kept)
 
 
 def _rng(*numbers: int) -> np.random.Generator:
