@@ -112,7 +112,8 @@ def _said(value: str) -> tuple[str, ...]:
 def lexicon(values: Values) -> dict[str, list[str]]:
     """The words that a phrase, a mood, and each known change and outcome may be put in."""
     described = [word for each in (*values[0], *values[1]) for word in _said(each)]
-    changes, frames = zip(*grammar.PARAPHRASES, strict=True)
+    changes = [changes for changes, _ in grammar.PARAPHRASES]
+    frames = [frames for _, frames in grammar.PARAPHRASES]
     templates = {
         "phrase": " ".join(["the that this", *described, *grammar.ANY_SHAPE, *grammar.OF_CHARGE]),
         "what if": " ".join([grammar.FRAMES, *frames, "if would have"]),
