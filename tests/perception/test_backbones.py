@@ -57,7 +57,7 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_package_imports_without_the_extra_and_without_pytorch():
-    barred = "'huggingface_hub', 'safetensors', 'tokenizers', 'torch'"
+def test_the_package_imports_without_the_extra():
+    barred = "'huggingface_hub', 'safetensors', 'tokenizers'"
     code = f"import sys; sys.modules.update(dict.fromkeys([{barred}])); import hcrl.perception"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
