@@ -55,6 +55,8 @@ def test_the_commands_go_from_a_world_to_an_answer(scene, tmp_path, capsys, monk
     assert main([*watch, "--set", *small]) == 0
     assert kept == {file: file.stat().st_mtime_ns for file in Path("cache").iterdir()}
     capsys.readouterr()
-    assert main(["ask", "run", "scene.npz", EXAMPLE.replace("heavier", "removed")]) == 0
-    assert capsys.readouterr().out.startswith("No, unlike in the video.")
+    assert main(["ask", "run", "scene.npz", EXAMPLE]) == 0
+    printed = capsys.readouterr().out
+    assert printed.startswith("Yes, as in the video.\n  the red cube is red\n")
+    assert "collision of blue -> green_ball is caused" in printed
     assert isinstance(hcrl.restore("run"), hcrl.Dynamics)
