@@ -66,7 +66,7 @@ def __getattr__(name: str) -> Any:
     for module, names in _ON_DEMAND.items():
         if name in names:
             return getattr(import_module(module), name)
-    if name in ("baselines", "dcnet", "metrics"):
+    if name in ("baselines", "dcnet", "metrics", "perception"):
         return import_module(f"hcrl.{name}")
     raise AttributeError(f"module 'hcrl' has no attribute {name!r}")
 

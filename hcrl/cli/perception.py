@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from hcrl.cli.common import exit_status, use_every_core, warn
 from hcrl.cli.dynamics import answer_text, run_summary
+from hcrl.cli.options import add_json, add_settings, add_training
 from hcrl.data import arenas
 from hcrl.data.arenas.filming import write_videos
 from hcrl.data.names import listed
@@ -54,19 +55,16 @@ def _text(answer: "Answer") -> str:
 
 def add_commands(add: Callable[[Callable[..., object]], ArgumentParser]) -> None:
     """`add` registers a subcommand that is named after its function."""
-    # The parser imports this module.
-    from hcrl.cli.parser import _add_json, _add_training, add_settings
-
     add_settings(parser := add(film))
     parser.add_argument("world", metavar="WORLD", choices=arenas.ARENAS, help=listed(arenas.ARENAS))
     parser.add_argument("--out", required=True, metavar="DIR")
 
-    _add_training(parser := add(watch))
+    add_training(parser := add(watch))
     parser.add_argument("videos", metavar="VIDEOS", help="a folder of labelled .npz videos")
     kept = "where frozen features and finished stages are kept (~/.cache/hcrl)"
     parser.add_argument("--cache", default="~/.cache/hcrl", metavar="DIR", help=kept)
 
-    _add_json(parser := add(ask))
+    add_json(parser := add(ask))
     add_settings(parser)
     parser.add_argument("run", metavar="RUN", help="the --out of `hcrl watch`")
     parser.add_argument("video", metavar="VIDEO", help="an .npz file")
