@@ -14,6 +14,7 @@ from experiments.mechanisms import results
 from experiments.mechanisms.ours import trained
 from experiments.mechanisms.scores import FULL, UNEVOLVED
 from hcrl.data.trajectories import Trajectories
+from hcrl.dcnet.evolution.actions import GENTLY
 from hcrl.dcnet.evolution.config import make_config
 from hcrl.dcnet.evolution.evolving import evolved, starting_point
 from hcrl.dcnet.evolution.lab import Lab
@@ -47,6 +48,9 @@ class Case(NamedTuple):
 CASES = {
     "bounce": Case("collisions", ("bounce_1", "bounce_2"), ("drift",)),
     "collision": Case("collisions", ("collision",), ("push", "influence")),
+    "collision and attraction": Case(
+        "collisions", ("collision", "attraction"), ("push", "influence")
+    ),
     "making way": Case("si_blocks", ("make_way",)),
     "toppling": Case("chain", ("topple", "knock"), ("drift", "influence")),
     "nothing": Case("collisions", episodes=500),
@@ -129,12 +133,15 @@ def _run_case(name: str, methods: Sequence[str], path: Path, cache: Path) -> Non
 
 
 def _trained_on(lab: Lab, record: Evolution, seed: int) -> Variant:
-    """The same library after as many steps as all of that evolution's trials took together."""
+    """The same library after as many steps as all of that evolution's trials took together.
+
+    It tries both of evolution's learning rates, and keeps the best on the validation rows.
+    """
     rng, start = np.random.default_rng(seed), lab.start
     batches = lab.batches(lab.pool, sum(entry.steps for entry in record.log), rng)
-    return lab.sandbox.tune(
-        start, rates(start, lab.config.learning_rate, start.params), batches, rng
-    )
+    peaks = (share * lab.config.learning_rate for share in (1, GENTLY))
+    tried = [lab.sandbox.tune(start, rates(start, p, start.params), batches, rng) for p in peaks]
+    return min([start, *tried], key=lambda each: lab.loss(lab.measure(each)))
 
 
 def _told(record: Evolution, end: Variant) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from hcrl.dcnet.evolution.trial import Scene, Trial, rates
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.sampling import take
 
-_ROWS, _MINED, _FEWEST_FIRINGS, _BLEND_STEP, _GENTLY = 4096, 2048, 20, 0.2, 0.15
+_ROWS, _MINED, _FEWEST_FIRINGS, _BLEND_STEP, GENTLY = 4096, 2048, 20, 0.2, 0.15
 _ROUTER = "conditions", "slopes", "attention", "embeddings", "symbolic", "messages"
 _SHARED = "trunk", "banks", "noise", "constants"
 
@@ -111,7 +111,7 @@ def _trained(
 ) -> Trial:
     lab, variant = scene.lab, scene.variant
     batches = lab.batches(scene.pool, lab.config.steps, scene.rng, focus)
-    own = rates(variant, _GENTLY * lab.config.learning_rate, parts, row)
+    own = rates(variant, GENTLY * lab.config.learning_rate, parts, row)
     return Trial(lab.sandbox.tune(variant, own, batches, scene.rng), subject, len(batches.target))
 
 
