@@ -37,7 +37,7 @@ def run_all(args: argparse.Namespace) -> None:
         splits = [s for s in ("test", *ARENAS[world].splits) if s in (args.split or [s])]
         if missing := [split for split in splits if split not in set(done)]:
             config = hcrl.experiment_config(world)
-            config.supervised = PROTOCOLS[protocol]
+            config.update(supervised=PROTOCOLS[protocol], recognition_steps=0)
             run, episodes = experiment.train(config, args.cache / f"{world} {protocol}")
             for split in missing:
                 labels = dict(zip(_KEYS, (world, protocol, split), strict=True))

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 import hcrl
 from hcrl.cli import dynamics, guarded, text
 from hcrl.cli.common import exit_status
-from hcrl.cli.parser import add_settings
+from hcrl.cli.options import add_settings
 from hcrl.data.arenas import ARENAS
 from hcrl.dcnet import experiment
 from hcrl.report import render

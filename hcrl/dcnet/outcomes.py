@@ -64,7 +64,7 @@ def _piece(
 ) -> tuple:
     params, (scenes, covariance) = run.params_of(seed), run.scenes(data)
     edits = plan_edits(data, plans, properties(run), run.primitives)
-    inside = _in_model_units(run, edits)
+    inside = in_model_units(run, edits)
     noise = run.over_episodes(abduct, params, scenes)
 
     def world(number: int) -> tuple[Rollout, np.ndarray]:
@@ -76,7 +76,7 @@ def _piece(
         drawn = scenes._replace(state=scenes.state.copy())
         drawn.state[..., -2] += masses.swapaxes(1, 2)
         rollout = run.over_episodes(roll_out, params, drawn, noise, inside, keys, spread)
-        return rollout, _in_data_units(run, data, drawn, edits, rollout)
+        return rollout, in_data_units(run, data, drawn, edits, rollout)
 
     rollout, states = world(0)
     others = [world(number + 1)[1] for number in range(samples)]
@@ -90,7 +90,7 @@ def properties(run: Dynamics) -> list[str]:
     return features + without(["mass"] * bool(run.model.constants.get("mass_scatter")), features)
 
 
-def _in_model_units(run: Dynamics, edits: Edits) -> Edits:
+def in_model_units(run: Dynamics, edits: Edits) -> Edits:
     schema, constants = run.model.schema, run.model.constants
     shape, shown = (*edits.scale.shape[:3], schema.width), len(schema.features)
     scale, shift = np.ones(shape, np.float32), np.zeros(shape, np.float32)
@@ -114,7 +114,7 @@ def _in_model_units(run: Dynamics, edits: Edits) -> Edits:
     return edits._replace(scale=scale, shift=shift)
 
 
-def _in_data_units(
+def in_data_units(
     run: Dynamics, data: Trajectories, scenes: Entity, edits: Edits, rollout: Rollout
 ) -> np.ndarray:
     """Values that the edits set, and static ones, are computed exactly."""

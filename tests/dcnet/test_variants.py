@@ -12,7 +12,7 @@ from hcrl.dcnet.config import make_config
 from hcrl.dcnet.counterfactual import abduct
 from hcrl.dcnet.fitting import recognition_of
 from hcrl.dcnet.model import Model
-from hcrl.dcnet.outcomes import _in_model_units, graphs_of
+from hcrl.dcnet.outcomes import graphs_of, in_model_units
 from hcrl.dcnet.primitives.library import Library
 from hcrl.dcnet.recognition import recognised
 from hcrl.dcnet.routing.fusion import fuse
@@ -62,4 +62,4 @@ def test_a_count_takes_no_fractional_factor(run, blocks):
     counting = replace(run, model=replace(run.model, schema=schema, constants=constants))
     edits = plan_edits(data.take([0]), [parse_all("agent_0.stock*=1.5")], schema.features)
     with pytest.raises(hcrl.InputError, match="only whole values and factors"):
-        _in_model_units(counting, edits)
+        in_model_units(counting, edits)

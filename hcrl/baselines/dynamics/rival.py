@@ -86,9 +86,9 @@ class Rival:
     ) -> Trajectories:
         frame, (scenes, _) = self.frame, self.frame.scenes(data)
         edits = plan_edits(data, plans, outcomes.properties(frame))
-        inside = outcomes._in_model_units(frame, edits)
+        inside = outcomes.in_model_units(frame, edits)
         rolled = self._over(rollout.roll_out, scenes, self.record(scenes), inside)
-        states = outcomes._in_data_units(frame, data, scenes, edits, rolled)
+        states = outcomes.in_data_units(frame, data, scenes, edits, rolled)
         return replace(data, states=states, graphs=rolled.edges.swapaxes(2, 3))
 
     def stepper(self, data: Trajectories) -> Callable[[], object]:
