@@ -153,6 +153,12 @@ def _caption(name: str, scores: pd.DataFrame, *sheets: pd.DataFrame) -> str:
     )
     if lacking := sum(int((each == MISSING).sum().sum()) for each in sheets):
         caption += f" **{lacking} cells have no results yet**, and are marked {MISSING}."
+    plain = scores[(scores.method == UNEVOLVED) & (scores.table == "dynamics")]
+    if len(plain):
+        caption += (
+            f" On {', '.join(sorted(set(plain.setting)))}, HCP-NoMeta is the run of "
+            "`make dynamics`, which has no recognition network."
+        )
     if lost := int(scores.value[scores.metric == "diverged"].sum()):
         caption += f" {lost} of the rivals' runs diverged, and count with their last finite state."
     return caption

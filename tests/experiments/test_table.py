@@ -49,6 +49,7 @@ def test_a_rows_data_is_the_generators_and_the_protocol_changes_the_fine_targets
             assert np.array_equal(found.targets, data.targets)
 
 
+@pytest.mark.slow
 def test_a_table_runs_what_is_missing_and_agrees_with_fit(
     tiny, sensor_scores, tmp_path, monkeypatch
 ):

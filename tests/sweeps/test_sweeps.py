@@ -92,6 +92,7 @@ def test_a_rerun_trains_only_new_cells_and_halves_waves_that_do_not_fit(config, 
     assert tried == [[2, 3, 4, 2, 3], [2, 3], [2]]
 
 
+@pytest.mark.slow
 def test_two_hosts_in_waves_of_one_give_the_results_of_one_host(config, swept, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -15,6 +15,7 @@ from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.sampling import take
 
 _ROWS, _MINED, _FEWEST_FIRINGS, _BLEND_STEP, GENTLY = 4096, 2048, 20, 0.2, 0.15
+_NEARLY_ALL = 0.95  # of the help that a law gives; a firing may also help by chance.
 _ROUTER = "conditions", "slopes", "attention", "embeddings", "symbolic", "messages"
 _SHARED = "trunk", "banks", "noise", "constants"
 
@@ -66,7 +67,7 @@ def fusion(scene: Scene) -> Trial | None:
 
 
 def knowledge(scene: Scene) -> Trial | None:
-    """Add the axiom that rules out most harmful firings: a fact that holds in all helpful ones."""
+    """Add the axiom that rules out most harmful firings: a fact that the helpful ones share."""
     variant, sandbox, rows = scene.variant, scene.lab.sandbox, sample(scene.pool, _ROWS, scene.rng)
     if not variant.model.config.symbolic:
         return None
@@ -78,7 +79,8 @@ def knowledge(scene: Scene) -> Trial | None:
     for row, law in variant.laws.items():
         helps, harms = (_fires(nodes, row) & (sign * saved > NOTICED) for sign in (1, -1))
         if helps.sum() >= _FEWEST_FIRINGS and not law.certain:
-            ruled_out = facts[helps].all(0) * (~facts[harms]).sum(0)
+            is_needed = saved[helps] @ facts[helps] >= _NEARLY_ALL * saved[helps].sum()
+            ruled_out = is_needed * (~facts[harms]).sum(0)
             for fact, count in zip(variant.model.library.facts, ruled_out, strict=True):
                 options[row, fact] = count * scene.appeal(f"{law.name} needs {fact}")
     if not any(options.values()):

@@ -127,7 +127,7 @@ def test_an_action_that_breaks_a_constraint_is_rolled_back_and_logged(lab, monke
 
 def test_an_axiom_that_was_dropped_is_learnt_again(lab):
     row = lab.start.model.library.names.index("bounce_2")
-    eager = replace(lab.start.laws[row], needs=("alone",), odds=40)
+    eager = replace(lab.start.laws[row], needs=("alone",), cue="none", odds=8)
     trial = actions.knowledge(scene_of(lab, surgery.with_law(lab.start, row, eager, rng())))
     assert trial.subject == "bounce_2 needs by_wall_2"
     assert len(trial.variant.model.knowledge.triples) == len(lab.start.model.knowledge.triples) - 1
