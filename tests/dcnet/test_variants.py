@@ -1,4 +1,4 @@
-"""Recognition, the two ablations, and a run on counts."""
+"""Recognition, the two ablations, and limits of the model."""
 
 from dataclasses import replace
 
@@ -11,13 +11,15 @@ from hcrl.data.trajectories.interventions import parse_all, plan_edits
 from hcrl.dcnet.config import make_config
 from hcrl.dcnet.counterfactual import abduct
 from hcrl.dcnet.fitting import recognition_of
-from hcrl.dcnet.model import Model
+from hcrl.dcnet.model import Model, propose
 from hcrl.dcnet.outcomes import graphs_of, in_model_units
 from hcrl.dcnet.primitives.library import Library
 from hcrl.dcnet.recognition import recognised
+from hcrl.dcnet.routing.firing import costs, foresee
 from hcrl.dcnet.routing.fusion import fuse
 from hcrl.dcnet.scenes.encoding import pick
 from hcrl.dcnet.scenes.survey import survey
+from hcrl.dcnet.stepping import observe
 
 
 def test_recognition_finds_the_simulators_edges_and_abduction_takes_them(run, episodes):
@@ -63,3 +65,17 @@ def test_a_count_takes_no_fractional_factor(run, blocks):
     edits = plan_edits(data.take([0]), [parse_all("agent_0.stock*=1.5")], schema.features)
     with pytest.raises(hcrl.InputError, match="only whole values and factors"):
         in_model_units(counting, edits)
+
+
+def test_the_cost_of_firing_is_never_negative_however_sure_a_law_is(run, episodes):
+    scene, model = pick(run.scenes(episodes)[0], (0, 0)), run.model
+
+    @jax.jit
+    def firing_cost(params, more):
+        proposals = propose(model, params, scene, 0)
+        proposals = proposals._replace(odds=proposals.odds + more)
+        nodes = foresee(model, proposals, proposals.odds)[0]
+        observed = observe(model, pick(scene, 0), scene.state[0])
+        return costs(model, proposals, nodes, observed, nodes.effect.sum(0))[1]
+
+    assert firing_cost(run.params_of(), 1000.0) >= 0

@@ -10,7 +10,7 @@ from hcrl.dcnet.model import NEVER, Model, Proposals
 
 Array = jax.Array
 FREEDOM = 3.0
-_LEAST_SIZE, _TAILORED_DOUBT, _REQUIRED = 0.1, 0.15, 100.0
+_LEAST_SIZE, _TAILORED_DOUBT, _REQUIRED, _SUREST = 0.1, 0.15, 100.0, 80.0
 
 
 class Observed(NamedTuple):
@@ -53,7 +53,7 @@ def bind(model: Model, proposals: Proposals, index: Array, active: Array) -> Nod
 
 def rival_odds(model: Model, odds: Array) -> Array:
     """[source, set of rivals]: the log-odds that one of the set fires."""
-    total = jnp.exp(jnp.clip(odds, -80, 80)) @ model.bank.rivals.astype(jnp.float32)
+    total = jnp.exp(jnp.clip(odds, -_SUREST, _SUREST)) @ model.bank.rivals.astype(jnp.float32)
     return jnp.log(total)
 
 
@@ -159,5 +159,7 @@ def costs(
     variance = proposals.noise**2 + nodes.variance.sum(0)
     density = log_density((observed.change - within) ** 2 @ groups.T, variance, groups.sum(1))
     firing = jax.nn.softplus(rival_odds(model, proposals.odds)).sum()
-    firing -= jnp.where(fired(nodes, proposals.odds.shape), proposals.odds, 0).sum()
+    # Capped as in `rival_odds`, or ever higher odds would lower the cost without end.
+    odds = jnp.minimum(proposals.odds, _SUREST)
+    firing -= jnp.where(fired(nodes, odds.shape), odds, 0).sum()
     return -density.sum(-1).mean(), firing
