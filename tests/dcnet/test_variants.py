@@ -68,7 +68,7 @@ def test_a_count_takes_no_fractional_factor(run, blocks):
 
 
 def test_the_cost_of_firing_is_never_negative_however_sure_a_law_is(run, episodes):
-    scene, model = pick(run.scenes(episodes)[0], (0, 0)), run.model
+    scene, model = jax.device_put(pick(run.scenes(episodes)[0], (0, 0))), run.model
 
     @jax.jit
     def firing_cost(params, more):
