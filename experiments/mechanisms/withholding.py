@@ -24,6 +24,7 @@ from hcrl.dcnet.evolution.surgery import Variant, switched_off
 from hcrl.dcnet.evolution.tasks import find_tasks, losses
 from hcrl.dcnet.evolution.trial import rates
 from hcrl.dcnet.execution import Nodes
+from hcrl.dcnet.primitives.law import Law
 from hcrl.dcnet.sampling import Rows
 from hcrl.dcnet.scenes.encoding import pick
 from hcrl.runs.files import as_path
@@ -158,7 +159,7 @@ def _told(record: Evolution, end: Variant) -> pd.DataFrame:
         {
             "metric": "found_in_episode",
             "value": 1 + [name in entry.primitives for entry in log].index(True),
-            "law": f"{', '.join(map(str, laws[name].directions))} if {', '.join(laws[name].needs)}",
+            "law": _worded(laws[name]),
             "gap": gap,
         }
         for name, gap in record.gaps.items()
@@ -166,6 +167,11 @@ def _told(record: Evolution, end: Variant) -> pd.DataFrame:
     curve = pd.DataFrame({"value": [e.loss for e in log], "episode": np.arange(len(log)) + 1})
     curve = curve[(curve.value.round(4).diff() != 0) | (curve.episode == len(log))]
     return pd.concat([results.lines(totals), pd.DataFrame(new), curve.assign(metric="loss")])
+
+
+def _worded(law: Law) -> str:
+    directions = ", ".join(map(str, law.directions))
+    return f"{directions} if {', '.join(law.needs)}" if law.needs else directions
 
 
 def _every_row(run: hcrl.Dynamics, data: Trajectories) -> Rows:
