@@ -21,8 +21,7 @@ from hcrl.perception.run import Perception, read_description, write_engine
 from hcrl.perception.sight import frames_a_step, see
 from hcrl.perception.training import check_labels, train_reader, train_slots
 from hcrl.runs.files import Location, as_path
-from hcrl.runs.folder import is_unused
-from hcrl.runs.format import MANIFEST
+from hcrl.runs.folder import holds_a_run
 from hcrl.settings import flatten
 
 
@@ -80,11 +79,7 @@ def _in_folder(location: Location) -> Iterator[Video]:
 
 def _check_out(folder: epath.Path, config: ConfigDict, seeds: tuple[int, ...]) -> None:
     """Refuse now what `fit_dynamics` would refuse only after minutes, or not at all."""
-    if not is_unused(folder) and not (folder / MANIFEST).exists():
-        raise InputError(
-            f"{folder} exists and is not a run. Choose a new or empty folder for --out."
-        )
-    if held := read_description(folder):
+    if holds_a_run(folder) and (held := read_description(folder)):
         before = dict(flatten(held["config"]), seeds=tuple(held["seeds"]))
         for key, value in (*flatten(config), ("seeds", seeds)):
             if before.get(key, value) != value:

@@ -74,13 +74,20 @@ def claim(folder: epath.Path, request: dict[str, Any], kind: str = HERCULES) -> 
             yield read_manifest(folder)
 
 
-def _check_owner(folder: epath.Path, request: dict[str, Any]) -> None:
+def holds_a_run(folder: epath.Path) -> bool:
+    """False if `folder` is unused. One that holds anything else is refused."""
     if is_unused(folder):
-        return
+        return False
     if not folder.is_dir() or not (folder / MANIFEST).exists():
         raise InputError(
             f"{folder} exists and is not a run. Choose a new or empty folder for --out."
         )
+    return True
+
+
+def _check_owner(folder: epath.Path, request: dict[str, Any]) -> None:
+    if not holds_a_run(folder):
+        return
     held, wanted = dict(flatten(read_manifest(folder)["request"] or {})), dict(flatten(request))
     if differing := [key for key in held or wanted if held.get(key) != wanted.get(key)]:
         raise InputError(

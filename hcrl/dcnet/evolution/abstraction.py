@@ -7,7 +7,7 @@ import numpy as np
 
 from hcrl.dcnet.evolution.patterns import FEWEST
 from hcrl.dcnet.evolution.sandbox import View
-from hcrl.dcnet.evolution.tasks import MISS, NOTICED, losses
+from hcrl.dcnet.evolution.tasks import MISS, NOTICED, losses, missed
 from hcrl.dcnet.layers import Rng
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.primitives.vocabulary import DIRECTIONS
@@ -43,7 +43,7 @@ class Evidence(NamedTuple):
 
     @property
     def is_unexplained(self) -> np.ndarray:
-        return (np.abs(self.wanted) > MISS).any(1)
+        return missed(self.wanted)
 
 
 class Hypothesis(NamedTuple):

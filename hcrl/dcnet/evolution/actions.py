@@ -9,7 +9,7 @@ import numpy as np
 from hcrl.dcnet.evolution.discovery import add
 from hcrl.dcnet.evolution.lab import Focus, sample
 from hcrl.dcnet.evolution.surgery import with_bank, with_law
-from hcrl.dcnet.evolution.tasks import MISS, NOTICED, losses, situations
+from hcrl.dcnet.evolution.tasks import NOTICED, losses, missed, situations
 from hcrl.dcnet.evolution.trial import Scene, Trial, rates
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.sampling import take
@@ -97,7 +97,7 @@ def seek(scene: Scene) -> Trial:
     task = names[int(weakest[: max(len(names) - 1, 1)].argmax())]
     sought = lab.seek(task) if lab.seek else None
     rows = sample(scene.pool, _MINED, scene.rng) if sought is None else sought
-    is_missed = (np.abs(lab.sandbox.foresee(scene.variant, rows).error) > MISS).any(1)
+    is_missed = missed(lab.sandbox.foresee(scene.variant, rows).error)
     for situation, which in situations(scene.variant.model, rows).items():
         is_missed &= which | (not task.endswith(situation))
     focus = Focus(take(rows, is_missed), float(is_missed.mean()))

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.evolution.sandbox import CHUNK, Foreseen, Sandbox
 from hcrl.dcnet.evolution.surgery import Variant
-from hcrl.dcnet.evolution.tasks import MISS, Tasks, find_tasks, losses
+from hcrl.dcnet.evolution.tasks import Tasks, find_tasks, losses, missed
 from hcrl.dcnet.fitting import split
 from hcrl.dcnet.layers import Rng
 from hcrl.dcnet.run import Dynamics
@@ -31,7 +31,7 @@ class Measure(NamedTuple):
 
     @property
     def misses(self) -> float:
-        return float((np.abs(self.foreseen.error) > MISS).any(1).mean())
+        return float(missed(self.foreseen.error).mean())
 
     @property
     def nodes(self) -> float:
@@ -71,7 +71,7 @@ class Lab:
         )
         rows = joined(now, earlier)
         is_earlier = np.arange(len(rows.target)) >= len(now.target)
-        is_missed = (np.abs(sandbox.foresee(start, rows).error) > MISS).any(1)
+        is_missed = missed(sandbox.foresee(start, rows).error)
         weight = _thinned(np.where(is_earlier, 2, is_missed), config.validation_rows // 2)
         validation = take(rows._replace(weight=weight), weight > 0)
         tasks = find_tasks(run.model, validation, is_earlier[weight > 0])

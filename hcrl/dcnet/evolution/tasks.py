@@ -41,6 +41,11 @@ def losses(schema: Schema, errors: np.ndarray) -> np.ndarray:
     return np.fmin(np.log1p(squares / _FAINT**2) / np.log1p((_GROSS / _FAINT) ** 2), 1)
 
 
+def missed(errors: np.ndarray) -> np.ndarray:
+    """[row] from errors [row, changing value]."""
+    return np.asarray((np.abs(errors) > MISS).any(1))
+
+
 def situations(model: Model, rows: Rows) -> dict[str, np.ndarray]:
     """Which rows are in each. In space that depends on what is near, and otherwise on the kind."""
     own = np.arange(len(rows.target)), rows.target
