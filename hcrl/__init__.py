@@ -8,19 +8,24 @@ from hcrl.data.trajectories import Trajectories, load_trajectories
 from hcrl.errors import InputError
 
 if TYPE_CHECKING:
+    from hcrl.analysis.advice import advise
+    from hcrl.analysis.bridge.run import Bridge
+    from hcrl.analysis.diagnosis import diagnose
+    from hcrl.analysis.graphs import graph
     from hcrl.analysis.latents import decode, encode, swap
+    from hcrl.biscuit import BISCUIT
     from hcrl.data.generating import generate
     from hcrl.dcnet.evolution.evolving import evolve
-    from hcrl.dcnet.fitting import fit_dynamics
     from hcrl.dcnet.run import Dynamics
-    from hcrl.dcnet.whatif import whatif
-    from hcrl.dispatch import evaluate, restore, save
+    from hcrl.dispatch import evaluate, fit_dynamics, restore, save, whatif
     from hcrl.fitting import fit, refine
     from hcrl.hercules.hierarchy import Run
     from hcrl.hercules.kind import LevelKind, Parent, Transitions
     from hcrl.sweeps import experiment_config
 
 __all__ = [
+    "BISCUIT",
+    "Bridge",
     "Dynamics",
     "InputError",
     "LevelKind",
@@ -29,7 +34,9 @@ __all__ = [
     "Sequences",
     "Trajectories",
     "Transitions",
+    "advise",
     "decode",
+    "diagnose",
     "encode",
     "evaluate",
     "evolve",
@@ -37,6 +44,7 @@ __all__ = [
     "fit",
     "fit_dynamics",
     "generate",
+    "graph",
     "load",
     "load_trajectories",
     "refine",
@@ -48,13 +56,16 @@ __all__ = [
 
 # JAX takes seconds to import, and reading files does not need it.
 _ON_DEMAND = {
+    "hcrl.analysis.advice": ("advise",),
+    "hcrl.analysis.bridge.run": ("Bridge",),
+    "hcrl.analysis.diagnosis": ("diagnose",),
+    "hcrl.analysis.graphs": ("graph",),
     "hcrl.analysis.latents": ("decode", "encode", "swap"),
+    "hcrl.biscuit": ("BISCUIT",),
     "hcrl.data.generating": ("generate",),
     "hcrl.dcnet.evolution.evolving": ("evolve",),
-    "hcrl.dcnet.fitting": ("fit_dynamics",),
     "hcrl.dcnet.run": ("Dynamics",),
-    "hcrl.dcnet.whatif": ("whatif",),
-    "hcrl.dispatch": ("evaluate", "restore", "save"),
+    "hcrl.dispatch": ("evaluate", "fit_dynamics", "restore", "save", "whatif"),
     "hcrl.fitting": ("fit", "refine"),
     "hcrl.hercules.hierarchy": ("Run",),
     "hcrl.hercules.kind": ("LevelKind", "Parent", "Transitions"),

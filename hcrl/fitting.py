@@ -14,6 +14,7 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
+from hcrl.biscuit import BISCUIT
 from hcrl.config import Settings, configure, make_config
 from hcrl.data import Sequences, conform
 from hcrl.data import groups as grouping
@@ -55,7 +56,8 @@ def fit(
         seeds: how many, counted from 0, or which.
         preset: "quick" or "paper".
         settings: changes to the preset, such as `{"level.steps": 4000}`.
-        kind: a kind of level other than the paper's.
+        kind: a kind of level other than the paper's. By default, data with actions and no targets
+            gets `BISCUIT`.
         progress: whether to show progress bars.
     """
     config, seeds = make_config(preset, settings), check_seeds(seeds)
@@ -143,6 +145,13 @@ def _plan(
 ) -> Plan:
     if kind and kind.name == NAME:
         raise InputError(f"The name {NAME!r} belongs to the built-in kind. Choose another.")
+    if kind is None and data.targets is None and data.actions is not None:
+        kind = BISCUIT
+    if kind is BISCUIT and data.actions is None:
+        raise InputError(
+            f"{data.source} has no actions for BISCUIT to learn from. Add columns action_NAME "
+            "(in an .npz or in Python, an array `actions`)."
+        )
     if kind and not kind.uses_targets:
         grouping.check_length(data)
         return Plan(data, kind, None, only)

@@ -44,10 +44,7 @@ def evaluate(
         triplets = _aligned(
             triplets if isinstance(triplets, Triplets) else load_triplets(triplets), data
         )
-    codes = run.autoencoder.encode(data.observations)
-    noise = np.random.default_rng(0).standard_normal(codes.shape[1:], np.float32)
-    scale = np.array(run.varied.get("noise", [chosen.config.noise]), np.float32)[:, None, None]
-    latents = run.lift(codes + scale * noise, level)
+    latents = run.lift(run.with_noise(run.autoencoder.encode(data.observations), level), level)
 
     names, assignment = chosen.names, chosen.assignment
     found = metrics.correlations(latents, assignment, len(names), *truth)

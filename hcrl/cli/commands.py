@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import hcrl
-from hcrl.cli import dynamics, text
+from hcrl.cli import analysis, dynamics, text
 from hcrl.cli.common import exit_status, reading, use_every_core, warn
 from hcrl.data import Sequences, describe, read
 from hcrl.data.files import read_levels
 from hcrl.data.trajectories import Trajectories
 from hcrl.errors import InputError
 from hcrl.runs.files import as_path, read_arrays, to_json, write_arrays, write_bytes
+from hcrl.runs.scores import keep_scores, kept
 
 if TYPE_CHECKING:
     from hcrl import Dynamics, Run
@@ -38,34 +39,32 @@ def fit(args: Namespace) -> int:
     """Learn a hierarchy of causal variables."""
     levels = read_levels(args.levels, reading(args))
     use_every_core()
-    run = hcrl.fit(
-        levels, out=args.out, seeds=args.seeds, preset=args.preset, settings=dict(args.set)
-    )
+    run = hcrl.fit(levels, seeds=args.seeds, preset=args.preset, **_training(args))
     return _finish(run, args.out)
+
+
+def _training(args: Namespace) -> dict[str, Any]:
+    kind = hcrl.BISCUIT if args.kind else None
+    return {"out": args.out, "settings": dict(args.set), "kind": kind}
 
 
 def refine(args: Namespace) -> int:
     """Add a level to a copy of a run."""
-    from hcrl.runs.folder import restore
-
     use_every_core()
-    run = restore(args.run)
+    run = analysis.hierarchy(args.run)
     if Path(args.out).resolve().is_relative_to(Path(args.run).resolve()):
         raise InputError(
             f"--out {args.out} is within {args.run}, which must stay as it is. Choose a new folder."
         )
     data = read(args.data, reading(args), run.reading)
-    return _finish(
-        hcrl.refine(run, data, out=args.out, only=args.only, settings=dict(args.set)), args.out
-    )
+    return _finish(hcrl.refine(run, data, only=args.only, **_training(args)), args.out)
 
 
 def encode(args: Namespace) -> None:
     """Write the latents of some observations."""
     from hcrl.inputs import for_run
-    from hcrl.runs.folder import restore
 
-    out, run = as_path(args.out), restore(args.run)
+    out, run = as_path(args.out), analysis.hierarchy(args.run, args.seed, args.level)
     if out.exists() and not _is_encoding(out):
         raise InputError(f"{out} exists and is not an earlier encoding. Choose another --out.")
     data = for_run(run, read(args.data, reading(args), run.reading))
@@ -84,14 +83,14 @@ def _is_encoding(path: Any) -> bool:
 
 
 def _score(args: Namespace, run: "Run | Dynamics", test: Any, **options: Any) -> dict[str, Any]:
-    from hcrl.runs.scores import keep_scores
-
-    scores = hcrl.evaluate(run, test, **options)
-    try:
-        keep_scores(args.run, scores)
-    except InputError as error:
-        warn([f"The scores are not kept for the report. {error}"])
+    keep_scores(args.run, scores := hcrl.evaluate(run, test, **options))
     return scores
+
+
+def _scored(path: str) -> "Run | Dynamics":
+    """A bridge is scored and reported on through its variables."""
+    run = hcrl.restore(path)
+    return run.variables if isinstance(run, hcrl.Bridge) else run
 
 
 def _read_test(args: Namespace, run: "Run | Dynamics") -> Any:
@@ -104,7 +103,7 @@ def _read_test(args: Namespace, run: "Run | Dynamics") -> Any:
 
 def evaluate(args: Namespace) -> None:
     """Score a run against ground truth."""
-    run = hcrl.restore(args.run)
+    run = _scored(args.run)
     options = {"level": args.level, "triplets": args.triplets, "questions": args.questions}
     scores = _score(args, run, _read_test(args, run), **options)
     warn((*scores["warnings"], *text.divergence(run)))
@@ -114,7 +113,7 @@ def evaluate(args: Namespace) -> None:
 
 def report(args: Namespace) -> None:
     """Write a run's report as one HTML file."""
-    run, folder = hcrl.restore(args.run), as_path(args.run)
+    run, folder = _scored(args.run), as_path(args.run)
     out = as_path(args.out) if args.out else folder / "report.html"
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {out}. Give a name that ends in .html.")
@@ -126,25 +125,23 @@ def report(args: Namespace) -> None:
 
 def _hierarchy_page(args: Namespace, run: "Run", test: Sequences | None, title: str) -> str:
     from hcrl.report import render
-    from hcrl.runs.scores import kept_scores
 
     if args.do or args.episode:
         raise InputError(f"{args.run} is a run of `hcrl fit`, which takes no --do or --episode.")
-    if test is None:
-        return render(run, kept_scores(args.run), title)
-    return render(
-        run, [_score(args, run, test, level=n + 1) for n in range(len(run.levels))], title
-    )
+    scores = kept(args.run)
+    if test is not None:
+        scores = [_score(args, run, test, level=n + 1) for n in range(len(run.levels))]
+    graphs, diagnoses = (kept(args.run, f"{name}_*") for name in ("graph", "diagnosis"))
+    return render(run, scores, title, graphs[-1] if graphs else None, diagnoses)
 
 
 def _dynamics_page(args: Namespace, run: "Dynamics", test: Trajectories | None, title: str) -> str:
     from hcrl.report.dynamics import render
-    from hcrl.runs.scores import kept_scores
 
     shown = run.examples if test is None else test
     shown = shown.take(shown.find([args.episode]) if args.episode else slice(len(run.examples)))
-    kept = kept_scores(args.run, "dynamics.json") if test is None else [hcrl.evaluate(run, test)]
-    return render(run, kept[0] if kept else None, title, shown, dynamics.interventions(args.do))
+    scores = kept(args.run, "dynamics") if test is None else [hcrl.evaluate(run, test)]
+    return render(run, scores[0] if scores else None, title, shown, dynamics.interventions(args.do))
 
 
 def generate(args: Namespace) -> None:

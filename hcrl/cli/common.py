@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from hcrl.data import Reading
 
 if TYPE_CHECKING:
-    from hcrl import Dynamics, Run
+    from hcrl import Bridge, Dynamics, Run
 
 ALL_DIVERGED = 1
 _READING = "factors", "ignore", "groups", "sep", "decimal", "header_row", "time", "timing"
@@ -30,5 +30,5 @@ def use_every_core() -> None:
     split_cpu()
 
 
-def exit_status(run: "Run | Dynamics") -> int:
+def exit_status(run: "Run | Dynamics | Bridge") -> int:
     return ALL_DIVERGED if run.has_diverged.all() else 0

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 import hcrl
-from hcrl.cli import text
+from hcrl.cli import bridge, text
 from hcrl.cli.common import exit_status, reading, use_every_core, warn
 from hcrl.data.names import listed
 from hcrl.data.trajectories import Trajectories, read_trajectories
@@ -19,9 +19,9 @@ from hcrl.errors import InputError
 from hcrl.runs.files import as_path, to_json, write_bytes
 
 if TYPE_CHECKING:
-    from hcrl import Dynamics
+    from hcrl import Bridge, Dynamics
 
-_MOST_LINKS = 12
+_OF_SEQUENCES = "factors", "groups", "time", "level", "variables_seed"
 
 
 def read(args: Namespace, path: str, run: "Dynamics | None" = None) -> Trajectories:
@@ -31,6 +31,9 @@ def read(args: Namespace, path: str, run: "Dynamics | None" = None) -> Trajector
 
 def dynamics(args: Namespace) -> int:
     """Learn how entities act on each other."""
+    if args.variables:
+        return bridge.dynamics(args)
+    _refuse_for_entities(args)
     data, options = read(args, args.data), {"seeds": args.seeds, "settings": dict(args.set)}
     use_every_core()
     run = hcrl.fit_dynamics(data, out=args.out, supervised=args.graphs is not None, **options)
@@ -38,28 +41,37 @@ def dynamics(args: Namespace) -> int:
     return exit_status(run)
 
 
+def _refuse_for_entities(args: Namespace) -> None:
+    if given := [name for name in _OF_SEQUENCES if getattr(args, name, None) not in (None, [])]:
+        raise InputError(f"--{given[0].replace('_', '-')} is for learned variables. Leave it out.")
+
+
 def evolve(args: Namespace) -> None:
     """Let a dynamics run improve its own library and router."""
-    run = _restore(args.run)
+    if isinstance(run := _restore(args.run), hcrl.Bridge):
+        raise InputError(f"{args.run} is of learned variables, and has no library to evolve.")
     options = {"out": args.out, "seed": args.seed, "settings": dict(args.set)}
     data = read(args, args.data, run)
     evolved = hcrl.evolve(run, data, supervised=args.graphs is not None, **options)
     print(f"{evolution_summary(evolved)}\nSaved in {args.out}")
 
 
-def _restore(path: str) -> "Dynamics":
+def _restore(path: str) -> "Dynamics | Bridge":
     run = hcrl.restore(path)
-    if not isinstance(run, hcrl.Dynamics):
+    if isinstance(run, hcrl.Run):
         raise InputError(f"{path} is a run of `hcrl fit`. Give one of `hcrl dynamics`.")
     return run
 
 
 def whatif(args: Namespace) -> None:
     """Say what would have happened in recorded episodes under an intervention."""
-    do = interventions(args.do)
-    if args.out and Path(args.out).resolve() in _inputs(args):
+    if args.out and _is_input(Path(args.out), args):
         raise InputError(f"--out {args.out} is an input of this command. Choose another name.")
-    run = _restore(args.run)
+    if isinstance(run := _restore(args.run), hcrl.Bridge):
+        bridge.whatif(args, run)
+        return
+    _refuse_for_entities(args)
+    do = interventions(args.do)
     options = {"episode": args.episode, "seed": args.seed, "samples": args.samples}
     answer = hcrl.whatif(run, read(args, args.data, run), do, **options)
     warn(answer.warnings)
@@ -69,9 +81,10 @@ def whatif(args: Namespace) -> None:
     print(to_json(answer.summary()) if args.json else answer_text(answer.summary()))
 
 
-def _inputs(args: Namespace) -> set[Path]:
-    files = Path(args.data), *(Path(args.run) / name for name in ("run.json", "dynamics.npz"))
-    return {file.expanduser().resolve() for file in files}
+def _is_input(out: Path, args: Namespace) -> bool:
+    out, data, run = (Path(each).expanduser().resolve() for each in (out, args.data, args.run))
+    is_stored = out.is_relative_to(run) and out.exists() and out.suffix in (".json", ".npz")
+    return is_stored or out == data or (out.is_relative_to(data) and out.exists())
 
 
 def interventions(options: Sequence[Sequence[str]]) -> list[str]:
@@ -140,12 +153,11 @@ def score_table(scores: dict[str, Any]) -> str:
 
 
 def answer_text(summary: dict[str, Any]) -> str:
-    lines = [f"What if: {'; '.join(summary['do']) or 'nothing'} (seed {summary['seed']})"]
-    for episode in summary["episodes"]:
-        changes = [line for item in episode["entities"].items() for line in _ending(*item)]
-        lines += [f"\nEpisode {episode['episode']}", *(changes or ["  Nothing ends otherwise."])]
-        lines += _chain(episode["chain"])
-    return "\n".join(lines)
+    return text.answer(summary, _endings)
+
+
+def _endings(episode: dict[str, Any]) -> list[str]:
+    return [line for item in episode["entities"].items() for line in _ending(*item)]
 
 
 def _ending(name: str, end: dict[str, Any]) -> Iterator[str]:
@@ -159,13 +171,3 @@ def _ending(name: str, end: dict[str, Any]) -> Iterator[str]:
         yield f"  {name} is removed."
     elif changed:
         yield f"  {name} at step {end['step']:g}: {', '.join(changed)}"
-
-
-def _chain(links: list[dict[str, Any]]) -> Iterator[str]:
-    yield from ["  Because:"] * bool(links)
-    for link in links[:_MOST_LINKS]:
-        steps = "-".join(dict.fromkeys(f"{link[end]:g}" for end in ("first", "last")))
-        ends = " -> ".join(dict.fromkeys((link["source"], link["target"])))
-        yield f"    step {steps}: {link['primitive']} of {ends} is {link['change']}"
-    if len(links) > _MOST_LINKS:
-        yield f"    and {len(links) - _MOST_LINKS} more, which --json lists"

@@ -57,7 +57,7 @@ def add_graphs(parser: Parser) -> None:
 
 
 def add_question(parser: Parser, *, required: bool = False) -> None:
-    examples = "'remove ball_2', 'ball_2.mass*=2', 'ball_1.vx=0@12' or 'ball_1.vx=0@12:20'"
+    examples = "'remove ball_2', 'ball_2.mass*=2', 'ball_1.vx=0@12:20' or 'hue_b=frame(40)@12'"
     many = {"action": "append", "nargs": "+", "default": [], "required": required}
     parser.add_argument("--do", metavar="ACT", help=examples, **many)  # type: ignore[arg-type]
     parser.add_argument("--episode", metavar="E", help="the label of one episode")
@@ -77,6 +77,22 @@ def add_settings(parser: Parser) -> None:
 
 def add_json(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
+
+
+def _seed(text: str) -> int | str:
+    if not (text.isdecimal() or text.lower() == "best"):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a seed's number nor 'best'")
+    return int(text) if text.isdecimal() else "best"
+
+
+def add_seed(parser: Parser, default: str, flag: str = "--seed") -> None:
+    meaning = f"one seed, or 'best' for the one that `hcrl diagnose` chose; {default}"
+    parser.add_argument(flag, type=_seed, metavar="S", help=meaning)
+
+
+def add_kind(parser: Parser) -> None:
+    meaning = "learn from actions alone; the default for data with actions and no targets"
+    parser.add_argument("--kind", choices=("biscuit",), help=meaning)
 
 
 def add_level(parser: Parser) -> None:

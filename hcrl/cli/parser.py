@@ -5,14 +5,16 @@ from functools import partial
 from importlib.metadata import version
 from typing import NoReturn
 
-from hcrl.cli import commands, dynamics, perception
+from hcrl.cli import analysis, commands, dynamics, perception
 from hcrl.cli.options import (
     Parser,
     add_graphs,
     add_json,
+    add_kind,
     add_level,
     add_question,
     add_reading,
+    add_seed,
     add_settings,
     add_spelling,
     add_timing,
@@ -50,17 +52,19 @@ def build_parser() -> Parser:
     add("data", metavar="DATA", help=data)
     add("--trajectories", action="store_true", help="read it as `hcrl dynamics` would")
 
-    add = command(commands.fit, add_training, add_reading)
+    add = command(commands.fit, add_training, add_kind, add_reading)
     add("levels", nargs="+", metavar="LEVEL", help=f"{data}; one a level, coarse to fine")
     add("--preset", choices=("quick", "scene", "paper"), default="quick", help="quick by default")
 
-    add = command(commands.refine, add_settings, add_reading)
+    add = command(commands.refine, add_settings, add_kind, add_reading)
     add("run", metavar="RUN")
     add("data", metavar="DATA", help=data)
     add("--out", required=True, metavar="NEWRUN", help="a new folder, or the run to resume")
     add("--only", action="append", default=[], metavar="GROUP", help="split this group alone")
 
-    add = command(commands.encode, add_level, add_reading)
+    add = command(
+        commands.encode, add_level, partial(add_seed, default="all by default"), add_reading
+    )
     add("run", metavar="RUN")
     add("data", metavar="DATA", help=data)
     add("--out", required=True, metavar="FILE.npz")
@@ -76,16 +80,21 @@ def build_parser() -> Parser:
     add("--test", metavar="TEST", help="first score the run on this data")
     add("--out", metavar="FILE.html", help="RUN/report.html by default")
 
+    analysis.add_commands(subcommand)
+
     trajectories = "a table of episode, step, entity and features, or CLEVRER annotations"
-    add = command(dynamics.dynamics, add_training, add_graphs, add_spelling)
-    add("data", metavar="DATA", help=trajectories)
+    either = f"{trajectories}; for learned variables, sequences"
+    whose = partial(add_seed, default="the best by default", flag="--variables-seed")
+    add = command(dynamics.dynamics, add_training, add_graphs, add_level, whose, add_reading)
+    add("data", metavar="DATA", help=either)
+    add("--variables", metavar="RUN", help="take the blocks of this run of `hcrl fit` as entities")
 
     question = partial(add_question, required=True)
-    add = command(dynamics.whatif, question, add_timing, add_json, add_spelling)
+    add = command(dynamics.whatif, question, add_timing, add_json, add_reading)
     add("run", metavar="RUN")
-    add("data", metavar="DATA", help=trajectories)
+    add("data", metavar="DATA", help=either)
     add("--seed", type=int, metavar="S", help="the one with the best validation loss by default")
-    add("--samples", type=int, default=6, metavar="N", help="worlds drawn for the uncertainty (6)")
+    add("--samples", type=int, metavar="N", help="worlds drawn for the uncertainty (6)")
     add("--out", metavar="FILE", help="write the counterfactual in the layout of DATA")
 
     add = command(dynamics.evolve, add_settings, add_graphs, add_spelling)

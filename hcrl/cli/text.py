@@ -1,6 +1,6 @@
 """Results as plain text."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -8,7 +8,9 @@ import pandas as pd
 from hcrl.data.names import listed
 
 if TYPE_CHECKING:
-    from hcrl import Dynamics, Run
+    from hcrl import Bridge, Dynamics, Run
+
+_MOST_LINKS = 12
 
 
 def data_summary(summary: dict[str, Any]) -> str:
@@ -42,7 +44,7 @@ def hierarchy(run: "Run") -> str:
     return "\n".join([*lines, *divergence(run)])
 
 
-def divergence(run: "Run | Dynamics") -> Iterator[str]:
+def divergence(run: "Run | Dynamics | Bridge") -> Iterator[str]:
     if run.diverged:
         yield f"Seed(s) {listed(run.diverged)} diverged in training; do not use them."
 
@@ -75,3 +77,22 @@ def bench_summary(figures: dict[str, Any]) -> str:
         elif value:
             parts.append(f"{name}: {value}")
     return "\n".join(parts)
+
+
+def answer(summary: dict[str, Any], changes: Callable[[dict[str, Any]], list[str]]) -> str:
+    """A what-if answer, with the `changes` of each episode and the chain behind them."""
+    lines = [f"What if: {'; '.join(summary['do']) or 'nothing'} (seed {summary['seed']})"]
+    for episode in summary["episodes"]:
+        lines += [f"\nEpisode {episode['episode']}"]
+        lines += [*(changes(episode) or ["  Nothing ends otherwise."]), *_chain(episode["chain"])]
+    return "\n".join(lines)
+
+
+def _chain(links: list[dict[str, Any]]) -> Iterator[str]:
+    yield from ["  Because:"] * bool(links)
+    for link in links[:_MOST_LINKS]:
+        steps = "-".join(dict.fromkeys(f"{link[end]:g}" for end in ("first", "last")))
+        ends = " -> ".join(dict.fromkeys((link["source"], link["target"])))
+        yield f"    step {steps}: {link['primitive']} of {ends} is {link['change']}"
+    if len(links) > _MOST_LINKS:
+        yield f"    and {len(links) - _MOST_LINKS} more, which --json lists"

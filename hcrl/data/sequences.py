@@ -11,6 +11,8 @@ from hcrl.data.names import listed, positions, without
 from hcrl.data.reading import Reading
 from hcrl.errors import InputError
 
+_BY_ROW = "observations", "targets", "actions", "factors", "rows"
+
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
@@ -91,6 +93,14 @@ class Sequences:
     def transitions(self) -> np.ndarray:
         """The indices t such that rows t - 1 and t are in one episode."""
         return np.flatnonzero(np.diff(np.asarray(self.episodes)) == 0) + 1
+
+    def take(self, rows: Any) -> "Sequences":
+        """Some rows, by a slice, a mask or their positions. A gap begins a new episode."""
+        index = np.arange(len(self))[rows]
+        breaks = (np.diff(index) != 1) | (np.diff(np.asarray(self.episodes)[index]) != 0)
+        taken = {name: getattr(self, name) for name in _BY_ROW}
+        taken = {name: values[index] for name, values in taken.items() if values is not None}
+        return replace(self, episodes=np.concatenate([[0], np.cumsum(breaks)]), **taken)
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,3 +46,8 @@ def is_word(cell: str) -> bool:
 def as_text(value: object) -> object:
     """Keep a spreadsheet from taking text for a formula."""
     return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+
+def dot_text(text: str) -> str:
+    """A quoted label that Graphviz shows as it is."""
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") + '"'

@@ -45,15 +45,7 @@ def fit_dynamics(
     supervised: bool = False,
     progress: bool = True,
 ) -> Dynamics:
-    """Learn how entities act on each other.
-
-    Args:
-        out: a folder to keep the run in. The same call resumes it if it was interrupted.
-        seeds: how many, counted from 0, or which.
-        settings: changes to the defaults, such as `{"steps": 4000}`.
-        laws: primitives of your own, beside those of the seed library.
-        supervised: train with `data.graphs`. Otherwise they are never looked at.
-    """
+    """`hcrl.fit_dynamics` documents the arguments."""
     config, seeds = make_config(settings), check_seeds(seeds)
     data = data if isinstance(data, Trajectories) else load_trajectories(data)
     data = checked(data, config, supervised)

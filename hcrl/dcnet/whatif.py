@@ -16,6 +16,8 @@ from hcrl.dcnet.run import Dynamics
 from hcrl.errors import InputError
 from hcrl.runs.files import Location
 
+SAMPLES = 6
+
 
 class Link(NamedTuple):
     """A node that the intervention `change`s: "prevented", "caused" or "altered".
@@ -88,15 +90,9 @@ def whatif(
     *,
     episode: object = None,
     seed: int | None = None,
-    samples: int = 6,
+    samples: int = SAMPLES,
 ) -> WhatIf:
-    """What would have happened in recorded episodes under interventions such as "remove ball_2".
-
-    Args:
-        episode: the label of one episode; by default, all.
-        seed: by default the one that explains the run's validation episodes best.
-        samples: how many worlds to draw for the uncertainty; 0 leaves it out.
-    """
+    """`hcrl.whatif` documents the arguments."""
     if samples < 0:
         raise InputError(f"samples is {samples}, but must be 0 or more.")
     seed, plan, data = run.best_seed if seed is None else seed, parse_all(do), run.read(data)

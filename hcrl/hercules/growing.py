@@ -167,9 +167,8 @@ def add_level(run: Run, plan: Plan, monitor: Monitor) -> Run:
         blocks = layout.name_by_targets(before, plan.children, parent, found)
     else:
         blocks = layout.name_freely(before, chosen, found)
-    level = Level(
-        kind, params, parent, blocks, run.config.level, plan.data.source, history, diverged
-    )
+    about = run.config.level, plan.data.source, history, diverged, tuple(plan.data.action_names)
+    level = Level(kind, params, parent, blocks, *about)
     notes = [f"Level {len(run.levels) + 1}: {note}" for note in _findings(level, run.seeds)]
     return replace(run, levels=(*run.levels, level), warnings=(*run.warnings, *notes))
 

@@ -1,7 +1,7 @@
 """A trained hierarchy: an autoencoder and its frozen levels, for each seed (HERCULES, Eq. 4)."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
@@ -13,6 +13,7 @@ from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from hcrl.data import Reading
+from hcrl.data.names import listed
 from hcrl.errors import InputError
 from hcrl.hercules.autoencoder import Autoencoder
 from hcrl.hercules.kind import LevelKind, Params, Parent
@@ -21,6 +22,7 @@ from hcrl.training.devices import exact_jit
 from hcrl.training.loop import HEALTHY
 
 _ROWS_AT_ONCE = 1024
+_OF_SEEDS = "params", "parent", "history", "diverged"
 
 
 def move(function: Callable[..., Array], params: Params, latents: Array, parent: Parent) -> Array:
@@ -39,6 +41,7 @@ class Level:
         config: the `level` section that it was trained with.
         source: where its data came from.
         history, diverged: as the training loop returns them.
+        actions: the names of the actions in its data.
     """
 
     kind: LevelKind
@@ -49,6 +52,7 @@ class Level:
     source: str
     history: dict[str, np.ndarray]
     diverged: np.ndarray
+    actions: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -127,6 +131,46 @@ class Run:
         ):
             raise InputError(f"There is no level {level}. Choose one from 1 to {len(self.levels)}.")
         return self.levels[:level]
+
+    def pick(self, seeds: int | Sequence[int]) -> "Run":
+        """The run of one seed, or of some."""
+        seeds = tuple(np.ravel(seeds).tolist())
+        if not seeds or set(seeds) - set(self.seeds):
+            raise InputError(
+                f"The run has no seed {listed(seeds)}. Choose from: {listed(self.seeds)}."
+            )
+        index = np.array([self.seeds.index(seed) for seed in seeds])
+
+        def own(tree: Any) -> Any:
+            return jax.tree.map(lambda leaf: np.asarray(leaf)[index], tree)
+
+        def of_level(level: Level) -> Level:
+            blocks = level.blocks._replace(assignment=own(level.assignment))
+            fields = {name: own(getattr(level, name)) for name in _OF_SEEDS}
+            return replace(level, blocks=blocks._replace(owner=own(blocks.owner)), **fields)
+
+        first = self.autoencoder
+        if len(first.diverged) > 1:
+            weights = first.weights | {"network": own(first.weights["network"])}
+            history, diverged = own((first.history, first.diverged))
+            first = replace(first, weights=weights, history=history, diverged=diverged)
+        varied = {key: own(np.array(values)).tolist() for key, values in self.varied.items()}
+        levels = tuple(map(of_level, self.levels))
+        return replace(self, seeds=seeds, autoencoder=first, levels=levels, varied=varied)
+
+    def healthy(self) -> "Run":
+        """The run without the seeds that diverged."""
+        if self.has_diverged.all():
+            raise InputError("Every seed of the run diverged. Fit again at a lower learning rate.")
+        return (
+            self.pick(np.array(self.seeds)[~self.has_diverged].tolist()) if self.diverged else self
+        )
+
+    def with_noise(self, codes: np.ndarray, level: int | None = None) -> np.ndarray:
+        """The autoencoder's codes with a fixed draw of the noise that a level was trained with."""
+        noise = np.random.default_rng(0).standard_normal(codes.shape[1:], np.float32)
+        scale = self.varied.get("noise", [self.up_to(level)[-1].config.noise])
+        return codes + np.array(scale, np.float32)[:, None, None] * noise
 
     def lift(self, codes: np.ndarray, level: int | None = None) -> np.ndarray:
         """Pass the autoencoder's codes [copies, row, latent] up to a level, for every seed."""

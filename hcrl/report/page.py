@@ -8,17 +8,28 @@ import numpy as np
 
 from hcrl.hercules.hierarchy import Run
 from hcrl.report import curves, heatmaps
+from hcrl.report.graphs import drawing
 from hcrl.report.scores import level_scores
 from hcrl.report.settings import settings_tables
 from hcrl.report.swaps import image_grids, sensor_maps, shown_seed
 from hcrl.report.tree import tree
 
 
-def render(run: Run, scores: Sequence[dict[str, Any]] = (), title: str = "hcrl run") -> str:
+def render(
+    run: Run,
+    scores: Sequence[dict[str, Any]] = (),
+    title: str = "hcrl run",
+    graph: dict[str, Any] | None = None,
+    diagnoses: Sequence[dict[str, Any]] = (),
+) -> str:
     """Return an HTML page about `run` that needs no network, scripts or other files.
 
-    `scores` are results of `evaluate`, at most one a level, in which None stands for NaN.
+    `scores` are results of `evaluate`, at most one a level, in which None stands for NaN. `graph`
+    and `diagnoses` are the summaries of what `graph` and `diagnose` return.
     """
+    graphs: list[dict[str, Any]] = []
+    while graph:
+        graphs, graph = [drawing(graph), *graphs], graph["coarser"]
     seed, has_images = shown_seed(run), len(run.autoencoder.shape) > 1
     swaps = image_grids if has_images else sensor_maps
     return fill(
@@ -31,6 +42,8 @@ def render(run: Run, scores: Sequence[dict[str, Any]] = (), title: str = "hcrl r
         stages=curves.stages(run),
         colours=[curves.seed_colour(index) for index in range(len(run.seeds))],
         scores={each["level"]: level_scores(each) for each in scores},
+        graphs=graphs,
+        diagnoses=diagnoses,
         palette=heatmaps.palette(),
         swap_seed=None if seed is None else run.seeds[seed],
         swaps=[] if seed is None else swaps(run, seed),

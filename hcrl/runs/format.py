@@ -13,6 +13,7 @@ from etils import epath
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from hcrl.baselines.kind import KINDS
+from hcrl.biscuit import BISCUIT
 from hcrl.config import make_config
 from hcrl.data import Reading
 from hcrl.errors import InputError
@@ -26,7 +27,7 @@ from hcrl.settings import override
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
-HERCULES, DYNAMICS = "hercules", "hcp-dcnet"
+HERCULES, DYNAMICS, BRIDGE = "hercules", "hcp-dcnet", "bridge"
 _PACKAGES = ("hcrl", "jax", "jaxlib", "flax", "optax", "distrax", "orbax-checkpoint", "numpy")
 
 Manifest = dict[str, Any]
@@ -62,6 +63,7 @@ def write_run(folder: epath.Path, run: Run, **fields: Any) -> None:
         {
             "kind": level.kind.name,
             "source": level.source,
+            "actions": level.actions,
             "names": level.names,
             "parents": level.blocks.parents,
             "groups": level.blocks.groups,
@@ -107,7 +109,7 @@ def read_manifest(folder: epath.Path) -> Manifest:
                 f"{folder} has format version {manifest['format_version']}, and this hcrl reads "
                 f"up to {FORMAT_VERSION}. Upgrade hcrl."
             )
-        if manifest["kind"] not in (HERCULES, DYNAMICS):
+        if manifest["kind"] not in (HERCULES, DYNAMICS, BRIDGE):
             raise InputError(f"{folder} is a run of the kind {manifest['kind']!r}. Upgrade hcrl.")
         return {"finished": False, "request": None} | manifest
 
@@ -122,7 +124,7 @@ def read_run(folder: epath.Path, manifest: Manifest, kinds: Sequence[LevelKind])
 
     def level(entry: Manifest, saved: dict[str, Any]) -> Level:
         section = override(config.level, entry["config"])
-        known = {kind.name: kind for kind in (*kinds, *KINDS.values())} | {
+        known = {kind.name: kind for kind in (*kinds, *KINDS.values(), BISCUIT)} | {
             NAME: hercules_level(section)
         }
         if entry["kind"] not in known:
@@ -135,7 +137,8 @@ def read_run(folder: epath.Path, manifest: Manifest, kinds: Sequence[LevelKind])
             tuple(names), saved["assignment"], tuple(parents), tuple(groups), saved["owner"]
         )
         trained = known[entry["kind"]], saved["params"], Parent(**saved["parent"]), blocks
-        return Level(*trained, section, entry["source"], saved["history"], saved["diverged"])
+        about = entry["source"], saved["history"], saved["diverged"]
+        return Level(*trained, section, *about, tuple(entry.get("actions", ())))
 
     with damage_check(folder):
         config = make_config(settings=manifest["config"])

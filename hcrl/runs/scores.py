@@ -1,23 +1,31 @@
-"""The latest scores of each level, or of the dynamics, kept in the run's folder for its report."""
+"""The latest scores, graph and diagnosis of each level, kept in the run's folder for its report."""
 
 import json
+import logging
 from typing import Any
 
 from hcrl.errors import InputError
 from hcrl.runs.files import Location, as_path, write_json
 
 
+def keep(folder: Location, name: str, result: dict[str, Any]) -> None:
+    """A folder that cannot be written to is only worth a warning."""
+    try:
+        write_json(as_path(folder) / "scores" / f"{name}.json", result)
+    except InputError as error:
+        logging.getLogger("hcrl").warning("The result is not kept for the report. %s", error)
+
+
 def keep_scores(folder: Location, scores: dict[str, Any]) -> None:
-    name = f"level_{scores['level']}" if "level" in scores else "dynamics"
-    write_json(as_path(folder) / "scores" / f"{name}.json", scores)
+    keep(folder, f"level_{scores['level']}" if "level" in scores else "dynamics", scores)
 
 
-def kept_scores(folder: Location, pattern: str = "level_*.json") -> list[dict[str, Any]]:
-    """In order of level. A score that was not finite is None."""
+def kept(folder: Location, pattern: str = "level_*") -> list[dict[str, Any]]:
+    """In order of level. A number that was not finite is None."""
     found = []
-    for path in (as_path(folder) / "scores").glob(pattern):
+    for path in (as_path(folder) / "scores").glob(f"{pattern}.json"):
         try:
             found.append(json.loads(path.read_bytes()))
         except ValueError as error:
-            raise InputError(f"{path} is damaged. Delete it, and evaluate again.") from error
+            raise InputError(f"{path} is damaged. Delete it, and repeat its command.") from error
     return sorted(found, key=lambda scores: scores.get("level", 0))

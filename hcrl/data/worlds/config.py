@@ -22,6 +22,7 @@ _SHARED = {
     "policy": "uniform",
     "target_probability": 0.15,
     "false_positives": 0.0,
+    "actions": False,
 }
 _RANDOM = {"variables": 6, "levels": "halves;single", "graph": "random", "edge_probability": 0.25}
 _SCENE = {"frames": (20_000,), "size": 64, "rotation": 0.0, "shear": 0.0, "target_probability": 0.1}
@@ -79,6 +80,8 @@ def resolve(world: str, settings: Mapping[str, Any]) -> ConfigDict:
 
 
 def _check_values(world: str, config: ConfigDict) -> None:
+    if config.actions and config.policy != "uniform":
+        raise InputError("An arm touches one group at a time, so actions need policy=uniform.")
     for key, value in config.items():
         if key in _CHOICES and value not in _CHOICES[key]:
             raise InputError(

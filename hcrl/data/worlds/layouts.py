@@ -36,6 +36,8 @@ def _write_arrays(
     }
     if set(data.factor_kinds) != {"continuous"}:
         arrays["kinds"] = data.factor_kinds
+    if isinstance(data, Sequences) and data.actions is not None:
+        arrays["actions"] = data.actions.astype(np.float32)
     if sensors:
         arrays |= {
             "observations": data.observations.astype(np.float32),
@@ -48,7 +50,9 @@ def _write_arrays(
 
 def _write_table(data: Sequences, file: BinaryIO) -> None:
     flags = [f"do_{name}" for name in data.target_names]
-    header = ",".join([*data.observation_names, *flags, *data.factor_names])
-    table = np.hstack([data.observations, np.asarray(data.targets), np.asarray(data.factors)])
+    actions = [f"action_{name}" for name in data.action_names]
+    header = ",".join([*data.observation_names, *actions, *flags, *data.factor_names])
+    parts = data.observations, data.actions, data.targets, data.factors
+    table = np.hstack([part for part in parts if part is not None])
     # Nine digits give back every float32 exactly.
     np.savetxt(file, table, fmt="%.9g", delimiter=",", header=header, comments="")

@@ -1,6 +1,6 @@
 """One causal system with its way of being observed, and the samples drawn from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
@@ -16,7 +16,7 @@ from hcrl.data.worlds.ident.scene import Scene, make_scene
 from hcrl.data.worlds.process import random_process
 from hcrl.data.worlds.rollouts import Markov, rollout
 from hcrl.data.worlds.sensors import Sensors, random_sensors
-from hcrl.data.worlds.targets import add_false_positives, draw_targets, per_variable
+from hcrl.data.worlds.targets import add_false_positives, arm_positions, draw_targets, per_variable
 from hcrl.data.worlds.voronoi import Voronoi, random_voronoi
 
 
@@ -29,6 +29,8 @@ class _Stream(IntEnum):
     LEVEL = 3
     TEST = 4
     TRIPLETS = 5
+    ARM = 6
+    SCHEDULED = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,16 +54,28 @@ class System:
 
     def sequence(self, level: int, seed: int, forced: np.ndarray) -> Sequences:
         """A sequence of `level` shaped like `forced`, whose values other than NaN are imposed."""
-        process_rng, label_rng, observer_rng = self._rng(_Stream.LEVEL, seed, level).spawn(3)
+        rngs = self._rng(_Stream.LEVEL, seed, level).spawn(4)
+        process_rng, label_rng, observer_rng, arm_rng = rngs
         grouping = self.groupings[level - 1]
         targets, factors = self._simulate(process_rng, grouping, forced)
+        arm: dict[str, Any] = {}
+        if self.config.actions:
+            positions = arm_positions(self._rng(_Stream.ARM, level), arm_rng, targets)
+            arm = {"actions": positions, "action_names": ("x", "y")}
         if is_last := level == len(self.groupings):
             targets = add_false_positives(label_rng, targets, self.config.false_positives)
         flags = per_variable(targets, grouping) | ~np.isnan(forced)
         observer = self.observer if is_last else self.earlier
-        return self._labelled(
-            observer.observe(factors, observer_rng), factors, flags, f"level {level}"
-        )
+        observations = observer.observe(factors, observer_rng)
+        return replace(self._labelled(observations, factors, flags, f"level {level}"), **arm)
+
+    def scheduled(self, flags: np.ndarray, seed: int) -> Sequences:
+        """A sequence with the given targets [row, variable], as the last level would show it."""
+        noise_rng, observer_rng = self._rng(_Stream.SCHEDULED, seed).spawn(2)
+        noise = self.process.noise(noise_rng, len(flags))
+        factors = rollout(self.process, flags, noise, self.unforced(len(flags)))
+        observations = self.observer.observe(factors, observer_rng)
+        return self._labelled(observations, factors, flags, "scheduled steps")
 
     def independent(self, seed: int) -> Sequences:
         """Rows in no order, with every variable drawn on its own and so flagged as a target."""

@@ -4,6 +4,8 @@ import numpy as np
 
 from hcrl.data.worlds.groupings import Grouping
 
+_PLACES = 2**16
+
 
 def draw_targets(
     rng: np.random.Generator, steps: int, groups: int, policy: str, probability: float
@@ -29,3 +31,22 @@ def per_variable(targets: np.ndarray, grouping: Grouping) -> np.ndarray:
     return np.pad(
         targets[:, [group_of[variable] for variable in sorted(group_of)]], [(1, 0), (0, 0)]
     )
+
+
+def arm_positions(
+    layout: np.random.Generator, rng: np.random.Generator, targets: np.ndarray
+) -> np.ndarray:
+    """[steps + 1, 2]: where an arm was, if touching a region of a square intervenes on a group.
+
+    The square has a Voronoi cell for each group, and one that does nothing.
+    """
+    points = layout.uniform(-1, 1, (_PLACES, 2))
+    sites, nearest = points[:1], np.zeros(_PLACES, int)
+    for _ in range(targets.shape[1]):
+        away = np.linalg.norm(points - sites[nearest], axis=1)
+        sites = np.vstack([sites, points[away.argmax()]])
+        nearest = np.linalg.norm(points[:, None] - sites, axis=-1).argmin(1)
+    cell = np.pad(np.where(targets.any(1), targets.argmax(1) + 1, 0), (1, 0))
+    counts = np.bincount(nearest)
+    place = (counts.cumsum() - counts)[cell] + (rng.random(len(cell)) * counts[cell]).astype(int)
+    return points[np.argsort(nearest, kind="stable")[place]]

@@ -3,6 +3,7 @@
 import networkx as nx
 import numpy as np
 
+from hcrl.data.spelling import dot_text
 from hcrl.dcnet.execution import CAUSAL_THRESHOLD
 from hcrl.dcnet.graph.episode import ExecutionGraph
 
@@ -49,9 +50,8 @@ def to_dot(graph: ExecutionGraph) -> str:
     network = nx.convert_node_labels_to_integers(to_networkx(graph))
     lines = []
     for number, about in network.nodes.items():
-        label = about["label"].replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
         shape = "box" if about["kind"] == "primitive" else "ellipse"
-        lines.append(f'  {number} [label="{label}", shape={shape}];')
+        lines.append(f"  {number} [label={dot_text(about['label'])}, shape={shape}];")
     for first, second, kind in network.edges(data="kind"):
         lines.append(f"  {first} -> {second}{' [style=dashed]' * (kind in ('free', 'data'))};")
     return "\n".join(["digraph {", "  rankdir=LR;", *lines, "}\n"])

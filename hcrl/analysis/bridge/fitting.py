@@ -1,0 +1,84 @@
+"""Learning a bridge: first which nodes fire, then the mechanisms with those nodes alone."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from hcrl.analysis import mechanisms
+from hcrl.analysis.bridge.run import Bridge, read_bridge, write_bridge
+from hcrl.analysis.diagnosis import diagnose
+from hcrl.analysis.discovery import gains
+from hcrl.analysis.mechanisms import Steps
+from hcrl.analysis.variables import of_level
+from hcrl.config import Settings
+from hcrl.data import Sequences
+from hcrl.fitting import check_seeds
+from hcrl.hercules.hierarchy import Run
+from hcrl.inputs import Data, for_run
+from hcrl.runs.files import Location, as_path
+from hcrl.runs.folder import claim, digest, run_digest
+from hcrl.runs.format import BRIDGE
+from hcrl.training.monitor import Monitor
+
+_log = logging.getLogger("hcrl")
+
+
+def fit_bridge(
+    data: Data,
+    variables: Run,
+    *,
+    level: int | None = None,
+    out: Location | None = None,
+    seeds: int | Sequence[int] = 3,
+    settings: Settings | None = None,
+    progress: bool = True,
+) -> Bridge:
+    """`fit_dynamics` documents the arguments."""
+    config, seeds = mechanisms.make_config(settings), check_seeds(seeds)
+    run, data = replace(variables, levels=variables.up_to(level)), for_run(variables, data)
+    for note in data.warnings:
+        _log.warning(note)
+    if out is None:
+        return _train(run, data, config, seeds, progress)
+    folder = as_path(out)
+    request = {
+        "variables": run_digest(run),
+        "data": digest((data.observations, data.targets, data.episodes, data.actions)),
+        "columns": [data.target_names, data.action_names],
+        "seeds": seeds,
+        **config.to_dict(),
+    }
+    with claim(folder, request, BRIDGE) as manifest:
+        if manifest["finished"]:
+            return read_bridge(folder, manifest, [each.kind for each in run.levels])
+        bridge = _train(run, data, config, seeds, progress)
+        write_bridge(folder, bridge, request)
+    return bridge
+
+
+def _train(
+    run: Run, data: Sequences, config: ConfigDict, seeds: tuple[int, ...], progress: bool
+) -> Bridge:
+    def monitor(label: str) -> Monitor:
+        return Monitor(label if progress else None)
+
+    if len((run := run.healthy()).seeds) > 1:
+        diagnosis = diagnose(run, data)
+        _log.log(logging.INFO if diagnosis.ok else logging.WARNING, diagnosis.verdict)
+        run = run.pick(diagnosis.best_seed)
+    own = of_level(run, data)
+    copies, (seen, held) = own.take([0] * len(seeds)), mechanisms.split(own.transitions)
+    nodes = np.median(gains(copies, seeds, config, monitor("graph")), 0) > config.least_gain
+    state, history, diverged = mechanisms.fit(
+        copies, seen, nodes, seeds, config, monitor("mechanisms")
+    )
+    steps = Steps.of(copies, held)
+    mean, scale = mechanisms.predict(state.params, steps, nodes)
+    nll = 0.5 * ((steps.after - mean) / scale) ** 2 + np.log(scale * np.sqrt(2 * np.pi))
+    validation = (nll * own.padding.held[:, None]).sum((2, 3)).mean(1)
+    return Bridge(
+        run, own.padding, nodes, config, seeds, state.params, history, diverged, validation
+    )

@@ -1,0 +1,85 @@
+"""The language of `--do` for learned variables, and what it asks of an episode, as arrays."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hcrl.data.names import listed, positions
+from hcrl.errors import InputError
+
+_WHEN = r"\s*@\s*(?P<first>[0-9]{1,12})(?:\s*:\s*(?P<last>[0-9]{1,12}))?"
+_FORMS = (
+    rf"(?P<name>.+?)\s*=\s*frame\s*\(\s*(?P<frame>[0-9]{{1,12}})\s*\){_WHEN}",
+    rf"cut\s+(?P<name>.+?)\s*->\s*(?P<target>[^@]+?)(?:{_WHEN})?",
+)
+_EXAMPLES = "'hue_b=frame(40)@12', 'hue_b=frame(40)@12:20' or 'cut hue_b->alpha'"
+_LONGEST = 500
+
+
+class Question(NamedTuple):
+    """Give `block` its value in `frame`, or else cut its node into `target`, over some rows."""
+
+    text: str
+    block: int
+    frame: int | None
+    target: int | None
+    rows: slice
+
+    @property
+    def reach(self) -> int:
+        """The last row that it names."""
+        return max(self.frame or 0, self.rows.start, (self.rows.stop or 0) - 1)
+
+
+class Edits(NamedTuple):
+    """`source` [row, block] is the row whose value is imposed, or -1; `cut` [row, source, target].
+
+    A cut node, in the step from its row, goes on sending what it sent in the record.
+    """
+
+    source: np.ndarray
+    cut: np.ndarray
+
+
+def parse(do: str | Sequence[str], names: Sequence[str]) -> list[Question]:
+    """Questions from a list of texts, in each of which ";" may join several."""
+    parts = [
+        part.strip() for text in ([do] if isinstance(do, str) else do) for part in text.split(";")
+    ]
+    return [_question(part, names) for part in parts if part]
+
+
+def _question(text: str, names: Sequence[str]) -> Question:
+    forms = _FORMS if len(text) <= _LONGEST else ()
+    match = next(filter(None, (re.fullmatch(form, text, re.I) for form in forms)), None)
+    if not match:
+        raise InputError(
+            f"Cannot read the intervention {text[:80]!r}. A learned variable has no unit, so it "
+            f"takes its value from a frame: write it like {_EXAMPLES}."
+        )
+    part = match.groupdict()
+    ends = [part[key] for key in ("name", "target") if key in part]
+    if None in (found := positions(ends, names)):
+        raise InputError(
+            f"There is no variable {ends[found.index(None)]!r}. Choose from: {listed(names, 50)}."
+        )
+    first = int(part["first"] or 0)
+    stop = int(part["last"] or first) + 1 if part["first"] else None
+    if stop is not None and stop <= first:
+        raise InputError(f"{text!r} ends before it begins. Write @FIRST:LAST.")
+    frame = int(part["frame"]) if "frame" in part else None
+    return Question(
+        text, found[0] or 0, frame, found[-1] if frame is None else None, slice(first, stop)
+    )
+
+
+def plan_edits(questions: Sequence[Question], rows: int, blocks: int) -> Edits:
+    edits = Edits(np.full((rows, blocks), -1), np.zeros((rows, blocks, blocks), bool))
+    for each in questions:
+        if each.frame is None:
+            edits.cut[each.rows, each.block, each.target] = True
+        else:
+            edits.source[each.rows, each.block] = each.frame
+    return edits

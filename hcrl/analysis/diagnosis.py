@@ -1,0 +1,228 @@
+"""`diagnose`: whether a run can be trusted, and which seed most, with no ground truth."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hcrl.analysis import assumptions
+from hcrl.analysis.evidence import CLEAR_RESPONSE, Evidence, Forecast, agreement, forecasts, weigh
+from hcrl.analysis.variables import Variables, of_level
+from hcrl.data.groups import FEWEST_INTERVENTIONS
+from hcrl.data.names import listed
+from hcrl.errors import InputError
+from hcrl.hercules.hierarchy import Run
+from hcrl.inputs import Data, for_run
+
+_MOST_LEAK, _LEAST_AGREEMENT, _LEAST_SIGNAL = 0.2, 0.7, 0.5
+_TABLES = "variables", "findings"
+_MORE_LATENTS = "Fit again with more autoencoder.latents."
+_FAULTS = {
+    "empty": f"has no latent. {_MORE_LATENTS}",
+    "dead": f"has only latents that vary less than the autoencoder's noise. {_MORE_LATENTS}",
+    "starved": "has {alive} live latent(s) for {size} variables. " + _MORE_LATENTS,
+    "few_interventions": "is intervened on in only {count} steps, too few to tell.",
+    "weak": (
+        "hardly responds to its own interventions: they raise the variance of its prediction error "
+        "by {response:.0%}, and a clear response doubles it. The observations may barely show it, "
+        "or the interventions are too few or too gentle."
+    ),
+    "mixed": (
+        "also responds to interventions on {other}. Either the run mixes the two, or that one acts "
+        "on it within a step. Train longer, or record faster."
+    ),
+    "instantaneous": (
+        "follows {causes} within a step, and the method assumes that effects take one. "
+        "Record faster."
+    ),
+    "seeds_disagree": "is found by no other seed: the closest explains {agreed:.0%} of it.",
+}
+
+
+class Finding(NamedTuple):
+    """Something wrong with a `variable` of the best seed, or with the whole run if that is None.
+
+    One that is not `serious` is worth knowing, and does not count against the verdict.
+    """
+
+    code: str
+    variable: str | None
+    message: str
+    serious: bool = True
+
+
+class Measures(NamedTuple):
+    """One variable in the best seed. docs/diagnosis.md explains each."""
+
+    name: str
+    ok: bool
+    latents: int
+    interventions: int
+    response: float
+    leak: float
+    agreement: float
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    """What `diagnose` returns.
+
+    Attributes:
+        scores: for each seed, a stand-in for R² diag minus sep; NaN if the seed diverged.
+    """
+
+    level: int
+    seeds: tuple[int, ...]
+    scores: tuple[float, ...]
+    best_seed: int
+    variables: tuple[Measures, ...]
+    findings: tuple[Finding, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether nothing serious was found."""
+        return not any(finding.serious for finding in self.findings)
+
+    @property
+    def verdict(self) -> str:
+        if self.ok:
+            return (
+                f"Trust seed {self.best_seed}: each variable responds to its own "
+                "interventions and to no other's."
+            )
+        if any(each.serious and each.variable is None for each in self.findings):
+            return "Do not trust this run: the data breaks what the method assumes."
+        passed, failed = ([v.name for v in self.variables if v.ok == ok] for ok in (True, False))
+        if not passed:
+            return "Do not trust this run: none of its variables passes."
+        return f"Trust seed {self.best_seed} on {listed(passed)}, but not on {listed(failed)}."
+
+    def summary(self) -> dict[str, Any]:
+        """The diagnosis as JSON can hold it."""
+        tables = {name: [row._asdict() for row in getattr(self, name)] for name in _TABLES}
+        return {"ok": self.ok, "verdict": self.verdict} | vars(self) | tables
+
+
+class Examination(NamedTuple):
+    """A run's healthy seeds on some data. `best` is an index into them."""
+
+    run: Run
+    variables: Variables
+    forecasts: list[Forecast]
+    evidence: list[Evidence]
+    warnings: tuple[str, ...]
+
+    @property
+    def best(self) -> int:
+        return int(np.argmax([each.quality.mean() for each in self.evidence]))
+
+    @property
+    def interventions(self) -> np.ndarray:
+        return np.asarray(self.forecasts[self.best].flags.sum(0)[: len(self.variables.sizes)])
+
+
+def examine(run: Run, data: Data, level: int | None) -> Examination:
+    run, sequences = run.healthy(), for_run(run, data)
+    variables = of_level(run, sequences, level, with_noise=True)
+    flags = variables.flags[:, variables.transitions, :-1]
+    if flags.all() or not flags.any():
+        raise InputError(
+            f"{sequences.source} must have steps with and without interventions on "
+            f"{listed(variables.names[:-1])}. Give sequences with do_NAME columns, such as those "
+            "that the level learnt from."
+        )
+    found = forecasts(variables)
+    evidence = [weigh(each, variables.sizes) for each in found]
+    return Examination(run, variables, found, evidence, tuple(sequences.warnings))
+
+
+def diagnose(run: Run, data: Data, *, level: int | None = None) -> Diagnosis:
+    """Check a level, the last by default, on sequences with targets. No ground truth is read."""
+    return judge(run, examine(run, data, level), level)
+
+
+def judge(run: Run, seen: Examination, level: int | None) -> Diagnosis:
+    forecast, evidence, sizes = (
+        seen.forecasts[seen.best],
+        seen.evidence[seen.best],
+        seen.variables.sizes,
+    )
+    others = [agreement(each, forecast, sizes) for each in seen.forecasts if each is not forecast]
+    agreed = np.max(others, 0) if others else np.full(len(sizes), np.nan)
+    findings, variables = list(_on_the_data(forecast)), []
+    is_sound = not findings
+    for block, name in enumerate(seen.variables.names[:-1]):
+        findings += _on_a_block(seen, block, agreed[block]) if is_sound else []
+        ok = is_sound and not any(each.serious and each.variable == name for each in findings)
+        counts = int(forecast.places[block].sum()), int(seen.interventions[block])
+        figures = evidence.own[block], evidence.leaks[:, block].max(), agreed[block]
+        variables.append(Measures(name, ok, *counts, *map(float, figures)))
+    if run.diverged:
+        text = f"Seed(s) {listed(run.diverged)} diverged in training, and are left out."
+        findings.append(Finding("diverged", None, text, serious=False))
+    scores = {
+        s: float(e.quality.mean()) for s, e in zip(seen.run.seeds, seen.evidence, strict=True)
+    }
+    return Diagnosis(
+        level=len(run.up_to(level)),
+        seeds=run.seeds,
+        scores=tuple(scores.get(seed, np.nan) for seed in run.seeds),
+        best_seed=seen.run.seeds[seen.best],
+        variables=tuple(variables),
+        findings=tuple(findings),
+        warnings=seen.warnings,
+    )
+
+
+def _on_the_data(forecast: Forecast) -> Iterator[Finding]:
+    if not assumptions.depends_on_time(forecast):
+        yield Finding(
+            "no_time_dependence",
+            None,
+            "No row depends on the row before. Either the rows are not in time order, or the "
+            "system settles between two of them. Sort them, or record faster.",
+        )
+    elif (shift := assumptions.best_shift(forecast)) is None:
+        yield Finding(
+            "unrelated_targets",
+            None,
+            "Nothing unusual happens on the rows that the targets mark, nor near them. Check that "
+            "they belong to these observations, and are in the same order.",
+        )
+    elif shift:
+        yield Finding(
+            "shifted_targets",
+            None,
+            f"The targets are shifted: the changes come {abs(shift)} row(s) "
+            f"{'after' if shift > 0 else 'before'} their flags. Move the flags {abs(shift)} row(s) "
+            f"{'down' if shift > 0 else 'up'}, so that row t's flags produced row t. Fit again.",
+        )
+
+
+def _on_a_block(seen: Examination, block: int, agreed: float) -> Iterator[Finding]:
+    """The first thing that is wrong with it, since the later ones would follow from that."""
+    forecast, evidence = seen.forecasts[seen.best], seen.evidence[seen.best]
+    names, leaks = seen.variables.names[:-1], evidence.leaks[:, block]
+    causes = [n for i, n in enumerate(names) if assumptions.acts_at_once(forecast, i, block)]
+    facts = {
+        "alive": (forecast.of_block(forecast.after, block).var(0) > _LEAST_SIGNAL).sum(),
+        "size": seen.variables.sizes[block],
+        "count": seen.interventions[block],
+        "response": evidence.own[block],
+        "agreed": agreed,
+    }
+    faults = {
+        "empty": not forecast.places[block].any(),
+        "dead": not facts["alive"],
+        "starved": facts["alive"] < facts["size"],
+        "few_interventions": facts["count"] < FEWEST_INTERVENTIONS,
+        "weak": facts["response"] < CLEAR_RESPONSE,
+        "mixed": leaks.max() > _MOST_LEAK,
+        "instantaneous": bool(causes),
+        "seeds_disagree": agreed < _LEAST_AGREEMENT,
+    }
+    for code in [code for code, applies in faults.items() if applies][:1]:
+        text = _FAULTS[code].format(other=names[leaks.argmax()], causes=listed(causes), **facts)
+        yield Finding(code, names[block], f"{names[block]} {text}", code != "seeds_disagree")

@@ -1,0 +1,136 @@
+"""What held-out steps say about each block, with no ground truth.
+
+A network foresees each block as if it were left alone. An intervention that the block responds to
+makes that forecast miss, and the size of the miss is the evidence.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, stats
+
+from hcrl.analysis import mechanisms
+from hcrl.analysis.discovery import second_moment
+from hcrl.analysis.mechanisms import Steps
+from hcrl.analysis.variables import Variables
+
+# A response of 1 doubles the variance of the forecast's error.
+CLEAR_RESPONSE = 1.0
+_STANDARD_ERRORS, _FEWEST_ROWS = 2.0, 5
+_FORECAST = {"steps": 1000, "epochs": 40}
+
+
+class Forecast(NamedTuple):
+    """One seed's transitions, [row, block, ...], of which some were `held` out of training.
+
+    Attributes:
+        errors: of the forecast for a block that is left alone.
+        informed: of the forecast that is told whether the block was intervened on.
+    """
+
+    after: np.ndarray
+    errors: np.ndarray
+    informed: np.ndarray
+    flags: np.ndarray
+    held: np.ndarray
+    places: np.ndarray
+
+    def of_block(self, array: np.ndarray, block: int) -> np.ndarray:
+        return array[:, block, self.places[block]]
+
+
+class Evidence(NamedTuple):
+    """One seed's blocks.
+
+    Attributes:
+        responses: for each block, the response to its own interventions along each of its
+            directions, strongest first.
+        own: [block]; the response of the weakest direction that its known variables need.
+        leaks: [target, block]; about the share of the target's variance that the block reveals.
+        quality: [block]; about the share of its own variables' variance that it reveals, less its
+            largest leak.
+    """
+
+    responses: list[np.ndarray]
+    own: np.ndarray
+    leaks: np.ndarray
+    quality: np.ndarray
+
+
+def forecasts(variables: Variables) -> list[Forecast]:
+    """Every seed's network starts from the same weights, so that only their variables differ."""
+    seen, held = mechanisms.split(variables.transitions)
+    config, count = mechanisms.make_config(), len(variables.values)
+    config.update(_FORECAST)
+    params = mechanisms.fit(variables, seen, 1.0, [0] * count, config).state.params
+    steps, everyone = Steps.of(variables, variables.transitions), np.array(True)
+    alone = steps._replace(flags=np.zeros_like(steps.flags))
+    errors = [steps.after - mechanisms.predict(params, s, everyone)[0] for s in (alone, steps)]
+    is_held = np.isin(variables.transitions, held)
+    return [
+        Forecast(steps.after[i], errors[0][i], errors[1][i], steps.flags[i], is_held, places)
+        for i, places in enumerate(variables.padding.held)
+    ]
+
+
+def response(errors: np.ndarray, on: np.ndarray, off: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """By what multiple the rows `on` exceed the rows `off` in squared error, along each direction.
+
+    Directions are found on the training rows and measured on the `held` ones, less twice the
+    standard error.
+    """
+    if min((rows & part).sum() for rows in (on, off) for part in (held, ~held)) < _FEWEST_ROWS:
+        return np.zeros(errors.shape[1])
+    if not errors.shape[1]:
+        return np.zeros(0)
+    axes = linalg.eigh(second_moment(errors[on & ~held]), second_moment(errors[off & ~held]))[1]
+    axes, moved, calm = axes[:, ::-1], errors[on & held], errors[off & held]
+    usual = np.diag(axes.T @ second_moment(calm) @ axes)
+    squares = (moved @ axes) ** 2, (calm @ axes) ** 2
+    doubt = np.sqrt(sum(each.var(0) / len(each) for each in squares))
+    return np.maximum(squares[0].mean(0) - squares[1].mean(0) - _STANDARD_ERRORS * doubt, 0) / usual
+
+
+def weigh(forecast: Forecast, sizes: np.ndarray) -> Evidence:
+    """The evidence on the first `len(sizes)` blocks, each standing for that many variables."""
+    flags, count = forecast.flags, len(sizes)
+    responses, foreign = [], np.zeros((count, count))
+    for block in range(count):
+        errors, own = forecast.of_block(forecast.errors, block), flags[:, block]
+        responses.append(response(errors, own, ~own, forecast.held))
+        for target in set(range(count)) - {block}:
+            on, off = flags[:, target] & ~own, ~flags[:, target] & ~own
+            foreign[target, block] = response(errors, on, off, forecast.held).max(initial=0)
+    needed = [np.pad(each, (0, size))[:size] for each, size in zip(responses, sizes, strict=True)]
+    strongest = np.array([each.max() for each in needed])
+    leaks = foreign / (1 + foreign + np.maximum(strongest[:, None], strongest))
+    shares = [(each / (1 + each + foreign[:, i].sum())).mean() for i, each in enumerate(needed)]
+    own = np.array([each.min() for each in needed])
+    return Evidence(responses, own, leaks, np.array(shares) - leaks.max(0))
+
+
+def features(values: np.ndarray) -> np.ndarray:
+    """A few smooth functions of each column's ranks, which no monotone warp changes."""
+    angles = np.pi * stats.rankdata(values, axis=0) / len(values)
+    waves = [wave(n * angles) for n in (1, 2) for wave in (np.cos, np.sin)]
+    return np.hstack([np.ones((len(values), 1)), angles, *waves])
+
+
+def explained(inputs: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The share of variance that `inputs` explain, along each direction of `values`, best first."""
+    if not inputs.shape[1] or not values.shape[1]:
+        return np.zeros(0)
+    x, y = features(inputs), values - values.mean(0)
+    left = y - x @ np.linalg.lstsq(x, y)[0]
+    unbiased = left.T @ left * len(x) / max(len(x) - x.shape[1], 1)
+    ridge = 1e-3 * len(y) * np.eye(y.shape[1])
+    return np.maximum(1 - linalg.eigvalsh(unbiased + ridge, y.T @ y + ridge), 0)
+
+
+def agreement(first: Forecast, second: Forecast, sizes: np.ndarray) -> np.ndarray:
+    """[block]: how much of the second seed's variables the first seed's same block explains."""
+    shares = [
+        explained(*(each.of_block(each.after, block)[each.held] for each in (first, second)))
+        for block in range(len(sizes))
+    ]
+    return np.array([each[:size].sum() / size for each, size in zip(shares, sizes, strict=True)])

@@ -1,0 +1,62 @@
+"""`dynamics` and `whatif` on learned variables."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import hcrl
+from hcrl.cli import text
+from hcrl.cli.analysis import hierarchy
+from hcrl.cli.common import exit_status, reading, use_every_core, warn
+from hcrl.data import read
+from hcrl.data.names import listed
+from hcrl.data.writing import check_suffix, to_bytes
+from hcrl.errors import InputError
+from hcrl.runs.files import as_path, to_json, write_bytes
+from hcrl.runs.scores import kept
+
+if TYPE_CHECKING:
+    from hcrl import Bridge
+
+
+def dynamics(args: Namespace) -> int:
+    if args.graphs or args.timing:
+        raise InputError("--variables learns its own graph. Leave out --graphs and --timing.")
+    if Path(args.out).resolve().is_relative_to(Path(args.variables).resolve()):
+        raise InputError(f"--out {args.out} is within {args.variables}. Choose a new folder.")
+    use_every_core()
+    variables, seed = hierarchy(args.variables), args.variables_seed
+    if seed is not None or kept(args.variables, f"diagnosis_{len(variables.up_to(args.level))}"):
+        variables = hierarchy(args.variables, "best" if seed is None else seed, args.level)
+    data = read(args.data, reading(args), variables.reading)
+    options = {"level": args.level, "out": args.out, "seeds": args.seeds}
+    run = hcrl.fit_dynamics(data, variables=variables, settings=dict(args.set), **options)
+    print(f"Entities, from seed {run.variables.seeds[0]}: {listed(run.names, 50)}")
+    print(f"Nodes: {listed((f'{a} -> {b}' for a, b in run.edges), 100) or 'none'}")
+    print("\n".join([*text.divergence(run), f"Saved in {args.out}"]))
+    return exit_status(run)
+
+
+def whatif(args: Namespace, run: "Bridge") -> None:
+    data = read(args.data, reading(args), run.variables.reading)
+    if args.out:
+        check_suffix(data, Path(args.out).suffix)
+    # The words after one --do are several interventions, or one that was not quoted.
+    do = [(";" if all(map(_is_whole, words)) else " ").join(words) for words in args.do]
+    answer = hcrl.whatif(run, data, do, episode=args.episode, seed=args.seed, samples=args.samples)
+    warn(answer.warnings)
+    if args.out:
+        write_bytes(as_path(args.out), to_bytes(answer.counterfactual, Path(args.out).suffix))
+    print(to_json(answer.summary()) if args.json else text.answer(answer.summary(), _changes))
+
+
+def _is_whole(word: str) -> bool:
+    return ("=" in word and "@" in word) or word.lower().startswith("cut ")
+
+
+def _changes(episode: dict[str, Any]) -> list[str]:
+    return [
+        f"  {name} differs in frames {own['first']}-{own['last']}, by up to {own['largest']:.2f} "
+        "of its deviation"
+        for name, own in episode["variables"].items()
+    ]

@@ -1,0 +1,47 @@
+"""Sequences as a file that `hcrl.load` reads back."""
+
+import io
+
+import numpy as np
+import pandas as pd
+
+from hcrl.data.sequences import Sequences
+from hcrl.data.trajectories.files import to_csv
+from hcrl.errors import InputError
+
+
+def check_suffix(data: Sequences, suffix: str) -> None:
+    """Images need an .npz file. Sensors may also go in a table."""
+    if data.observations.ndim > 2 and suffix.lower() != ".npz":
+        raise InputError("Frames are written as arrays. Give an --out that ends in .npz.")
+
+
+def to_bytes(data: Sequences, suffix: str) -> bytes:
+    """An .npz file if `suffix` says so, or else a table. Row t's flags produced row t."""
+    check_suffix(data, suffix)
+    if suffix.lower() == ".npz":
+        return _archive(data)
+    parts = (
+        ("", data.observation_names, data.observations),
+        ("action_", data.action_names, data.actions),
+        ("do_", data.target_names, None if data.targets is None else data.targets.astype(int)),
+    )
+    columns = {"episode": data.episodes} if np.any(data.episodes) else {}
+    for prefix, names, values in parts:
+        columns |= {prefix + name: np.asarray(values)[:, i] for i, name in enumerate(names)}
+    return to_csv(pd.DataFrame(columns))
+
+
+def _archive(data: Sequences) -> bytes:
+    arrays = {
+        "images" if data.observations.ndim > 2 else "observations": data.observations,
+        "observation_names": data.observation_names,
+        "targets": data.targets,
+        "keys_targets": data.target_names,
+        "actions": data.actions,
+        "action_names": data.action_names,
+        "episodes": data.episodes,
+    }
+    given = {key: value for key, value in arrays.items() if value is not None and len(value)}
+    np.savez(buffer := io.BytesIO(), allow_pickle=False, **given)  # type: ignore[arg-type]
+    return buffer.getvalue()
