@@ -89,11 +89,11 @@ def sheets(summary: pd.DataFrame) -> dict[str, pd.DataFrame]:
 def markdown(title: str, caption: str, sections: Mapping[str, pd.DataFrame | str]) -> str:
     parts = [f"# {title}", caption]
     for name, body in sections.items():
-        parts += [f"## {name}", body if isinstance(body, str) else _rows(body)]
+        parts += [f"## {name}", body if isinstance(body, str) else rows(body)]
     return "\n\n".join(parts) + "\n"
 
 
-def _rows(table: pd.DataFrame) -> str:
+def rows(table: pd.DataFrame) -> str:
     lines = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
