@@ -130,7 +130,7 @@ def plan_levels(levels: Data | Sequence[Data], kind: LevelKind | None = None) ->
         last = plans[-1] if plans else None
         data = as_sequences(each, last.data.reading if last else None)
         if last:
-            data = conform(data, last.data.observation_names, last.data.observations.shape[1:])
+            data = conform(data, last.data.observation_names, last.data.shape)
         plans.append(_plan(data, kind, last.groups if last else ()))
     if not plans:
         raise InputError("There is no data to fit. Give one data set for each level.")

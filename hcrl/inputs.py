@@ -8,6 +8,7 @@ import numpy as np
 
 from hcrl.data import Sequences, conform, read
 from hcrl.data.groups import expand_targets
+from hcrl.data.pacing import stacked, strided
 from hcrl.data.reading import Reading
 from hcrl.errors import InputError
 from hcrl.hercules.hierarchy import Run
@@ -19,11 +20,14 @@ Data = Sequences | Location | np.ndarray
 def as_sequences(
     data: Data, remembered: Reading | None = None, names: Sequence[str] = ()
 ) -> Sequences:
-    """Read a path with the `remembered` choices. A bare array's columns are taken to be `names`."""
+    """Read a path with the `remembered` choices, or bring `Sequences` in line with them.
+
+    A bare array holds finished observations, as `decode` returns them, of the sensors `names`.
+    """
     if isinstance(data, str | os.PathLike):
         return read(data, remembered=remembered)
     if not isinstance(data, Sequences):
-        data = Sequences(data)
+        data = Sequences(data, reading=remembered or Reading())
         if len(names) == len(data.observation_names) > 0:
             return replace(data, observation_names=names)
         if names and data.observation_names:
@@ -31,7 +35,16 @@ def as_sequences(
                 f"The array has {len(data.observation_names)} columns, but the run was trained "
                 f"on {len(names)} sensors. Pass (rows, {len(names)})."
             )
-    reading = data.reading.over(remembered)
+    own, reading = data.reading, data.reading.over(remembered)
+    if own.stride is None and (reading.stride or 1) > 1:
+        if (own.stack or 1) > 1:
+            raise InputError(
+                f"{data.source} is stacked already, but the earlier data was read with a stride "
+                f"of {reading.stride} first. Give `load` a stride too."
+            )
+        data = strided(data, reading.stride)
+    if own.stack is None:
+        data = stacked(data, reading.stack)
     return replace(expand_targets(data, reading.groups), reading=reading)
 
 

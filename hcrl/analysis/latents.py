@@ -33,7 +33,10 @@ def encode(run: Run, data: Data, level: int | None = None) -> Encoding:
 
 
 def decode(run: Run, latents: ArrayLike, level: int | None = None) -> np.ndarray:
-    """A level's latents [seed, row, latent] to observations [seed, row, ...]."""
+    """A level's latents [seed, row, latent] to observations [seed, row, ...].
+
+    Images with sensors come as records [seed, row], with the fields `image` and `sensors`.
+    """
     z, seeds, size = np.asarray(latents, np.float32), len(run.seeds), run.autoencoder.latents
     if z.ndim != 3 or z.shape[::2] != (seeds, size) or not z.size:
         raise InputError(

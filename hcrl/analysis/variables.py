@@ -117,7 +117,7 @@ def flags_of(level: Level, data: Sequences) -> np.ndarray:
 def of_columns(data: Sequences) -> tuple[Variables, tuple[str, ...]]:
     """Each column as a variable, with the target of its name, and a warning on other targets."""
     names = tuple(data.observation_names)
-    if not names or len(names) > MOST_VARIABLES:
+    if data.images is not None or len(names) > MOST_VARIABLES:
         raise InputError(
             f"{data.source} is not a table of at most {MOST_VARIABLES} variables. Find its "
             "variables first with `hcrl fit`, and give that run."

@@ -151,7 +151,7 @@ def _train(
     if on:
         autoencoder, params = on.autoencoder, params | trained
     else:
-        described = config.autoencoder, data.observations.shape[1:], tuple(data.observation_names)
+        described = config.autoencoder, data.shape, tuple(data.observation_names)
         weights |= trained | {"used": np.arange(2 * width) < width}
         autoencoder = Autoencoder(*described, weights, history, diverged)
     whole = layout.Blocks.whole(len(seeds), width)

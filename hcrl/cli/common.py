@@ -11,7 +11,10 @@ if TYPE_CHECKING:
     from hcrl import Bridge, Dynamics, Run
 
 ALL_DIVERGED = 1
-_READING = "factors", "ignore", "groups", "sep", "decimal", "header_row", "time", "timing"
+_READING = (
+    *("factors", "ignore", "groups", "sep", "decimal", "header_row", "time", "timing"),
+    *("video", "stride", "stack"),
+)
 _log = logging.getLogger("hcrl")
 
 

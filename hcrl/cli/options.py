@@ -40,6 +40,9 @@ def add_reading(parser: Parser) -> None:
         help="fine names of a coarse target",
     )
     add("--time", metavar="COLUMN", help="the column of time stamps, or 'none'")
+    add("--video", metavar="FILE", help="a frame for each row, or 'none'; log.mp4 for log.csv")
+    add("--stride", type=int, metavar="N", help="keep every Nth row; a flag in between counts")
+    add("--stack", type=int, metavar="N", help="observe N rows at once, to show velocity")
 
 
 def add_timing(parser: Parser) -> None:

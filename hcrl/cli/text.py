@@ -14,15 +14,14 @@ _MOST_LINKS = 12
 
 
 def data_summary(summary: dict[str, Any]) -> str:
-    observations = summary["observations"]
-    is_image = isinstance(observations[0], int)
+    shape = tuple(summary["observations"])
+    images = [f"images of shape {shape}"] * isinstance(shape[0], int)
     counts = zip(summary["groups"], summary["interventions"], strict=True)
     lines = {
         "rows": summary["rows"],
         "episodes": summary["episodes"],
-        "observations": f"images of shape {tuple(observations)}"
-        if is_image
-        else listed(observations, 100),
+        "observations": listed([*images, *summary["sensors"]], 100),
+        **{name: summary[name] for name in ("stride", "stack") if summary[name] > 1},
         "groups": ", ".join(
             f"{'+'.join(group)} ({count} interventions)" for group, count in counts
         ),

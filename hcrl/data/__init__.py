@@ -2,6 +2,7 @@
 
 from hcrl.data.files import load, load_triplets, read
 from hcrl.data.reading import Reading
+from hcrl.data.records import with_sensors
 from hcrl.data.sequences import Sequences, Triplets, conform
 from hcrl.data.summary import describe
 
@@ -14,4 +15,5 @@ __all__ = [
     "load",
     "load_triplets",
     "read",
+    "with_sensors",
 ]

@@ -10,7 +10,6 @@ from hcrl.data.names import check_unique, listed
 from hcrl.data.reading import KINDS
 from hcrl.errors import InputError
 
-MOST_CHANNELS = 16
 CHUNK_VALUES = 2**24
 
 
@@ -93,15 +92,20 @@ def factor_kinds(
     return kinds
 
 
-def images(array: np.ndarray, place: str) -> np.ndarray:
-    """[rows, height, width, channels] bytes. An array of bytes is never copied."""
+def images(array: np.ndarray, place: str, usual: int = 4) -> np.ndarray:
+    """[rows, height, width, channels] bytes. An array of bytes is never copied.
+
+    A last axis no longer than `usual` is always taken for the channels.
+    """
+    if array.ndim not in (3, 4) or not array.size:
+        raise InputError(f"{place} has shape {array.shape}. Pass (rows, height, width, channels).")
     if array.ndim == 3:
         array = array[..., None]
-    elif array.shape[3] > 4 and array.shape[1] < array.shape[3]:
+    elif array.shape[3] > usual and array.shape[1] < array.shape[3]:
         array = array.transpose(0, 2, 3, 1)
-    if array.shape[3] > MOST_CHANNELS:
+    if array.shape[3] > limits.CHANNELS:
         raise InputError(
-            f"{place} has no axis of at most {MOST_CHANNELS} colour channels. "
+            f"{place} has no axis of at most {limits.CHANNELS} colour channels. "
             "Pass images as (rows, height, width, channels)."
         )
     limits.check_image_side(place, max(array.shape[1:3]))

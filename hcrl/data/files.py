@@ -8,13 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from hcrl.data import layouts
-from hcrl.data.folders import data_files, join
+from hcrl.data import layouts, limits
+from hcrl.data.folders import TABLES, data_files, join
 from hcrl.data.groups import expand_targets
 from hcrl.data.names import listed, name_key, without
+from hcrl.data.pacing import stacked, strided
 from hcrl.data.reading import Expansions, Names, Reading
 from hcrl.data.sequences import Sequences, Triplets
 from hcrl.data.tables import read_table
+from hcrl.data.video_files import VIDEOS, beside, read_video
 from hcrl.errors import InputError
 
 Location = str | os.PathLike[str]
@@ -30,14 +32,20 @@ def load(
     decimal: str | None = None,
     header_row: int | None = None,
     time: str | None = None,
+    video: Location | None = None,
+    stride: int | None = None,
+    stack: int | None = None,
 ) -> Sequences:
-    """Read one level's data from a table, an .npz file, a folder of either, or a list of those.
+    """Read one level's data from a table, an .npz file, a video, or a folder or list of those.
 
     Args:
         factors: ground-truth columns, as "a,b:circular,c:categorical" or a list of such items.
         ignore: columns that are not used.
         groups: the fine names of coarse targets, as a mapping or as "arm=shoulder,elbow".
         sep, decimal, header_row, time: settle an ambiguous table; see `Reading`.
+        video: the table's video, or "none". By default, one of the same name beside it.
+        stride: keep one row in this many; a flag on any of them counts.
+        stack: put this many consecutive rows into each observation, to show velocity.
     """
     reading = Reading.parse(
         factors=factors,
@@ -47,6 +55,9 @@ def load(
         decimal=decimal,
         header_row=header_row,
         time=time,
+        video=video,
+        stride=stride,
+        stack=stack,
     )
     return read(path, reading)
 
@@ -66,22 +77,28 @@ def read(
     paths = [Path(each).expanduser() for each in given]
     if not paths:
         raise InputError("The list of data files is empty. Give at least one path.")
-    parts, sizes = [], []
+    parts, sizes, held, source = [], [], 0, listed(paths, 3)
     with file_errors(paths[0]):
-        for file in [file for each in paths for file in data_files(each)]:
+        files = [file for each in paths for file in data_files(each)]
+        _check_video(files, reading)
+        for file in files:
             part, size = _read_file(file, reading, remembered)
             remembered = replace(remembered, classes=part.reading.classes)
             parts.append(expand_targets(part, part.reading.groups))
             sizes.append(size)
-    source = listed(paths, 3)
-    _check_named(parts, reading, source)
-    data = join(parts, sizes, source)
-    notes = [f"{data.source}: {note}" for note in _column_notes(data)]
-    return replace(data, warnings=(*data.warnings, *notes))
+            limits.check_rows(source, sum(sizes))
+            held += part.observations.nbytes
+            if len(files) > 1:
+                limits.check_unpacked(source, held)
+        _check_named(parts, reading, source)
+        data = join(parts, sizes, source)
+        notes = [f"{data.source}: {note}" for note in _column_notes(data)]
+        return stacked(replace(data, warnings=(*data.warnings, *notes)), data.reading.stack)
 
 
 def read_levels(paths: Sequence[Location], reading: Reading) -> list[Sequences]:
     """Read one data set from each path. A column that `reading` names may be in any of them."""
+    _check_video([Path(path) for path in paths], reading)
     spelling = replace(reading, factors={}, ignore=(), time=None)
     levels = [read(paths[0], spelling, reading)]
     for path in paths[1:]:
@@ -106,16 +123,32 @@ def file_errors(path: Path) -> Iterator[None]:
             f"{error.filename or path} cannot be read: {error.strerror or error}. "
             "Check the path and its permissions."
         ) from error
+    except MemoryError as error:
+        raise InputError(
+            f"{path} does not fit in this machine's memory. Use fewer rows or smaller images."
+        ) from error
+
+
+def _check_video(files: Sequence[Path], reading: Reading) -> None:
+    if reading.names_video and (len(files) > 1 or files[0].suffix.lower() in (".npz", *VIDEOS)):
+        raise InputError(
+            "--video names the video of one table. For several, leave it out and give each video "
+            "its table's name, as log.mp4 beside log.csv."
+        )
 
 
 def _read_file(path: Path, reading: Reading, remembered: Reading) -> tuple[Sequences, int]:
+    if path.suffix.lower() in VIDEOS:
+        if log := beside(path, TABLES):
+            return read_table(log, replace(reading, video=reading.video or str(path)), remembered)
+        return read_video(path, reading.over(remembered))
     if path.is_dir():
         data = layouts.read_world_folder(path, reading.over(remembered))
     elif path.suffix.lower() == ".npz":
         data = layouts.read_archive(path, reading.over(remembered))
     else:
         return read_table(path, reading, remembered)
-    return data, len(data)
+    return strided(data, data.reading.stride), len(data)
 
 
 def _check_named(parts: Sequence[Sequences], reading: Reading, source: str) -> None:
@@ -142,8 +175,8 @@ def _check_named(parts: Sequence[Sequences], reading: Reading, source: str) -> N
 
 def _column_notes(data: Sequences) -> Iterator[str]:
     names = data.observation_names
-    if names and len(data) > 1:
-        constant = np.array(names)[np.ptp(data.observations, axis=0) == 0]
+    if data.sensors is not None and len(data) > 1:
+        constant = np.array(names)[np.ptp(data.sensors, axis=0) == 0]
         if len(constant):
             yield f"{listed(constant)}: constant, so kept as observations but of no use."
     if truth := without(names, without(names, data.target_names)):

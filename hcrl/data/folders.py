@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from hcrl.data import limits
 from hcrl.data.groups import FEWEST_INTERVENTIONS, count_interventions, find_groups, group_name
 from hcrl.data.layouts import is_world_folder
 from hcrl.data.names import listed, name_key, natural_key, positions, without
 from hcrl.data.sequences import Sequences, conform
+from hcrl.data.video_files import VIDEOS
 from hcrl.errors import InputError
 
-SUFFIXES = (".npz", ".csv", ".tsv", ".txt", ".dat")
+TABLES = (".csv", ".tsv", ".txt", ".dat")
+SUFFIXES = (".npz", *TABLES)
 
 _NOT_DATA = re.compile(r"[.~]|(readme|licen[cs]e|notes)(\.|$)")
 _PURPOSE = re.compile(
@@ -30,10 +31,17 @@ def data_files(path: Path) -> list[Path]:
     entries = sorted(path.iterdir(), key=lambda entry: natural_key(entry.name))
     entries = [entry for entry in entries if not _NOT_DATA.match(entry.name.lower())]
     files = [e for e in entries if e.suffix.lower() in SUFFIXES or is_world_folder(e)]
-    if not files:
+    videos, stems = [e for e in entries if e.suffix.lower() in VIDEOS], {f.stem for f in files}
+    alone = [video.name for video in videos if video.stem not in stems]
+    if 0 < len(alone) < len(videos):
+        raise InputError(
+            f"{path} has logs for some of its videos, but none for {listed(alone)}. "
+            "Give each video a table of the same name, or move it elsewhere."
+        )
+    if not (files := files or videos):
         folders = listed(entry.name for entry in entries if entry.is_dir())
         hint = f"Choose one of its folders: {folders}." if folders else "Name the file itself."
-        raise InputError(f"{path} has no data files ({listed(SUFFIXES)}). {hint}")
+        raise InputError(f"{path} has no data files ({listed(SUFFIXES + VIDEOS)}). {hint}")
     purposes = {(*_PURPOSE.findall(f.stem.lower()), f.suffix.lower() == ".npz") for f in files}
     if len(purposes) > 1:
         raise InputError(
@@ -49,9 +57,13 @@ def join(parts: Sequence[Sequences], sizes: Sequence[int], source: str) -> Seque
     first = parts[0]
     if len(parts) == 1:
         return first
-    parts = [conform(p, first.observation_names, first.observations.shape[1:]) for p in parts]
-    limits.check_rows(source, sum(sizes))
-    limits.check_unpacked(source, sum(part.observations.nbytes for part in parts))
+    blind = [part.source for part in parts if part.images is None]
+    if 0 < len(blind) < len(parts):
+        raise InputError(
+            f"{listed(blind, 3)}: no images, but the other files of {source} have them. "
+            "Give every log its video or images, or pass --video none."
+        )
+    parts = [conform(part, first.observation_names, first.shape) for part in parts]
     target_names = _union([part.target_names for part in parts])
     action_names = _union([part.action_names for part in parts])
     factor_names = _union([part.factor_names for part in parts])

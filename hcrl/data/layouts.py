@@ -11,6 +11,7 @@ from hcrl.data import arrays
 from hcrl.data.archive import Archive
 from hcrl.data.names import listed, name_key, positions, without
 from hcrl.data.reading import Reading
+from hcrl.data.records import pack, with_sensors
 from hcrl.data.sequences import Sequences, Triplets
 from hcrl.errors import InputError
 
@@ -52,8 +53,11 @@ def read_archive(path: Path, reading: Reading) -> Sequences:
             f"{path} holds triplets, not a sequence. Give a file such as train.npz or "
             "test_indep.npz here; hcrl.data.load_triplets reads this one."
         )
+    observations = found.observations
+    if "images" in archive and "observations" in archive:
+        observations = with_sensors(observations, archive["observations"], str(path))
     data = Sequences(
-        observations=found.observations,
+        observations=observations,
         observation_names=archive.names("observation_names"),
         targets=found.targets.values,
         target_names=found.targets.names,
@@ -212,14 +216,14 @@ def _apply(data: Sequences, reading: Reading) -> Sequences:
     targets = wanted(data.targets, data.target_names, "do_")
     actions = wanted(data.actions, data.action_names, "action_")
     factors = wanted(data.factors, data.factor_names)
-    observations = Columns(data.observations)
+    observations = Columns()
     if data.observation_names:
-        sensors = wanted(data.observations, data.observation_names)
+        sensors = wanted(data.sensors, data.observation_names)
         moved = sensors.keep(without(reading.factors, factors.names))
         observations = sensors.keep(without(sensors.names, moved.names))
         blocks = [part.values for part in (factors, moved) if part.values is not None]
         factors = Columns(np.hstack(blocks), [*factors.names, *moved.names]) if blocks else factors
-    if observations.values is None:
+    if observations.values is None and data.images is None:
         raise InputError(
             f"{data.source}: --factors and --ignore leave none of "
             f"{listed(data.observation_names)} as an observation. Name fewer columns."
@@ -228,7 +232,7 @@ def _apply(data: Sequences, reading: Reading) -> Sequences:
     kinds |= {name_key(name): kind for name, kind in reading.factors.items() if kind}
     return replace(
         data,
-        observations=observations.values,
+        observations=pack(data.images, observations.values),
         observation_names=observations.names,
         targets=targets.values,
         target_names=targets.names,

@@ -5,6 +5,7 @@ from hcrl.errors import InputError
 ROWS = 50_000_000
 COLUMNS = 20_000
 IMAGE_SIDE = 4_096
+CHANNELS = 16
 TABLE_BYTES = 4 * 2**30
 UNPACKED_BYTES = 64 * 2**30
 ENTITIES = 256

@@ -1,10 +1,13 @@
 """The user's choices on how to read files, which a run remembers for later ones."""
 
 import json
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from numbers import Integral
 from typing import Any, Self
 
+from hcrl.data import limits
 from hcrl.data.names import name_key, without
 from hcrl.errors import InputError
 
@@ -28,6 +31,9 @@ class Reading:
         classes: the labels met so far in each categorical factor, in the order of their indices.
         timing: whether trajectories list an edge or an action at the "start" of its step, as by
             default, or at the "end".
+        video: the file with a frame for each row, or "none". Only "none" is remembered.
+        stride: one row in this many is kept.
+        stack: each row holds this many, itself and those before it.
     """
 
     factors: Mapping[str, str | None] = field(default_factory=dict)
@@ -39,6 +45,9 @@ class Reading:
     time: str | None = None
     classes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     timing: str | None = None
+    video: str | None = None
+    stride: int | None = None
+    stack: int | None = None
 
     def __post_init__(self) -> None:
         if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\r\n'):
@@ -49,6 +58,12 @@ class Reading:
             raise InputError(f"--header-row is {self.header_row}. Lines are counted from 1.")
         if self.timing not in (None, "start", "end"):
             raise InputError(f"--timing is {self.timing!r}. Give 'start' or 'end'.")
+        for option in ("stride", "stack"):
+            if (count := getattr(self, option)) is None:
+                continue
+            if not isinstance(count, Integral) or not 1 <= int(count) <= limits.ROWS:
+                raise InputError(f"--{option} is {count!r}. Give a number of rows: 1, 2, 3, ...")
+            object.__setattr__(self, option, int(count))
         for name, kind in self.factors.items():
             if kind not in (None, *KINDS):
                 raise InputError(
@@ -56,6 +71,10 @@ class Reading:
                 )
             if not without([name], self.ignore):
                 raise InputError(f"{name} is in both --factors and --ignore. Keep it in one.")
+
+    @property
+    def names_video(self) -> bool:
+        return self.video is not None and name_key(self.video) != "none"
 
     @classmethod
     def parse(
@@ -69,6 +88,9 @@ class Reading:
         header_row: int | None = None,
         time: str | None = None,
         timing: str | None = None,
+        video: str | os.PathLike[str] | None = None,
+        stride: int | None = None,
+        stack: int | None = None,
     ) -> Self:
         """From options as they are typed: "a,b:circular", "arm=shoulder,elbow", "tab"."""
         return cls(
@@ -80,11 +102,14 @@ class Reading:
             header_row=header_row,
             time=time,
             timing=timing,
+            video=os.fspath(video) if video else None,
+            stride=stride,
+            stack=stack,
         )
 
     def to_json(self) -> dict[str, Any]:
         """A dict for `json.dumps`, which `from_json` turns back."""
-        return json.loads(json.dumps(asdict(self)))
+        return json.loads(json.dumps({k: v for k, v in asdict(self).items() if v is not None}))
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Self:
@@ -112,6 +137,9 @@ class Reading:
             time=self.time or older.time,
             classes={**older.classes, **self.classes},
             timing=self.timing or older.timing,
+            video=self.video or (None if older.names_video else older.video),
+            stride=self.stride or older.stride,
+            stack=self.stack or older.stack,
         )
 
 

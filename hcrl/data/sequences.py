@@ -9,6 +9,7 @@ import numpy as np
 from hcrl.data import arrays, limits
 from hcrl.data.names import listed, positions, without
 from hcrl.data.reading import Reading
+from hcrl.data.records import is_packed, pack, unpack
 from hcrl.errors import InputError
 
 _BY_ROW = "observations", "targets", "actions", "factors", "rows"
@@ -23,8 +24,10 @@ class Sequences:
     in CITRIS files. After construction `episodes` and `rows` are never None.
 
     Attributes:
-        observations: [rows, sensors] float64, or [rows, height, width, channels] uint8.
+        observations: [rows, sensors] float64, or [rows, height, width, channels] uint8, or both,
+            as the [rows] records that `with_sensors` makes.
             Standardise sensors before casting them: float32 loses a signal on a large offset.
+        observation_names: one name per sensor.
         targets: [rows, names] bool; row t's flags produced row t.
         target_names: one name per column of `targets`, without `do_`.
         episodes: [rows], counted from 0; an episode ends where the given value changes.
@@ -55,7 +58,7 @@ class Sequences:
     def __post_init__(self) -> None:
         source = self.source
         observations, observation_names = _observations(
-            self.observations, self.observation_names, source
+            self.observations, self.observation_names, source, self.reading.stack
         )
         count = len(observations)
         targets, target_names = _targets(self.targets, self.target_names, count, source)
@@ -88,6 +91,19 @@ class Sequences:
 
     def __len__(self) -> int:
         return len(self.observations)
+
+    @property
+    def images(self) -> np.ndarray | None:
+        return unpack(self.observations)[0]
+
+    @property
+    def sensors(self) -> np.ndarray | None:
+        return unpack(self.observations)[1]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of one image or, where there are none, of one row of sensors."""
+        return (self.observations if self.images is None else self.images).shape[1:]
 
     @property
     def transitions(self) -> np.ndarray:
@@ -153,35 +169,36 @@ class Triplets:
 
 
 def conform(data: Sequences, observation_names: Sequence[str], shape: Sequence[int]) -> Sequences:
-    """Bring `data` into the layout of earlier data, whose one observation had this `shape`.
+    """Bring `data` into the layout of earlier data, which had these sensors and this `shape`.
 
-    Sensors are matched by name and put in order; extra ones are ignored with a warning.
+    Sensors are matched by name and put in order; what is extra is ignored with a warning.
     """
-    found, shape = data.observations.shape[1:], tuple(shape)
-    if len(found) > 1 or len(shape) > 1:
-        if found != shape:
-            raise InputError(
-                f"{data.source} holds {_in_words(found)}, but the earlier data held "
-                f"{_in_words(shape)}. Record every file with the same sensors or camera."
-            )
-        return data
-    if tuple(observation_names) == data.observation_names:
+    shape, has_images = tuple(shape), len(shape) > 1
+    if data.shape != shape if has_images else data.sensors is None:
+        raise InputError(
+            f"{data.source} holds {_in_words(data.shape)}, but the earlier data held "
+            f"{_in_words(shape)}. Record every file with the same sensors or camera, and read it "
+            "with the same --stack."
+        )
+    if tuple(observation_names) == data.observation_names and data.shape == shape:
         return data
     if missing := without(observation_names, data.observation_names):
         raise InputError(
             f"{data.source} has no observation named {listed(missing)}, which the earlier data "
-            f"had; it has {listed(data.observation_names)}. Add or rename the columns."
+            f"had; it has {listed(data.observation_names) or 'only images'}. "
+            "Add or rename the columns."
         )
+    order = np.array(positions(observation_names, data.observation_names))
+    sensors = np.asarray(data.sensors)[:, order] if len(order) else None
     extra = without(data.observation_names, observation_names)
-    warning = f"{data.source}: ignored {listed(extra)}, which the earlier data did not have."
+    unused = extra + ["the images"] * (data.images is not None and not has_images)
+    warning = f"{data.source}: ignored {listed(unused)}, which the earlier data did not have."
     return replace(
         data,
-        observations=data.observations[
-            :, np.array(positions(observation_names, data.observation_names))
-        ],
+        observations=pack(data.images if has_images else None, sensors),
         observation_names=observation_names,
         ignored=(*data.ignored, *extra),
-        warnings=(*data.warnings, warning) if extra else data.warnings,
+        warnings=(*data.warnings, warning) if unused else data.warnings,
     )
 
 
@@ -190,9 +207,13 @@ def _in_words(shape: tuple[int, ...]) -> str:
 
 
 def _observations(
-    values: Any, names: Sequence[str], source: str
+    values: Any, names: Sequence[str], source: str, stack: int | None = None
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     place = f"{source}: observations"
+    if is_packed(values):
+        if values.ndim != 1 or values["image"].ndim != 4 or values["image"].dtype != np.uint8:
+            raise InputError(f"{place} must be one record a row, as `with_sensors` makes them.")
+        return values, _observations(values["sensors"], names, source)[1]
     array = arrays.numeric(values, place)
     if not 1 <= array.ndim <= 4 or array.size == 0:
         raise InputError(
@@ -201,7 +222,7 @@ def _observations(
         )
     limits.check_rows(source, len(array))
     if array.ndim > 2:
-        return arrays.images(array, place), ()
+        return arrays.images(array, place, limits.CHANNELS if (stack or 1) > 1 else 4), ()
     array = arrays.matrix(array, len(array), place)
     names = arrays.column_names(names, array.shape[1], "x", place)
     return arrays.finite(array, names, place), names

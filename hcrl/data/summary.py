@@ -11,12 +11,17 @@ from hcrl.data.sequences import Sequences
 def describe(data: Sequences) -> dict[str, Any]:
     """The output of `hcrl inspect --json`. Images have one mean a channel, from 0 to 255."""
     groups = find_groups(data)
-    means = data.observations.mean(axis=0, dtype=np.float64)
+    images, sensors = data.images, data.sensors
+    means = (data.observations if images is None else images).mean(axis=0, dtype=np.float64)
     return {
         "rows": len(data),
         "episodes": len(data) - len(data.transitions),
-        "observations": list(data.observation_names or data.observations.shape[1:]),
+        "observations": list(data.observation_names if images is None else data.shape),
         "means": means.reshape(-1, means.shape[-1]).mean(axis=0).tolist(),
+        "sensors": list(data.observation_names),
+        "sensor_means": [] if sensors is None else sensors.mean(axis=0).tolist(),
+        "stride": data.reading.stride or 1,
+        "stack": data.reading.stack or 1,
         "groups": [list(group) for group in groups],
         "interventions": group_targets(data, groups).sum(axis=0).tolist(),
         "actions": list(data.action_names),

@@ -10,9 +10,12 @@ from hcrl.data import clocks, spelling
 from hcrl.data.cells import Table, read_cells
 from hcrl.data.image_files import read_images
 from hcrl.data.names import listed, name_key, natural_key, without
+from hcrl.data.pacing import strided
 from hcrl.data.reading import Reading
+from hcrl.data.records import pack
 from hcrl.data.roles import Role, assign_roles, bare_name, role_by_name
 from hcrl.data.sequences import Sequences
+from hcrl.data.video_files import read_frames, video_of
 from hcrl.errors import InputError
 
 CHAMBER_TARGETS = ("red", "green", "blue", "pol_1", "pol_2")
@@ -36,19 +39,28 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> tuple[Seque
         starts = starts | jumps
         notes += [f"{path}: {name} is a time stamp or row index, not an observation.", *order_notes]
     others = without(others, timers)
-    sensors = [] if image else [name for name in others if not table.is_remark(name)]
+    sensors = [name for name in others if not table.is_remark(name)]
     if unused := without(others, sensors):
-        reason = "the images are the observations" if image else "there is no number in them"
+        reason = "there is no number in them"
         notes.append(f"{path}: these columns are not used, since {reason}: {listed(unused)}.")
+    if image and reading.names_video:
+        raise InputError(f"{path} names its images in {image}. Leave out --video, or --ignore it.")
+    if video := None if image else video_of(path, reading):
+        notes.append(f"{path}: its images are the frames of {video} (--video).")
+    if not (sensors or image or video):
+        raise InputError(
+            f"{table.source} has no observations among {listed(table.frame.columns)}. "
+            "Add sensor columns, an image_file column, or a video of the same name."
+        )
 
     values, gaps = _observed(table, sensors, image)
     keep = np.asarray(~gaps.any(axis=1))
-    notes += _gap_notes(table, gaps, [image] if image else sensors)
+    notes += _gap_notes(table, gaps, [*sensors, *filter(None, [image])])
     notes += _sensor_notes(table, sensors, values, starts, reading)
     kept = table.take(keep)
     factors, kinds, classes = _factors(kept, roles[Role.FACTOR], reading)
     data = Sequences(
-        observations=read_images(kept, image) if image else values[keep],
+        observations=values[keep] if sensors else np.zeros(keep.sum()),
         observation_names=sensors,
         targets=_stack(kept, roles[Role.TARGET], _flags),
         target_names=[bare_name(name) for name in roles[Role.TARGET]],
@@ -64,7 +76,17 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> tuple[Seque
         ignored=roles[Role.IGNORED] + timers + unused,
         reading=replace(reading, classes=classes),
     )
-    return data, len(keep)
+    # Images come last, so that only those that the stride keeps are held in memory.
+    data = strided(data, reading.stride)
+    rows = np.asarray(data.rows)
+    if video:
+        images = read_frames(video, rows, len(keep), path)
+    elif image:
+        images = read_images(table.take(np.isin(np.arange(len(keep)), rows)), image)
+    else:
+        return data, len(keep)
+    observations = pack(images, data.observations if sensors else None)
+    return replace(data, observations=observations, observation_names=sensors), len(keep)
 
 
 def _single(table: Table, names: Sequence[str]) -> str | None:
@@ -113,21 +135,19 @@ def _episode_starts(table: Table, name: str | None) -> tuple[np.ndarray, list[st
 def _observed(
     table: Table, sensors: Sequence[str], image: str | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The sensor values, and where an observation is missing; both [rows, columns]."""
-    if image:
-        codes, texts = table.texts(image)
-        return np.empty((len(codes), 0)), np.array([not text for text in texts])[codes, None]
-    if not sensors:
-        raise InputError(
-            f"{table.source} has no observations among {listed(table.frame.columns)}. "
-            "Add sensor columns, or an image_file column."
-        )
+    """The sensor values, and where a sensor or, last, the image is missing; [rows, columns]."""
     values = _stack(table, sensors, Table.numbers)
-    return values, np.isnan(values)
+    if not image:
+        return values, np.isnan(values)
+    codes, texts = table.texts(image)
+    blank = np.array([text.lower() in spelling.MISSING_WORDS for text in texts])
+    return values, np.column_stack([np.isnan(values), blank[codes]])
 
 
 def _gap_notes(table: Table, gaps: np.ndarray, names: Sequence[str]) -> list[str]:
     rows = np.flatnonzero(gaps.any(axis=1))
+    if not len(rows):
+        return []
     worst = names[int(gaps.sum(axis=0).argmax())]
     if len(rows) == len(gaps):
         raise InputError(

@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 
+from hcrl.data.pacing import newest
 from hcrl.data.sequences import Sequences
 from hcrl.data.trajectories.files import to_csv
 from hcrl.errors import InputError
@@ -12,13 +13,13 @@ from hcrl.errors import InputError
 
 def check_suffix(data: Sequences, suffix: str) -> None:
     """Images need an .npz file. Sensors may also go in a table."""
-    if data.observations.ndim > 2 and suffix.lower() != ".npz":
+    if data.images is not None and suffix.lower() != ".npz":
         raise InputError("Frames are written as arrays. Give an --out that ends in .npz.")
 
 
 def to_bytes(data: Sequences, suffix: str) -> bytes:
     """An .npz file if `suffix` says so, or else a table. Row t's flags produced row t."""
-    check_suffix(data, suffix)
+    check_suffix(data := newest(data), suffix)
     if suffix.lower() == ".npz":
         return _archive(data)
     parts = (
@@ -34,7 +35,8 @@ def to_bytes(data: Sequences, suffix: str) -> bytes:
 
 def _archive(data: Sequences) -> bytes:
     arrays = {
-        "images" if data.observations.ndim > 2 else "observations": data.observations,
+        "images": data.images,
+        "observations": data.sensors,
         "observation_names": data.observation_names,
         "targets": data.targets,
         "keys_targets": data.target_names,

@@ -11,6 +11,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from ml_collections import ConfigDict
 
+from hcrl.data.records import pack, unpack
 from hcrl.hercules.glimpse import count_components, look, paint
 from hcrl.hercules.projection import project, unproject
 from hcrl.nets.conv import ConvAutoencoder
@@ -31,6 +32,17 @@ def make_network(
     return DenseAutoencoder(shape[0], width, config.units, dtype)
 
 
+def prepare(weights: dict[str, Any], observations: np.ndarray) -> np.ndarray:
+    """What the fixed steps make of some rows. Components of sensors follow those of images."""
+    if "sensors" in weights:
+        images, sensors = map(np.asarray, unpack(observations))
+        of_images = {name: step for name, step in weights.items() if name != "sensors"}
+        return np.hstack([prepare(of_images, images), project(weights["sensors"], sensors)])
+    if "projection" in weights:
+        return project(weights["projection"], observations)
+    return look(weights["glimpse"], observations) if "glimpse" in weights else observations
+
+
 @cache
 def _compiled(network: nn.Module, method: str) -> Any:
     return exact_jit(partial(network.apply, method=method))
@@ -41,9 +53,10 @@ class Autoencoder:
     """One copy that all seeds share, or one copy a seed.
 
     Attributes:
-        shape, observation_names: one observation's shape, and the sensors' names.
+        shape, observation_names: as in `Sequences`.
         weights: may hold a `projection` or a `glimpse`, and a `network` with leaves [copies, ...]
             and `used`, which marks its latents that are kept; the others are decoded as 0.
+            Sensors beside images have a projection of their own, `sensors`.
         history, diverged: as the training loop returns them, for each copy.
     """
 
@@ -59,32 +72,33 @@ class Autoencoder:
         return int(self.weights["used"].sum()) if "network" in self.weights else self.shape[0]
 
     def encode(self, observations: np.ndarray) -> np.ndarray:
-        """[rows, *shape] to [copies, rows, latents]."""
-        x, weights = observations, self.weights
-        if "projection" in weights:
-            x = project(weights["projection"], observations)
-        elif "glimpse" in weights:
-            x = look(weights["glimpse"], observations)
+        """Observations [rows, ...] to [copies, rows, latents]."""
+        x, weights = prepare(self.weights, observations), self.weights
         if "network" not in weights:
             return x[None]
         codes = [self._apply("encode", copy, x) for copy in range(len(self.diverged))]
         return np.stack(codes)[..., weights["used"]]
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
-        """[seeds, rows, latents] to [seeds, rows, *shape]: uint8 images, or sensor readings."""
-        x, weights = codes, self.weights
+        """[seeds, rows, latents] to [seeds, rows, ...]: uint8 images, sensors, or both."""
+        x, weights, sensors = codes, self.weights, None
         if "network" in weights:
             wide = np.zeros((*codes.shape[:2], len(weights["used"])), np.float32)
             wide[..., weights["used"]] = codes
             x = np.stack(
                 [self._apply("decode", i % len(self.diverged), z) for i, z in enumerate(wide)]
             )
+        if "sensors" in weights:
+            x, own = np.split(x, [-len(weights["sensors"]["axes"])], axis=-1)
+            sensors = unproject(weights["sensors"], own)
         if "glimpse" in weights:
             x = paint(weights["glimpse"], x.reshape(-1, x.shape[-1]), self.shape)
         else:
             x = unproject(weights["projection"], x) if "projection" in weights else (x + 1) * 127.5
         x = x.reshape(*codes.shape[:2], *self.shape)
-        return np.nan_to_num(x).round().clip(0, 255).astype(np.uint8) if x.ndim > 3 else x
+        if x.ndim == 3:
+            return x
+        return pack(np.nan_to_num(x).round().clip(0, 255).astype(np.uint8), sensors)
 
     def _apply(self, method: str, copy: int, rows: np.ndarray) -> np.ndarray:
         """Run the network on padded blocks of one size, which compile once."""
@@ -93,6 +107,8 @@ class Autoencoder:
             inputs = weights["projection"]["axes"].shape[:1]
         elif "glimpse" in weights:
             inputs = (count_components(weights["glimpse"]),)
+        if "sensors" in weights:
+            inputs = (inputs[0] + len(weights["sensors"]["axes"]),)
         function = _compiled(make_network(self.config, inputs, len(weights["used"])), method)
         variables = jax.tree.map(lambda leaf: jnp.asarray(leaf[copy]), weights["network"])
         size = int(np.clip(_VALUES_AT_ONCE // np.prod(inputs), 1, 1024))

@@ -13,6 +13,8 @@ from ml_collections import ConfigDict
 
 from hcrl.config import MOST_LATENTS
 from hcrl.data import Sequences
+from hcrl.data.names import listed
+from hcrl.data.records import is_packed
 from hcrl.errors import InputError
 from hcrl.hercules.autoencoder import Autoencoder, make_network
 from hcrl.hercules.contrast import fit_contrastive
@@ -81,16 +83,23 @@ def autoencoder_trainer(
 
 def check_autoencoder(config: ConfigDict, data: Sequences, groups: int) -> None:
     """Refuse, before any training, data that this autoencoder cannot give enough latents."""
-    is_image, size = data.observations.ndim > 2, data.observations[0].size
+    is_image = data.images is not None
+    sensors = len(data.observation_names) * is_image
+    size = int(np.prod(data.shape)) + sensors
+    if config.kind == "conv" and sensors:
+        raise InputError(
+            f"{data.source}: autoencoder.kind=conv takes images alone. Set autoencoder.kind=dense, "
+            f"or leave the sensors out with --ignore: {listed(data.observation_names)}."
+        )
     if config.kind == "none" and (is_image or size > MOST_LATENTS):
         raise InputError(
             f"{data.source}: autoencoder.kind=none takes at most {MOST_LATENTS} sensors, and no "
             "images. Set autoencoder.kind=dense."
         )
-    if config.kind == "glimpse" and data.observations.shape[3:] != (3,):
+    if config.kind == "glimpse" and data.shape[2:] != (3,):
         raise InputError(
             f"{data.source}: autoencoder.kind=glimpse takes RGB images, but an observation has "
-            f"shape {data.observations.shape[1:]}. Set autoencoder.kind=dense or conv."
+            f"shape {data.shape}. Set autoencoder.kind=dense or conv."
         )
     if (data.observations[0] == spread(data.observations, 4096)).all():
         raise InputError(f"{data.source}: the observations never change. Check the recording.")
@@ -116,6 +125,10 @@ def candidate_widths(components: np.ndarray, variables: int) -> list[int]:
 
 def network_inputs(x: np.ndarray, config: ConfigDict) -> tuple[dict[str, PyTree], np.ndarray]:
     """The weights of any fixed step before the network, and what it makes of `x`."""
+    if is_packed(x):
+        weights, seen = network_inputs(x["image"], config)
+        sensors = fit_projection(x["sensors"], config.components)
+        return weights | {"sensors": sensors}, np.hstack([seen, project(sensors, x["sensors"])])
     if config.kind == "conv" and x.ndim > 2:
         return {}, x
     if config.kind == "glimpse":
@@ -130,7 +143,7 @@ def fit_autoencoder(
 ) -> Autoencoder:
     """Train on `data`, in which at least `variables` things vary. Tables get a dense network."""
     dtype, config = compute_dtype(config.precision), config.autoencoder
-    described = config, data.observations.shape[1:], tuple(data.observation_names)
+    described = config, data.shape, tuple(data.observation_names)
     weights, x = network_inputs(data.observations, config)
     if config.kind == "none":
         return Autoencoder(*described, weights, {}, np.array([HEALTHY]))

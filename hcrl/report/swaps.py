@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hcrl.analysis.latents import mix
+from hcrl.data.records import is_packed
 from hcrl.hercules.hierarchy import Run
 from hcrl.report.heatmaps import Heatmap, heatmap
 from hcrl.report.pictures import image_uri, viewable
@@ -31,14 +32,14 @@ def shown_seed(run: Run) -> int | None:
 
 def image_grids(run: Run, seed: int) -> list[Grid]:
     """One grid a level, with fewer pairs of examples where there are many or large images."""
-    tile, half = viewable(run.examples[0]), len(run.examples) // 2
+    tile, half = viewable(_images(run.examples)[0]), len(run.examples) // 2
     columns = sum(3 + len(level.names) for level in run.levels)
     pairs = max(1, min(_MOST_PAIRS, half, _IMAGE_BYTES // (columns * tile.size)))
     first, second = run.examples[:pairs], run.examples[half : half + pairs]
     grids = []
     for number, level in enumerate(run.levels, 1):
         images = np.stack([first, second, *_swapped(run, first, second, number)[seed]], axis=1)
-        rows = [list(map(image_uri, row)) for row in images]
+        rows = [list(map(image_uri, row)) for row in _images(images)]
         grids.append(Grid(level.names, rows, tile.shape[1] / tile.shape[0]))
     return grids
 
@@ -52,11 +53,16 @@ def sensor_maps(run: Run, seed: int) -> list[Heatmap]:
     deviations, maps = run.autoencoder.weights["projection"]["scale"], []
     for number, level in enumerate(run.levels, 1):
         decoded = _swapped(run, first, second, number)[seed]
-        moves = np.sqrt((((decoded[1:] - decoded[0]) / deviations) ** 2).mean(1))
+        moves = np.sqrt(((decoded[1:] - decoded[0]) ** 2).mean(1))
+        moves /= np.where(deviations > 0, deviations, np.inf)
         kept = np.sort(np.argsort(-moves.max(0, initial=0))[:MOST_SENSORS])
         names = [run.autoencoder.observation_names[index] for index in kept]
         maps.append(heatmap(moves[:, kept], level.names, names, darkest=np.sqrt(2)))
     return maps
+
+
+def _images(observations: np.ndarray) -> np.ndarray:
+    return observations["image"] if is_packed(observations) else observations
 
 
 def _swapped(run: Run, first: np.ndarray, second: np.ndarray, level: int) -> np.ndarray:

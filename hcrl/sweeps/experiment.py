@@ -105,7 +105,7 @@ def load_data(config: ConfigDict) -> Datasets:
     first, truth = levels[0], None
     if test:
         truth = read(test, remembered=levels[-1].reading)
-        truth = conform(truth, first.observation_names, first.observations.shape[1:])
+        truth = conform(truth, first.observation_names, first.shape)
         if truth.factors is None:
             raise InputError(f"{test} has no ground truth. Name its columns in data.factors.")
     return Datasets(tuple(levels), truth, load_triplets(triplets) if triplets else None)

@@ -1,5 +1,7 @@
 """How many seeds fit in memory at once."""
 
+import math
+
 import jax
 from ml_collections import ConfigDict
 
@@ -22,7 +24,7 @@ def seed_bytes(config: ConfigDict, levels: tuple[Sequences, ...]) -> int:
     if not autoencoder.shared:
         values += 2 * rows * latents
         if autoencoder.kind == "conv":
-            pixels = levels[0].observations[0, ..., 0].size
+            pixels = math.prod(levels[0].shape[:-1])
             maps = autoencoder.batch_size * pixels * autoencoder.channels * (autoencoder.blocks + 1)
             values = max(values, _KEPT * maps)
     return 4 * values

@@ -246,7 +246,7 @@ def test_image_files(write, tmp_path):
     Image.new("RGBA", (5, 3), (1, 2, 3, 255)).save(tmp_path / "1.png")
     Image.new("RGB", (4, 3)).save(tmp_path / "2.png")
     data = load(write("image_file,do_x,iso\n0.png,0,100\n1.png,1,100\n"))
-    assert data.observations[:, 0, 0].tolist() == [[7, 7, 7], [1, 2, 3]]
+    assert data.images[:, 0, 0].tolist() == [[7, 7, 7], [1, 2, 3]]
     assert describe(data)["observations"] == [3, 5, 3]
     assert describe(data)["means"] == [4, 4.5, 5]
     assert load(write("image_file\n0.png\n")).observations.shape == (1, 3, 5, 1)

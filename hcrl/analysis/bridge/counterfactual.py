@@ -8,6 +8,7 @@ from jaxtyping import Array
 from hcrl.analysis.bridge.run import Bridge
 from hcrl.analysis.latents import decode
 from hcrl.analysis.mechanisms import Params, foresee, routed
+from hcrl.data.records import unpack
 from hcrl.training.devices import exact_jit
 
 # A difference below this share of a latent's deviation has died out.
@@ -75,12 +76,14 @@ def observed(run: Bridge, recorded: np.ndarray, was: np.ndarray, now: np.ndarray
     image wherever the picture stays about the same.
     """
     found, changed = np.array(recorded), np.flatnonzero((was != now).any(1))
+    images, sensors = unpack(found)
     for start in range(0, len(changed), 4 * _ROWS_AT_ONCE):
         at = changed[start : start + 4 * _ROWS_AT_ONCE]
-        old, new = (decode(run.variables, z[None, at])[0].astype(np.float64) for z in (was, now))
-        if recorded.ndim == 2:
-            found[at] += new - old
-        else:
+        before, after = (unpack(decode(run.variables, z[None, at])[0]) for z in (was, now))
+        if images is not None:
+            old, new = np.asarray(before[0], np.float64), np.asarray(after[0], np.float64)
             kept = (1 - np.abs(new - old).max(-1, keepdims=True) / _REPAINTED).clip(0)
-            found[at] = (new + kept * (recorded[at] - old)).round().clip(0, 255)
+            images[at] = (new + kept * (images[at] - old)).round().clip(0, 255)
+        if sensors is not None:
+            sensors[at] += np.asarray(after[1], np.float64) - np.asarray(before[1], np.float64)
     return found

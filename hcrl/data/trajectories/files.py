@@ -47,12 +47,14 @@ def read_trajectories(
     remembered: Reading | None = None,
 ) -> Trajectories:
     """Like `load_trajectories`, with the choices made now and those that a run remembers."""
-    file = Path(path).expanduser()
+    file, reading = Path(path).expanduser(), reading or Reading()
+    if given := [name for name in ("video", "stride", "stack") if getattr(reading, name)]:
+        raise InputError(f"--{given[0]} is for sequences, not for trajectories. Leave it out.")
     with file_errors(file):
         if file.is_dir() or file.suffix.lower() == ".json":
             data = read_annotations(_annotation_files(file), str(file))
         else:
-            data = read_table(file, reading or Reading(), remembered or Reading())
+            data = read_table(file, reading, remembered or Reading())
         late = data.reading.timing == "end"
         if late:
             data = replace(data, actions=np.roll(data.actions, -1, axis=1))

@@ -1,0 +1,87 @@
+"""Fewer rows for a log that is sampled too fast, and earlier rows beside each for velocity."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hcrl.data import limits
+from hcrl.data.records import pack, unpack
+from hcrl.data.sequences import Sequences
+from hcrl.errors import InputError
+
+
+def strided(data: Sequences, stride: int | None) -> Sequences:
+    """Every `stride`th row of each episode.
+
+    All the rows since the last one produced it: it has any of their flags, and their mean action.
+    """
+    if (stride or 1) == 1:
+        return data
+    places = _places(data)
+    kept = np.flatnonzero(places % stride == 0)
+    limits.check_unpacked(data.source, len(kept) * data.observations[:1].nbytes)
+    first = np.where(places[kept] > 0, kept + 1 - stride, kept)
+    bounds = np.stack([first, kept + 1], 1).ravel()
+
+    def reduced(how: np.ufunc, values: np.ndarray) -> np.ndarray:
+        return how.reduceat(np.pad(values, ((0, 1), (0, 0))), bounds)[::2]
+
+    targets, actions = data.targets, data.actions
+    return replace(
+        data.take(kept),
+        episodes=np.asarray(data.episodes)[kept],
+        targets=None if targets is None else reduced(np.logical_or, targets),
+        actions=None if actions is None else reduced(np.add, actions) / (kept + 1 - first)[:, None],
+    )
+
+
+def stacked(data: Sequences, stack: int | None) -> Sequences:
+    """Each row with the `stack - 1` before it, newest first, as more channels and sensors.
+
+    The first rows of an episode, which have too few before them, are dropped.
+    """
+    if stack is None or stack == 1:
+        return data
+    kept = np.flatnonzero(_places(data) >= stack - 1)
+    if not len(kept):
+        raise InputError(
+            f"{data.source} has no episode of {stack} rows to stack. Lower --stack or --stride."
+        )
+    if data.images is not None:
+        remedy = "Lower --stack, or use grey images."
+        limits.check_limit(data.source, stack * data.shape[2], limits.CHANNELS, "channels", remedy)
+    limits.check_columns(data.source, stack * len(data.observation_names))
+    limits.check_unpacked(data.source, stack * len(kept) * data.observations[:1].nbytes)
+    parts = (
+        None if part is None else np.concatenate([part[kept - lag] for lag in range(stack)], -1)
+        for part in unpack(data.observations)
+    )
+    names = data.observation_names
+    return replace(
+        data.take(kept),
+        observations=pack(*parts),
+        observation_names=[*names, *(f"{n}[-{lag}]" for lag in range(1, stack) for n in names)],
+        reading=replace(data.reading, stack=stack),
+    )
+
+
+def newest(data: Sequences) -> Sequences:
+    """Stacked data without the earlier rows that each one holds."""
+    if (stack := data.reading.stack or 1) == 1:
+        return data
+    parts = (
+        None if part is None else part[..., : part.shape[-1] // stack]
+        for part in unpack(data.observations)
+    )
+    return replace(
+        data,
+        observations=pack(*parts),
+        observation_names=data.observation_names[: len(data.observation_names) // stack],
+        reading=replace(data.reading, stack=None),
+    )
+
+
+def _places(data: Sequences) -> np.ndarray:
+    """Each row's position in its episode."""
+    episodes = np.asarray(data.episodes)
+    return np.arange(len(data)) - np.searchsorted(episodes, episodes)

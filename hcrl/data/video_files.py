@@ -1,0 +1,103 @@
+"""A video as the images of the log beside it, one frame a row."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hcrl.data import limits
+from hcrl.data.names import listed
+from hcrl.data.reading import Reading
+from hcrl.data.sequences import Sequences
+from hcrl.errors import InputError
+
+VIDEOS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
+# FFmpeg would also take a playlist, and open whatever that names.
+_CONTAINERS = {"format_whitelist": "mov,matroska,avi"}
+
+
+def beside(path: Path, suffixes: Sequence[str]) -> Path | None:
+    """The file that differs from `path` only in having one of these suffixes."""
+    cased = (path.with_suffix(each) for suffix in suffixes for each in (suffix, suffix.upper()))
+    found = list({each.suffix.lower(): each for each in cased if each.is_file()}.values())
+    if len(found) > 1:
+        raise InputError(
+            f"{path} could go with {listed(each.name for each in found)}. "
+            "Keep one beside it, or give the table as DATA and name the video with --video."
+        )
+    return found[0] if found else None
+
+
+def video_of(table: Path, reading: Reading) -> Path | None:
+    if reading.video is None:
+        return beside(table, VIDEOS)
+    return Path(reading.video).expanduser() if reading.names_video else None
+
+
+def read_frames(path: Path, wanted: np.ndarray, rows: int, log: Path) -> np.ndarray:
+    """[wanted, height, width, 3] bytes, from a video with a frame for each of a log's `rows`."""
+    slots = {frame: slot for slot, frame in enumerate(wanted.tolist())}
+    images, count = np.empty((0, 0, 0, 3), np.uint8), 0
+    with _opened(path) as stream:
+        _check_size(path, stream, len(wanted))
+        for count, frame in enumerate(stream.container.decode(stream), 1):
+            if count - 1 not in slots:
+                continue
+            image = np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90)
+            if not len(images):
+                _check_size(path, frame, len(wanted))
+                images = np.empty((len(wanted), *image.shape), np.uint8)
+            if image.shape != images.shape[1:]:
+                raise InputError(f"{path} changes size at frame {count}. Bring it to one size.")
+            images[slots[count - 1]] = image
+    if count != rows:
+        raise InputError(
+            f"{path} has {count:,} frames, but {log} has {rows:,} rows. Each row needs its own "
+            "frame: trim or resample one to the other, or pass --video none to read the log alone."
+        )
+    return images
+
+
+def read_video(path: Path, reading: Reading) -> tuple[Sequences, int]:
+    """A video without a log, and the number of its frames."""
+    stride = reading.stride or 1
+    with _opened(path) as stream:
+        _check_size(path, stream, stream.frames // stride)
+        count = 0
+        for count, frame in enumerate(stream.container.decode(stream), 1):
+            _check_size(path, frame, count // stride)
+    rows = np.arange(0, count, stride)
+    images = read_frames(path, rows, count, path)
+    return Sequences(images, source=str(path), rows=rows, reading=reading), count
+
+
+def _check_size(path: Path, picture: Any, frames: int) -> None:
+    limits.check_image_side(str(path), max(picture.width, picture.height))
+    limits.check_rows(str(path), frames)
+    size, remedy = 3 * picture.width * picture.height, "Scale the video down, or raise --stride."
+    limits.check_limit(str(path), frames * size, limits.UNPACKED_BYTES, "bytes unpacked", remedy)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """The file's first video stream."""
+    if not find_spec("av"):
+        raise InputError(
+            f"{path} is a video, which needs PyAV: pip install 'hcrl[video]'. "
+            "To read a log without its video, pass --video none."
+        )
+    import av
+
+    remedy = f"Copy it again, or save it as one of {listed(VIDEOS)}."
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty. {remedy}")
+    try:
+        with path.open("rb") as file, av.open(file, "r", container_options=_CONTAINERS) as video:
+            if not video.streams.video or video.streams.video[0].codec_context is None:
+                raise InputError(f"{path} holds no pictures that can be decoded. {remedy}")
+            yield video.streams.video[0]
+    except av.FFmpegError as error:
+        raise InputError(f"{path} is not a whole video ({error.strerror}). {remedy}") from error
