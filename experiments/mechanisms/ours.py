@@ -8,9 +8,10 @@ from typing import Any
 import pandas as pd
 
 import hcrl
-from experiments.mechanisms import results
+from experiments.mechanisms import pixels, results
 from experiments.mechanisms.scores import FULL, UNEVOLVED
 from hcrl.data.arenas import ARENAS, Episodes
+from hcrl.data.arenas.benchmark import Split
 from hcrl.dcnet import experiment, scoring
 from hcrl.training.devices import release_programs
 
@@ -34,33 +35,41 @@ def trained(
 
 
 def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
-    """Score each method in each world, unless ours.csv has it. Only the full model evolves."""
+    """Score each method in each setting, unless ours.csv has it. Only the full model evolves."""
     path = folder / "ours.csv"
-    for world in ARENAS:
-        for method in results.missing(path, world, _SETTINGS, only):
-            _log.info("%s / %s", world, method)
-            settings = dict(_SETTINGS[method])
-            if method == "hcp-flat" and world in _FLAT_CODE:
-                settings["code"] = _FLAT_CODE[world]
-            base, episodes = trained(world, cache, method if settings else UNEVOLVED, **settings)
-            found = []
+    for setting in (*ARENAS, pixels.SETTING):
+        # From pixels, `pixels.run` scores NoMeta, and in words too.
+        methods = [name for name in _SETTINGS if (setting, name) != (pixels.SETTING, UNEVOLVED)]
+        for method in results.missing(path, setting, methods, only):
+            _log.info("%s / %s", setting, method)
+            (base, train, splits), found = _prepared(setting, method, cache), []
             for seed in base.seeds:
-                own = base
+                own, out = base, cache / f"{setting} {FULL} {seed}"
                 if method == FULL:
-                    out = cache / f"{world} {FULL} {seed}"
-                    own = hcrl.evolve(base, episodes.train, out=out, seed=seed, supervised=True)
-                found.append(_lines(scoring.Seed(own, seed), episodes).assign(seed=seed))
-            lines = pd.concat(found).assign(setting=world, method=method)
+                    own = hcrl.evolve(base, train, out=out, seed=seed, supervised=True)
+                found.append(_lines(scoring.Seed(own, seed), splits).assign(seed=seed))
+            lines = pd.concat(found).assign(setting=setting, method=method)
             results.record(path, lines, "make table NAME=table2")
             release_programs()
 
 
-def _lines(predictor: scoring.Seed, episodes: Episodes) -> pd.DataFrame:
-    test = episodes.split()
-    scores = scoring.score(predictor, *test) | {"step_ms": scoring.step_ms(predictor, test.data)}
-    if record := predictor.run.evolution:
-        scores |= {"added": len(record.added), "removed": len(record.removed)}
-    combined = scoring.of_questions(predictor, *episodes.split("combinations"), consistency=False)
-    return pd.concat(
-        [results.lines(scores, split="test"), results.lines(combined, split="combinations")]
-    )
+def _prepared(
+    setting: str, method: str, cache: Path
+) -> tuple[hcrl.Dynamics, hcrl.Trajectories, dict[str, Split]]:
+    """The method before any evolution, its training episodes, and what it is scored on."""
+    settings = dict(_SETTINGS[method])
+    if setting == pixels.SETTING:
+        train, test = pixels.perceived(world := hcrl.generate("collisions"), cache)
+        out = cache / (f"{setting} {method}" if settings else setting)
+        splits = {"test": world.split()._replace(data=test)}
+        return pixels.trained(train, out, **settings), train, splits
+    if method == "hcp-flat" and setting in _FLAT_CODE:
+        settings["code"] = _FLAT_CODE[setting]
+    base, world = trained(setting, cache, method if settings else UNEVOLVED, **settings)
+    return base, world.train, {name: world.split(name) for name in ("test", "combinations")}
+
+
+def _lines(predictor: scoring.Seed, splits: dict[str, Split]) -> pd.DataFrame:
+    record = predictor.run.evolution
+    about = {"added": len(record.added), "removed": len(record.removed)} if record else {}
+    return results.scored(predictor, splits, about)

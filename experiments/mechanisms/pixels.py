@@ -63,6 +63,13 @@ def perceived(world: Episodes, cache: Path) -> tuple[Trajectories, Trajectories]
     return train, test
 
 
+def trained(train: Trajectories, out: Path, **settings: Any) -> hcrl.Dynamics:
+    """Dynamics on perceived episodes, with as many slots as their graphs need."""
+    causes = int(np.sum(np.asarray(train.graphs), 2).max())
+    settings["slots"] = max(make_config().dynamics.slots, causes)
+    return hcrl.fit_dynamics(train, out=out, seeds=SEEDS, settings=settings, supervised=True)
+
+
 def run(results: Path, cache: Path) -> None:
     """Train and score, unless `results` has the scores."""
     path = results / "pixels.csv"
@@ -74,9 +81,7 @@ def run(results: Path, cache: Path) -> None:
 def scores(world: Episodes, cache: Path) -> pd.DataFrame:
     """A line for each seed and metric. A seed's reader and its dynamics answer together."""
     (train, test), (truth, questions) = perceived(world, cache), world.split()
-    settings = {"slots": max(make_config().dynamics.slots, int(np.sum(train.graphs, 2).max()))}  # type: ignore[arg-type]
-    options: dict[str, Any] = {"seeds": SEEDS, "settings": settings, "supervised": True}
-    dynamics = hcrl.fit_dynamics(train, out=cache / SETTING, **options)
+    dynamics = trained(train, cache / SETTING)
     if not (cache / SETTING / "perception.json").exists():
         engine = train_reader(*_engine(world, cache), cache / _FEATURES_FOLDER, True)
         write_engine(as_path(cache / SETTING), engine)

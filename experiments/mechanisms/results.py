@@ -6,6 +6,8 @@ from pathlib import Path
 import filelock
 import pandas as pd
 
+from hcrl.data.arenas.benchmark import Split
+from hcrl.dcnet import scoring
 from hcrl.runs.files import as_path, write_bytes
 from hcrl.training.devices import hardware
 
@@ -28,6 +30,19 @@ def missing(
 
 def lines(scores: Mapping[str, float], **labels: object) -> pd.DataFrame:
     return pd.DataFrame({"metric": list(scores), "value": list(scores.values()), **labels})
+
+
+def scored(
+    predictor: scoring.Predictor, splits: Mapping[str, Split], about: Mapping[str, float]
+) -> pd.DataFrame:
+    """Every score on `test`, with what is known `about` the predictor, and any `combinations`."""
+    test = splits["test"]
+    timed = {"step_ms": scoring.step_ms(predictor, test.data)}
+    found = [lines({**scoring.score(predictor, *test), **about, **timed}, split="test")]
+    if "combinations" in splits:
+        scores = scoring.of_questions(predictor, *splits["combinations"], consistency=False)
+        found.append(lines(scores, split="combinations"))
+    return pd.concat(found)
 
 
 def record(path: Path, lines: pd.DataFrame, command: str) -> None:

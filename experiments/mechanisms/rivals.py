@@ -108,14 +108,8 @@ def kept(folder: Path, setting: str, name: str) -> bool:
 
 
 def _lines(rival: Rival, splits: dict[str, Split]) -> pd.DataFrame:
-    test = splits["test"]
     about = {"parameters": rival.size, "diverged": float(rival.has_diverged)}
-    scores = scoring.score(rival, *test) | about | {"step_ms": scoring.step_ms(rival, test.data)}
-    lines = [results.lines(scores, split="test")]
-    if "combinations" in splits:
-        scores = scoring.of_questions(rival, *splits["combinations"], consistency=False)
-        lines.append(results.lines(scores, split="combinations"))
-    return pd.concat(lines)
+    return results.scored(rival, splits, about)
 
 
 def tuned(folder: Path, names: Sequence[str]) -> dict[str, Choice]:
