@@ -10,6 +10,7 @@ import pandas as pd
 import hcrl
 from configs.tables import ROWS, SUMMARIES
 from configs.tables.row import Row
+from experiments.joined import page
 from experiments.mechanisms import evolution, pages, samples
 from experiments.tables import curve, layout, results
 from experiments.tables.judges import Judges, judge_scores
@@ -22,12 +23,13 @@ from hcrl.sweeps.memory import wave_size
 from hcrl.training.devices import release_programs, split_cpu
 
 _log = logging.getLogger("hcrl")
-# The tables of HCP-DCNet's paper. The others are those of HERCULES.
+# The tables of HCP-DCNet's paper, and ours on both halves. The others are those of HERCULES.
 _MECHANISMS = {
     "table2": pages.table2,
     "figure2": pages.figure2,
     "samples": samples.table,
     "evolution": evolution.table,
+    "joined": page.table,
 }
 
 

@@ -30,7 +30,7 @@ def best_shift(forecast: Forecast) -> int | None:
         return 0
 
     def fit(shift: int) -> float:
-        each = [response(errors, on, ~on, forecast.held)[0] for on in np.roll(flags, shift, 0).T]
+        each = [response(errors[on], errors[~on])[0] for on in np.roll(flags, shift, 0).T]
         return float(np.log1p(each).mean())
 
     fits = np.array([fit(shift) for shift in _SHIFTS])

@@ -16,7 +16,7 @@ from hcrl.analysis.variables import Variables
 
 # A response of 1 doubles the variance of the forecast's error.
 CLEAR_RESPONSE = 1.0
-_STANDARD_ERRORS, _FEWEST_ROWS = 2.0, 5
+_STANDARD_ERRORS, _FEWEST_ROWS = 2.5, 10
 _FORECAST = {"steps": 1000, "epochs": 40}
 
 
@@ -73,22 +73,22 @@ def forecasts(variables: Variables) -> list[Forecast]:
     ]
 
 
-def response(errors: np.ndarray, on: np.ndarray, off: np.ndarray, held: np.ndarray) -> np.ndarray:
-    """By what multiple the rows `on` exceed the rows `off` in squared error, along each direction.
+def response(moved: np.ndarray, calm: np.ndarray) -> np.ndarray:
+    """By what multiple the errors `moved` exceed the errors `calm` in square, along each direction.
 
-    Directions are found on the training rows and measured on the `held` ones, less twice the
-    standard error.
+    Directions are found on one half of the rows and measured on the other, both ways round. An
+    excess that chance could explain is given as 0.
     """
-    if min((rows & part).sum() for rows in (on, off) for part in (held, ~held)) < _FEWEST_ROWS:
-        return np.zeros(errors.shape[1])
-    if not errors.shape[1]:
-        return np.zeros(0)
-    axes = linalg.eigh(second_moment(errors[on & ~held]), second_moment(errors[off & ~held]))[1]
-    axes, moved, calm = axes[:, ::-1], errors[on & held], errors[off & held]
-    usual = np.diag(axes.T @ second_moment(calm) @ axes)
-    squares = (moved @ axes) ** 2, (calm @ axes) ** 2
-    doubt = np.sqrt(sum(each.var(0) / len(each) for each in squares))
-    return np.maximum(squares[0].mean(0) - squares[1].mean(0) - _STANDARD_ERRORS * doubt, 0) / usual
+    if min(len(moved), len(calm)) < _FEWEST_ROWS or not moved.shape[1]:
+        return np.zeros(moved.shape[1])
+    squares, halves = [], (slice(0, None, 2), slice(1, None, 2))
+    for found, measured in (halves, halves[::-1]):
+        axes = linalg.eigh(second_moment(moved[found]), second_moment(calm[found]))[1][:, ::-1]
+        usual = np.diag(axes.T @ second_moment(calm) @ axes)
+        squares.append([(errors[measured] @ axes) ** 2 / usual for errors in (moved, calm)])
+    on, off = map(np.concatenate, zip(*squares, strict=True))
+    excess, doubt = on.mean(0) - off.mean(0), np.sqrt(on.var(0) / len(on) + off.var(0) / len(off))
+    return np.where(excess > _STANDARD_ERRORS * doubt, excess, 0)
 
 
 def weigh(forecast: Forecast, sizes: np.ndarray) -> Evidence:
@@ -97,10 +97,12 @@ def weigh(forecast: Forecast, sizes: np.ndarray) -> Evidence:
     responses, foreign = [], np.zeros((count, count))
     for block in range(count):
         errors, own = forecast.of_block(forecast.errors, block), flags[:, block]
-        responses.append(response(errors, own, ~own, forecast.held))
+        # No intervened row has trained the forecast for a block that is left alone.
+        calm = forecast.held & ~own
+        responses.append(response(errors[own], errors[calm]))
         for target in set(range(count)) - {block}:
-            on, off = flags[:, target] & ~own, ~flags[:, target] & ~own
-            foreign[target, block] = response(errors, on, off, forecast.held).max(initial=0)
+            on, off = calm & flags[:, target], calm & ~flags[:, target]
+            foreign[target, block] = response(errors[on], errors[off]).max(initial=0)
     needed = [np.pad(each, (0, size))[:size] for each, size in zip(responses, sizes, strict=True)]
     strongest = np.array([each.max() for each in needed])
     leaks = foreign / (1 + foreign + np.maximum(strongest[:, None], strongest))

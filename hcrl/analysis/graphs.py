@@ -26,23 +26,34 @@ class Graph:
     """What `graph` returns. Matrices are [cause, effect], with the effect one step later.
 
     Attributes:
-        strength: what knowing the cause adds to predicting the effect, in nats a step; the median
-            over seeds.
-        confidence: the share of seeds that find the edge.
-        adjacency: the edges, whose `strength` exceeds the setting `least_gain`.
+        gains: for each seed, what knowing the cause adds to predicting the effect, in nats a step.
+        least_gain: what makes an edge.
         level: counted from 1, or None for a table's own columns.
         coarser: the graph of the level before, if there is one.
         disagreements: where this graph, with its variables merged, differs from `coarser`.
     """
 
     names: tuple[str, ...]
-    strength: np.ndarray
-    confidence: np.ndarray
-    adjacency: np.ndarray
+    gains: np.ndarray
+    least_gain: float
     level: int | None = None
     coarser: "Graph | None" = None
     disagreements: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+
+    @property
+    def strength(self) -> np.ndarray:
+        """The median gain."""
+        return np.asarray(np.median(self.gains, 0))
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The share of seeds that find each edge."""
+        return np.asarray((self.gains > self.least_gain).mean(0))
+
+    @property
+    def adjacency(self) -> np.ndarray:
+        return self.strength > self.least_gain
 
     @property
     def edges(self) -> list[tuple[str, str]]:
@@ -115,8 +126,7 @@ def _learn(variables: Variables, config: ConfigDict) -> Graph:
     """A lone seed's variables get several networks, so that there is still a vote."""
     variables = variables.take([0] * _REPEATS) if len(variables.values) == 1 else variables
     found = gains(variables, range(len(variables.values)), config)[:, ALONE]
-    strength, confidence = np.median(found, 0), (found > config.least_gain).mean(0)
-    return Graph(variables.names, strength, confidence, strength > config.least_gain)
+    return Graph(variables.names, found, config.least_gain)
 
 
 def _disagreements(fine: Graph, coarse: Graph, parents: Sequence[int]) -> Iterator[str]:

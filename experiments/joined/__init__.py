@@ -1,0 +1,1 @@
+"""`make table NAME=joined`: graphs, counterfactuals, diagnosis, advice and BISCUIT."""

@@ -1,0 +1,59 @@
+"""The systems that these experiments share, their runs, and the true scores of those."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import hcrl
+from hcrl import metrics
+from hcrl.config import configure
+from hcrl.data.worlds import Benchmark
+from hcrl.fitting import Job, plan_levels
+
+# Every threshold was chosen on the systems of seed 10.
+VORONOI = ("voronoi 0", "voronoi 1", "voronoi 2")
+TEAPOT, UNEQUAL, TUNNEL = "teapot 0", "unequal 0", "light tunnel"
+_WORLDS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "voronoi": ("voronoi", "quick", {"actions": True}),
+    "unequal": ("voronoi", "quick", {"variables": 8, "levels": "0|1|2|3,4|5,6,7;single"}),
+    "teapot": ("teapot", "scene", {"frames": (100_000, 20_000), "test_frames": 4000}),
+}
+
+
+@cache
+def world(system: str) -> Benchmark:
+    kind, seed = system.split()
+    name, _, settings = _WORLDS[kind]
+    return hcrl.generate(name, seed=int(seed), triplets=1, **settings)
+
+
+def fitted(system: str, folder: Path, levels: int = 2) -> hcrl.Run:
+    """The default run of three seeds."""
+    preset = _WORLDS[system.split()[0]][1]
+    return hcrl.fit(world(system).levels[:levels], out=folder / system, preset=preset)
+
+
+def relearnt(run: hcrl.Run, data: hcrl.Sequences, settings: dict[str, Any]) -> hcrl.Run:
+    """One new level on the autoencoder of `run`."""
+    config = configure(run.config, settings)
+    return Job(config, run.seeds, plan_levels(data), replace(run, levels=())).run(None, False)
+
+
+def true_scores(run: hcrl.Run, test: hcrl.Sequences) -> pd.DataFrame:
+    """R² diag and sep by seed, as `evaluate` gives them, if each block is named like a factor."""
+    level = run.levels[-1]
+    latents = run.lift(run.with_noise(run.autoencoder.encode(test.observations)))
+    truth = test.factors, test.factor_kinds
+    found = metrics.correlations(latents, level.assignment, len(level.names), *truth).r2
+    members = [[name == factor for factor in test.factor_names] for name in level.names]
+    rows = [metrics.summarise(matrix, members) for matrix in found]
+    columns = {"r2_diag": [row.diag for row in rows], "r2_sep": [row.sep for row in rows]}
+    return pd.DataFrame({"seed": run.seeds, **columns})
+
+
+def long(table: pd.DataFrame, *labels: str) -> pd.DataFrame:
+    """A line for each seed and metric."""
+    return table.melt(["seed", *labels], var_name="metric").astype({"value": float})
