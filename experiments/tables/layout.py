@@ -35,7 +35,14 @@ _LATEX = {
     "↓": r"$\downarrow$",
     "±": r"$\pm$",
     "°": r"$^\circ$",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # At the start of a line, these two would be read as options of the line break before it.
+    "[": "{[}",
+    "*": "{*}",
 }
+_MARKDOWN = str.maketrans({"\\": r"\\", "|": r"\|", "<": r"\<", "\n": " "})
 # The paper's means. Figures that are illegible in our copy of it are left out.
 _PAPER = Path(__file__).with_name("paper.csv")
 
@@ -95,7 +102,8 @@ def markdown(title: str, caption: str, sections: Mapping[str, pd.DataFrame | str
 
 def rows(table: pd.DataFrame) -> str:
     lines = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    cells = ([cell.translate(_MARKDOWN) for cell in line] for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
 
 
 def publish(folder: Path, stem: str, files: Mapping[str, Any]) -> None:

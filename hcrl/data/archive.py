@@ -46,7 +46,7 @@ class Archive:
                 )
             if member.tell() + math.prod(shape) * dtype.itemsize > info.file_size:
                 raise EOFError(f"{key} is shorter than its shape says")
-            limits.check_rows(str(self.path), shape[0] if shape else 1)
+            _check_shape(f"{self.path}: {key}", shape)
             if info.compress_type == zipfile.ZIP_STORED and len(shape) > 2 and all(shape):
                 offset = self._start(info) + member.tell()
                 return np.memmap(self.path, dtype, "r", offset, shape, "F" if fortran else "C")
@@ -92,3 +92,12 @@ class Archive:
                 f"{self.path} is not a whole .npz archive ({error}). "
                 "Copy it again, or write it with np.savez."
             ) from error
+
+
+def _check_shape(place: str, shape: tuple[int, ...]) -> None:
+    """Refuse before unpacking. Three axes may also be triplets of sensors."""
+    limits.check_rows(place, shape[0] if shape else 1)
+    if len(shape) == 2 or (len(shape) == 3 and shape[1] == 3):
+        limits.check_columns(place, shape[-1])
+    elif len(shape) > 2:
+        limits.check_image_side(place, max(shape[1:]))

@@ -66,7 +66,9 @@ def finite(values: np.ndarray, names: Sequence[str], place: str) -> np.ndarray:
     """Finite float64 values."""
     remedy = "Values must be finite: correct it, or drop the row and start a new episode."
     check_cells(np.isfinite(values), values, names, place, remedy)
-    return np.asarray(values, np.float64)
+    values, remedy = np.asarray(values, np.float64), "That is too large to be a reading."
+    check_cells(np.abs(values) <= limits.MAGNITUDE, values, names, place, remedy)
+    return values
 
 
 def flags(values: np.ndarray, names: Sequence[str], place: str) -> np.ndarray:
@@ -113,6 +115,7 @@ def images(array: np.ndarray, place: str, usual: int = 4) -> np.ndarray:
 
 
 def _to_bytes(array: np.ndarray, place: str) -> np.ndarray:
+    limits.check_unpacked(place, array.size)
     low, high = float(array.min()), float(array.max())
     slack = 1e-3
     if array.dtype.kind != "i" and low >= -slack and high <= 1 + slack:

@@ -2,16 +2,17 @@
 
 import csv
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from hcrl.data import limits, spelling
-from hcrl.data.dialect import Record, find_decimal, find_header, records
-from hcrl.data.names import check_unique
+from hcrl.data.dialect import HEAD_LINES, Record, find_decimal, find_header, records
+from hcrl.data.names import check_unique, without
 from hcrl.data.reading import Reading
 from hcrl.errors import InputError
 
@@ -38,7 +39,7 @@ class Table:
             if len(self.frame.columns) > 1 and self._is_heading(row):
                 remedy = "This line holds no numbers: delete it, or check --header-row and --sep."
             cell = self.frame[name].iloc[row]
-            shown = f'"{cell[:60]}"' if isinstance(cell, str) else f"{cell:g}"
+            shown = f'"{str(cell)[:60]}"' if self.is_text(name) else f"{cell:g}"
             shown = "empty" if pd.isna(cell) else shown
             raise InputError(f"{self.place(row)}: {name} is {shown}. {remedy}")
 
@@ -55,7 +56,8 @@ class Table:
     def texts(self, name: str) -> tuple[np.ndarray, list[str]]:
         """Each row's index into the column's distinct texts, and those texts without padding."""
         codes, distinct = pd.factorize(self.frame[name], use_na_sentinel=False)
-        return codes, ["" if cell != cell else str(cell).strip() for cell in distinct.tolist()]
+        cells = distinct.tolist()
+        return codes, ["" if cell != cell else spelling.from_text(str(cell)) for cell in cells]
 
     def parse(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """A column's numbers, NaN where there is none, and which cells hold other text."""
@@ -71,7 +73,8 @@ class Table:
         values, unread = self.parse(name)
         if unread.any():
             self.refuse(unread, name, self._remedy(name, int(unread.argmax())))
-        self.refuse(np.isinf(values), name, "Correct it, or empty the cell to drop the row.")
+        huge = np.abs(values) > limits.MAGNITUDE
+        self.refuse(huge, name, "Correct it, or empty the cell to drop the row.")
         return values
 
     def _is_heading(self, row: int) -> bool:
@@ -92,12 +95,16 @@ def read_cells(
     path: Path, reading: Reading, remembered: Reading, as_text: Callable[[str], bool]
 ) -> Table:
     """Parse a delimited file. Columns whose name passes `as_text` keep their spelling."""
-    source, lines = str(path), _read_lines(path)
+    _check_size(path)
+    source = str(path)
     try:
-        sep, header = find_header(lines, source, reading, remembered)
-        limits.check_columns(source, len(header.cells))
+        with path.open(encoding="utf-8-sig") as file:
+            head = _read_lines(islice(file, (reading.header_row or 0) + HEAD_LINES), source)
+            sep, header = find_header(head, source, reading, remembered)
+            limits.check_columns(source, len(header.cells))
+            body = head[header.last_line :] + _read_lines(file, source)
+        limits.check_rows(source, len(body))
         names = _names(header)
-        body = lines[header.last_line :]
         starts, filled = _scan(body, sep, header, len(names), source)
         decimal = reading.decimal or find_decimal(body, sep, header, source, remembered.decimal)
         frame = pd.read_csv(
@@ -125,24 +132,30 @@ def read_cells(
     return Table(source, frame, decimal, sep)
 
 
-def _read_lines(path: Path) -> list[str]:
-    remedy = "Split it into a folder of smaller files."
-    limits.check_limit(str(path), path.stat().st_size, limits.TABLE_BYTES, "bytes", remedy)
-    not_text = f'{path} is not UTF-8 text. Save it as "CSV UTF-8", or as an .npz archive.'
+def _check_size(path: Path) -> None:
+    """Refuse too many bytes or lines without holding them."""
+    size, remedy = path.stat().st_size, "Split it into a folder of smaller files."
+    limits.check_limit(str(path), size, limits.TABLE_BYTES, "bytes", remedy)
+    if size > limits.ROWS:
+        with path.open("rb") as file:
+            lines = sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b""))
+        limits.check_rows(str(path), lines - 1)
+
+
+def _read_lines(file: Iterable[str], source: str) -> list[str]:
+    not_text = f'{source} is not UTF-8 text. Save it as "CSV UTF-8", or as an .npz archive.'
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            lines = file.readlines()
+        lines = list(file)
     except UnicodeDecodeError as error:
         raise InputError(not_text) from error
     if any("\0" in line for line in lines):
         raise InputError(not_text)
-    limits.check_rows(str(path), len(lines) - 1)
     return lines
 
 
 def _names(header: Record) -> list[str]:
     """The header's names, without padding, trailing blanks or the "# " of np.savetxt."""
-    names = [" ".join(cell.split()) for cell in header.cells]
+    names = [" ".join(spelling.from_text(cell).split()) for cell in header.cells]
     names[0] = names[0].removeprefix("# ")
     while not names[-1]:
         names.pop()
@@ -175,4 +188,8 @@ def _named(frame: pd.DataFrame, names: list[str], place: str) -> pd.DataFrame:
         if not names[i]:
             raise InputError(f"{place}: column {i + 1} has values but no name. Name or delete it.")
     check_unique([names[i] for i in kept], place)
-    return frame[kept].set_axis([names[i] or f"Unnamed: {i}" for i in kept], axis=1)
+    # As pandas names them, also in a table that it has saved twice with its index.
+    spare = f"Unnamed: {kept[0]}"
+    while not without([spare], names):
+        spare += ".1"
+    return frame[kept].set_axis([names[i] or spare for i in kept], axis=1)

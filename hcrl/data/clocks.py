@@ -16,16 +16,18 @@ from hcrl.errors import InputError
 LONG_PAUSE = 10
 SUMMARY_ROWS = 5
 
-_UNIT = r"([-_ /]*(s|secs?|seconds|ms|us|µs|ns|min|minutes|h|hours|utc)| ?[(\[].*[)\]])?"
+_UNIT = r"([-_ /]*(s|secs?|seconds|ms|us|µs|ns|min|minutes|h|hours|utc)| ?[(\[（].*[)\]）])?"
 _TIME = re.compile(rf"((elapsed|unix)[-_ ]?)?(time[-_ ]?(stamp)?|date[-_ /]?(time)?){_UNIT}")
 _COUNTER = re.compile(
     rf"(t|ts|elapsed|epoch|seconds|millis){_UNIT}|#|n|i|id|idx|no\.?|nr\.?|"
+    rf"(.*[^a-z])?(time|stamp|timestamp|clock|seq)\.?{_UNIT}|"
     r"(index|row|line|step|time[-_ ]?step|frame|sample|counter|tick)([-_ ]?(id|index|no|number))?"
 )
 _UNNAMED = re.compile(r"unnamed: \d+(\.\d+)?")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _STAMP = re.compile(
     r"\d{1,4}([-/.])\d\d?\1\d\d(\d\d)?(?!\d)|\d\d?/\d\d?/\d|\d\d?:\d\d|\d{8}t\d{4}|"
+    r"\d+ days?,? \d\d?:|"
     rf"([a-z]+,? )?(\d\d?\w*\.?[- ]{_MONTH}[-, ]+\d\d|{_MONTH} +\d)"
 )
 
@@ -50,8 +52,11 @@ def find_clocks(
 
 
 def counts_up(values: np.ndarray, starts: np.ndarray) -> bool:
-    """Whether values rise on every step, except to start again from the first or lower."""
-    inside = ~starts[1:]
+    """Whether values rise on every step, except to start again. Gaps are passed over."""
+    known = np.isfinite(values)
+    if 2 * known.sum() <= len(values):
+        return False
+    values, inside = values[known], np.diff(np.cumsum(starts)[known]) == 0
     rises, restarts = (np.diff(values) > 0)[inside], (values[1:] <= values[0])[inside]
     return bool((rises | restarts).all() and 4 * rises.sum() >= 3 * len(rises))
 
@@ -85,13 +90,15 @@ def check_order(table: Table, name: str, starts: np.ndarray) -> tuple[np.ndarray
 
 
 def _refuse_summary(table: Table, name: str) -> None:
-    """A word such as "Total" under a clock's values marks a row that is no step."""
-    column = table.frame[name]
+    """A word such as "Total" under a clock's values, or a last gap, marks a row of sums."""
+    column, remedy = table.frame[name], "If this line sums up the others, delete it."
+    if len(column) > 1 and column.iloc[:-1].notna().all():
+        table.refuse(column.isna().to_numpy(), name, remedy)
     if table.is_text(name) and (_is_stamp(column.iloc[0]) or not is_word(str(column.iloc[0]))):
         last = column.tail(SUMMARY_ROWS)
         bad = np.zeros(len(column), bool)
         bad[-len(last) :] = [is_word(str(cell)) and not _is_stamp(cell) for cell in last]
-        table.refuse(bad, name, "If this line sums up the others, delete it.")
+        table.refuse(bad, name, remedy)
 
 
 def _is_stamp(cell: object) -> bool:

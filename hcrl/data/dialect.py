@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import median_high, median_low
 from typing import NamedTuple
 
+from hcrl.data import limits
 from hcrl.data.names import listed
 from hcrl.data.reading import Reading
 from hcrl.data.spelling import is_ambiguous, is_word, number
@@ -40,7 +41,7 @@ def find_header(
     if not any(line.strip() for line in head):
         where = f" from line {first} on. Check --header-row" if first > 1 else ". Check the export"
         raise InputError(f"{source} is empty{where}.")
-    sep = reading.sep or _find_separator(head, remembered.sep)
+    sep = reading.sep or _find_separator(head, source, remembered.sep)
     sample = _filled_records(head, sep, first)
     candidates = sample[:1] if reading.header_row else _header_candidates(sample)
     for record in candidates or sample[:1]:
@@ -85,12 +86,16 @@ def find_decimal(
     )
 
 
-def _find_separator(head: Sequence[str], remembered: str | None) -> str:
+def _find_separator(head: Sequence[str], source: str, remembered: str | None) -> str:
     """The first that splits both names and data; failing that, the first that splits data."""
     splitting = []
     for sep in ("\t", ";", "|", ",", remembered or " ", " "):
-        sample = _filled_records(head, sep, 1)
-        if sample and median_high(len(record.cells) for record in _tail(sample)) > 1:
+        try:
+            sample = _filled_records(head, sep, 1)
+        except csv.Error:  # Under a wrong separator, a long line is one cell past csv's limit.
+            continue
+        if sample and (width := median_high(len(record.cells) for record in _tail(sample))) > 1:
+            limits.check_columns(source, width)
             if any(_filled(record) > 1 for record in _header_candidates(sample)):
                 return sep
             splitting.append((sep, len(sample[0].cells)))
@@ -124,7 +129,7 @@ def _tail(sample: Sequence[Record]) -> Sequence[Record]:
 
 
 def _filled(record: Record) -> int:
-    return sum(bool(cell.strip()) for cell in record.cells)
+    return sum(map(bool, map(str.strip, record.cells)))
 
 
 def _words(record: Record) -> int:

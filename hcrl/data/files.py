@@ -184,6 +184,11 @@ def _column_notes(data: Sequences) -> Iterator[str]:
             f"{listed(truth)}: read as observations, but named like targets, so they may be "
             f"ground truth. If so, pass --factors {','.join(truth)}."
         )
+    if marks := without(names, without(names, ("flag", "intervention", "do", "action"))):
+        yield (
+            f"{listed(marks)}: read as observations. If they tell what was done, make them "
+            f"do_NAME or action_NAME columns, or pass --ignore {','.join(marks)}."
+        )
     for i, (name, kind) in enumerate(zip(data.factor_names, data.factor_kinds, strict=True)):
         if kind == "circular" and np.ptp(np.asarray(data.factors)[:, i]) > 4 * np.pi:
             yield f"{name} is circular and spans over two turns. If in degrees, convert to radians."

@@ -1,5 +1,6 @@
 """The images that a table's `image_file` column names."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -34,14 +35,19 @@ def read_images(table: Table, column: str) -> np.ndarray:
 
 def _read_image(path: Path, place: str) -> np.ndarray:
     try:
-        with Image.open(path) as image:
+        quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
+        with quiet, Image.open(path) as image:
             limits.check_image_side(place, max(image.size))
             return _pixels(ImageOps.exif_transpose(image), place)
     except FileNotFoundError as error:
         raise InputError(
             f"{place} does not exist. Give its path from the table's folder."
         ) from error
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
+        raise InputError(
+            f"{place} is past the limit of {limits.IMAGE_SIDE:,} pixels a side. Scale it down."
+        ) from error
+    except (OSError, SyntaxError) as error:
         raise InputError(f"{place} cannot be read ({error}). Save it as PNG or JPEG.") from error
 
 

@@ -56,6 +56,11 @@ def read_archive(path: Path, reading: Reading) -> Sequences:
     observations = found.observations
     if "images" in archive and "observations" in archive:
         observations = with_sensors(observations, archive["observations"], str(path))
+    is_doubtful = "observations" in archive and observations.ndim == 3
+    note = (
+        f"{path}: an array of shape {observations.shape} is read as grey images. If it holds "
+        "episodes of sensors, save it as (rows, sensors), with an array `episodes`."
+    )
     data = Sequences(
         observations=observations,
         observation_names=archive.names("observation_names"),
@@ -68,6 +73,7 @@ def read_archive(path: Path, reading: Reading) -> Sequences:
         factor_names=found.factors.names,
         factor_kinds=found.kinds,
         source=str(path),
+        warnings=[note] * is_doubtful,
     )
     return _apply(data, reading)
 

@@ -8,6 +8,8 @@ IMAGE_SIDE = 4_096
 CHANNELS = 16
 TABLE_BYTES = 4 * 2**30
 UNPACKED_BYTES = 64 * 2**30
+# A value's square must stay finite.
+MAGNITUDE = 1e150
 ENTITIES = 256
 STATES = 2**30
 

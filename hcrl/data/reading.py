@@ -54,7 +54,7 @@ class Reading:
             raise InputError(f"--sep is {self.sep!r}. Give one character, 'tab' or 'space'.")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal is {self.decimal!r}. Give '.' or ','.")
-        if self.header_row is not None and self.header_row < 1:
+        if self.header_row is not None and not 1 <= self.header_row <= limits.ROWS:
             raise InputError(f"--header-row is {self.header_row}. Lines are counted from 1.")
         if self.timing not in (None, "start", "end"):
             raise InputError(f"--timing is {self.timing!r}. Give 'start' or 'end'.")

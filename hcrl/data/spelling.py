@@ -8,6 +8,7 @@ FLAG_WORDS = {
     **dict.fromkeys(("false", "f", "no", "n", "off"), 0.0),
 }
 MISSING = ("", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL")
+_FORMULA = tuple("=+-@\t\r")
 MISSING_WORDS = {word.lower() for word in MISSING} | {"none", "-", "--", "–", "—", "?"}
 
 _PLAIN = {
@@ -45,7 +46,12 @@ def is_word(cell: str) -> bool:
 
 def as_text(value: object) -> object:
     """Keep a spreadsheet from taking text for a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA) else value
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`, and drop any padding."""
+    return (cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA) else cell).strip()
 
 
 def dot_text(text: str) -> str:

@@ -173,9 +173,10 @@ def _sensor_notes(
     """Sensors that may be a clock, and those whose spelling allows another reading."""
     notes = []
     steps = np.diff(values, axis=0)[~starts[1:]]
-    for name, rises in zip(names, (steps > 0).all(axis=0), strict=True):
-        if rises and len(steps) >= FEWEST_RISES and reading.time is None:
-            notes.append(f'{name} rises on every row. If it is a clock, pass --time "{name}".')
+    rises = (steps > 0).sum(axis=0) * ~(steps < 0).any(axis=0)
+    for name, count in zip(names, rises, strict=True):
+        if count >= FEWEST_RISES and reading.time is None:
+            notes.append(f'{name} only ever rises. If it is a clock, pass --time "{name}".')
         if table.is_text(name) and reading.decimal is None:
             cells = map(str, table.frame[name].head(1000))
             grouped = (c for c in cells if spelling.is_ambiguous(c) and table.decimal not in c)

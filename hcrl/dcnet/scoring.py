@@ -122,7 +122,9 @@ def evaluate_dynamics(
     `twins` are the true outcomes of the questions' distinct pairs of episode and intervention.
     """
     asked: pd.DataFrame | None = (
-        read_questions(questions) if isinstance(questions, str | os.PathLike) else questions
+        read_questions(questions, test.reading)
+        if isinstance(questions, str | os.PathLike)
+        else questions
     )
     by_seed = [score(Seed(run, seed), test, asked, twins) for seed in run.seeds]
     return {

@@ -128,6 +128,11 @@ def test_bad_archives(save, arrays, message):
         load(save(**arrays))
 
 
+def test_episodes_of_sensors_are_not_taken_for_images_in_silence(save):
+    assert "grey images" in load(save(observations=RNG.random((4, 9, 6)))).warnings[0]
+    assert not load(save(images=RNG.random((4, 9, 6)))).warnings
+
+
 def test_a_truncated_archive(save):
     path = save(images=IMAGES)
     path.write_bytes(path.read_bytes()[:300])

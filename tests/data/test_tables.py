@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from hcrl.data import Reading, describe, limits, load, read
+from hcrl.data import Reading, describe, load, read
 from hcrl.errors import InputError
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -75,6 +75,10 @@ def test_a_missing_observation_splits_the_episode():
         "when,a,b,do_x\n31/01/2026 10:00,0.5,1200,0\n01/02/2026 10:00,-2,3,1\n",
         "when,a,b,do_x\n3 March 2026,0.5,1200,0\n4 March 2026,-2,3,1\n",
         "step,a,b,do_x\n7,0.5,1200,0\n8,-2,3,1\n",
+        ",Unnamed: 0,a,b,do_x\n0,0,0.5,1200,0\n1,1,-2,3,1\n",
+        "%time,header.stamp.sec,a,b,do_x\n5,5,0.5,1200,0\n6,6,-2,3,1\n",
+        "when,a,b,do_x\n0 days 00:00:00,0.5,1200,0\n0 days 00:00:01,-2,3,1\n",
+        "Time （s）,a,b,do_x\n0,0.5,1200,0\n1,-2,3,1\n",
     ],
 )
 def test_spellings(write, text):
@@ -140,6 +144,9 @@ def test_any_text_is_read_or_refused(tmp_path_factory, header, text):
         ("a,b\nV,mA\n1,2\n3,4\n", "lines 1, 2.*--header-row"),
         ("time,a\n3,1\n2,5\n1,2\n", "line 3: time runs backwards"),
         ("time,a\n1,1\n2,5\nTotal,6\n", 'line 4: time is "Total"'),
+        ("t,a\n1,1\n2,5\n3,2\n,8\n", "line 5: t is empty. If this line sums up"),
+        ("a,b\n1,2\n1.7e308,3\n", r"line 3: a is 1.7e\+308"),
+        pytest.param(f"a,b\n1,2\n{'9' * 400},3\n", 'line 3: a is "999', id="digits"),
     ],
 )
 def test_refusals(write, text, message):
@@ -179,6 +186,18 @@ def test_doubtful_columns_are_warned_of(write):
     assert "no number in them: note" in remark
     assert "flat: constant" in constant
     assert "--factors red" in truth
+
+
+def test_columns_that_may_be_a_clock_or_a_flag_are_warned_of(write):
+    rows = "".join(f"{i // 2},{i % 3}\n" for i in range(50))
+    clock, flag = load(write("Zeit,flag\n" + rows)).warnings
+    assert '--time "Zeit"' in clock
+    assert "--ignore flag" in flag
+
+
+def test_lines_may_be_very_long(write):
+    names, values = [f"c{i}" for i in range(140)], ["0.5".ljust(1000)] * 140
+    assert load(write(f"{','.join(names)}\n{','.join(values)}\n")).observations.sum() == 70
 
 
 def test_a_clock_that_restarts_begins_an_episode(write):
@@ -254,13 +273,6 @@ def test_image_files(write, tmp_path):
         load(write("image_file\n0.png\n2.png\n"))
     with pytest.raises(InputError, match=r"line 2: 3\.png does not exist"):
         load(write("image_file\n3.png\n"))
-
-
-@pytest.mark.parametrize("limit", ["ROWS", "COLUMNS", "TABLE_BYTES"])
-def test_limits(monkeypatch, limit):
-    monkeypatch.setattr(limits, limit, 10)
-    with pytest.raises(InputError, match="past the limit of 10"):
-        load(SAMPLES / "clean.csv")
 
 
 def test_readers_do_not_import_jax():

@@ -40,6 +40,7 @@ def load(tmp_path):
         + CLEAN.replace("episode,step,entity", "Episode,STEP,Entity")
         + "\n,,,,,,\n",
         CLEAN.replace("a,12,ball", "A,12.0, Ball"),
+        CLEAN.replace("action_push", "Action push"),
         "\n".join([CLEAN.splitlines()[i] for i in (0, 5, 2, 3, 7, 1, 6, 4)]),
     ],
 )
@@ -65,6 +66,12 @@ def test_an_edge_is_listed_at_the_start_of_its_step_or_at_its_end(load):
     graphs = "episode,step,source,target\na,12,cube,ball\n"
     assert np.argwhere(load(graphs=graphs).graphs).tolist() == [[0, 1, 1, 0]]
     assert np.argwhere(load(graphs=graphs, timing="end").graphs).tolist() == [[0, 0, 1, 0]]
+
+
+def test_an_edge_outside_every_step_is_warned_of(load):
+    graphs = "episode,step,source,target\na,10,cube,ball\na,14,cube,ball\n"
+    assert "line 3: 1 edge(s) at an episode's last" in load(graphs=graphs).warnings[0]
+    assert "line 2: 1 edge(s)" in load(graphs=graphs, timing="end").warnings[0]
 
 
 def test_numbers_as_names_match_in_any_spelling(load):

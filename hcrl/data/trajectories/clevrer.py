@@ -43,17 +43,20 @@ def _scene(path: Path) -> Trajectories:
         scene = json.loads(path.read_bytes())
         things = scene["object_property"]
         slot = {thing["object_id"]: index for index, thing in enumerate(things)}
-        frames = sorted(scene["motion_trajectory"], key=lambda frame: frame["frame_id"])
+        frames = sorted(scene["motion_trajectory"], key=lambda frame: int(frame["frame_id"]))
         limits.check_entities(str(path), len(things))
         states = np.full((len(frames), len(things), len(FEATURES)), np.nan)
         for step, frame in enumerate(frames):
             for thing in frame["objects"]:
-                states[step, slot[thing["object_id"]]] = [*thing["location"], *thing["velocity"]]
+                state = np.array([*thing["location"], *thing["velocity"]], np.float64)
+                if not np.isfinite(state).all():
+                    raise ValueError(f"frame {frame['frame_id']} has a state that is not finite")
+                states[step, slot[thing["object_id"]]] = state
         graphs = np.zeros((len(frames) - 1, len(things), len(things)), bool)
         for collision in scene["collision"]:
             first, second = (slot[each] for each in collision["object_ids"])
             # A collision is filed under the nearest frame, so it may fall just before or after it.
-            start = max(collision["frame_id"] - 1, 0)
+            start = max(int(collision["frame_id"]) - 1, 0)
             closing = (states[:, first, 3:] - states[:, second, 3:])[start : start + 3]
             step = start + np.linalg.norm(np.diff(closing, axis=0), axis=1).argmax()
             graphs[step, [first, second], [second, first]] = True

@@ -33,7 +33,15 @@ def with_graphs(data: Trajectories, path: Path, *, late: bool) -> Trajectories:
     source, target = (_entity(table, key, data, episode) for key in keys[2:])
     graphs = np.zeros((count, length, size, size), bool)
     graphs[episode, step, source, target] = source != target
-    return replace(data, graphs=graphs[:, 1:] if late else graphs[:, :-1])
+    last = length - 1 - data.present.any(2)[:, ::-1].argmax(1)
+    lost = np.flatnonzero((step == (0 if late else last[episode])) & (source != target))
+    notes = [
+        f"{table.place(row)}: {len(lost)} edge(s) at an episode's {'first' if late else 'last'} "
+        f"step are not used. Check --timing {'start' if late else 'end'}."
+        for row in lost[:1]
+    ]
+    graphs = graphs[:, 1:] if late else graphs[:, :-1]
+    return replace(data, graphs=graphs, warnings=(*data.warnings, *notes))
 
 
 def _entity(table: Table, column: str, data: Trajectories, episode: np.ndarray) -> np.ndarray:

@@ -20,10 +20,11 @@ COLUMNS = ("episode", "do", "ask", "entity", "about", "threshold", "factual", "a
 ASKS = ("acts", "ends_above")
 
 
-def read_questions(path: Location) -> pd.DataFrame:
+def read_questions(path: Location, remembered: Reading | None = None) -> pd.DataFrame:
+    """`remembered` settles the spelling of an ambiguous table."""
     file = Path(path).expanduser()
     with file_errors(file):
-        table, keys = read_keyed(file, COLUMNS, Reading(), Reading())
+        table, keys = read_keyed(file, COLUMNS, Reading(), remembered or Reading())
     columns = {}
     for name, key in zip(COLUMNS[:5], keys, strict=False):
         codes, names = names_in(table, key)

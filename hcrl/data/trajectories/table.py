@@ -10,6 +10,7 @@ from hcrl.data import limits, spelling
 from hcrl.data.cells import Table, read_cells
 from hcrl.data.names import listed, name_key, positions, without
 from hcrl.data.reading import Reading
+from hcrl.data.roles import Role, bare_name, role_by_name
 from hcrl.data.trajectories.container import Trajectories, label
 from hcrl.errors import InputError
 
@@ -61,7 +62,7 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> Trajectorie
 
     others = without(columns, [*keys, *reading.ignore])
     kind = [name for name in others if name_key(name) == "kind"]
-    actions = [name for name in others if name_key(name).startswith(ACTION)]
+    actions = [name for name in others if role_by_name(name) is Role.ACTION]
     features, notes = _features(table, without(others, kind + actions), episode, step)
     shape = len(episodes), steps.shape[1], entities.shape[1]
     limits.check_states(str(path), np.prod([*shape, len(features) + len(actions)], dtype=float))
@@ -84,7 +85,7 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> Trajectorie
         entities=entities,
         kinds=_kinds(table, kind[0], episode, entity, entities.shape) if kind else None,
         actions=spread(np.nan_to_num(moves.T), 0.0),
-        action_names=[name[len(ACTION) :] for name in actions],
+        action_names=[bare_name(name) for name in actions],
         episodes=episodes,
         steps=steps,
         source=str(path),
