@@ -15,7 +15,7 @@ def strided(data: Sequences, stride: int | None) -> Sequences:
 
     All the rows since the last one produced it: it has any of their flags, and their mean action.
     """
-    if (stride or 1) == 1:
+    if stride is None or stride == 1:
         return data
     places = _places(data)
     kept = np.flatnonzero(places % stride == 0)

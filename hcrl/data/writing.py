@@ -45,5 +45,5 @@ def _archive(data: Sequences) -> bytes:
         "episodes": data.episodes,
     }
     given = {key: value for key, value in arrays.items() if value is not None and len(value)}
-    np.savez(buffer := io.BytesIO(), allow_pickle=False, **given)  # type: ignore[arg-type]
+    np.savez(buffer := io.BytesIO(), allow_pickle=False, **given)
     return buffer.getvalue()

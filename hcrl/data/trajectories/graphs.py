@@ -33,7 +33,7 @@ def with_graphs(data: Trajectories, path: Path, *, late: bool) -> Trajectories:
     source, target = (_entity(table, key, data, episode) for key in keys[2:])
     graphs = np.zeros((count, length, size, size), bool)
     graphs[episode, step, source, target] = source != target
-    last = length - 1 - data.present.any(2)[:, ::-1].argmax(1)
+    last = length - 1 - np.asarray(data.present.any(2))[:, ::-1].argmax(1)
     lost = np.flatnonzero((step == (0 if late else last[episode])) & (source != target))
     notes = [
         f"{table.place(row)}: {len(lost)} edge(s) at an episode's {'first' if late else 'last'} "
