@@ -18,7 +18,7 @@ from hcrl.biscuit import BISCUIT
 from hcrl.config import Settings, configure, make_config
 from hcrl.data import Sequences, conform
 from hcrl.data import groups as grouping
-from hcrl.data.names import listed
+from hcrl.data.names import listed, without
 from hcrl.errors import InputError
 from hcrl.hercules.growing import Plan, add_level, chosen_blocks
 from hcrl.hercules.hierarchy import Level, Run
@@ -261,7 +261,15 @@ class Job:
 
 
 def _notes(plan: Plan) -> tuple[str, ...]:
-    return (*plan.data.warnings, *(grouping.target_warnings(plan.data) if plan.children else ()))
+    """A variable that an earlier level has set apart needs no interventions here."""
+    data, families = plan.data, plan.children or ()
+    settled = [f[0][0] for f in families if len(families) > 1 and sum(map(len, f)) == 1]
+    names = without(data.target_names, settled)
+    if not (families and names):
+        return tuple(data.warnings)
+    flags = grouping.group_targets(data, [(name,) for name in names])
+    own = replace(data, targets=flags, target_names=names)
+    return (*data.warnings, *grouping.target_warnings(own))
 
 
 def _warn(notes: Iterable[str]) -> None:

@@ -99,19 +99,18 @@ def _tunnel(lines: pd.DataFrame) -> tuple[str, pd.DataFrame]:
 
 
 def _advice(lines: pd.DataFrame) -> tuple[str, pd.DataFrame]:
-    scores, findings = lines[lines.metric == "r2_diag"], []
-    for system, own in scores.groupby("setting"):
-        curves = own.groupby(["steps", "method"]).value.mean().unstack()
-        curves = curves.reindex(columns=[planning.ADVISED, planning.UNIFORM])
-        ours, uniform = (episodes_needed(curves[name], planning.GOAL) for name in curves)
-        bound = "at most " * bool(np.isclose(ours, curves.index[0]))
-        findings.append(
-            f"On {system}, mean R² diag reaches {planning.GOAL} after {bound}{ours:.0f} advised "
-            f"steps, and after {uniform:.0f} uniform ones: **{1 - ours / uniform:.0%} fewer**. "
-            f"The advice itself was {_mean(lines[lines.setting == system], 'advised_steps'):.0f}."
-        )
+    scores = lines[lines.metric == "r2_diag"]
+    curves = scores.groupby(["steps", "method"]).value.mean().unstack()
+    curves = curves.reindex(columns=[planning.ADVISED, planning.UNIFORM])
+    ours, uniform = (episodes_needed(curves[name], planning.GOAL) for name in curves)
+    bound = "at most " * bool(np.isclose(ours, curves.index[0]))
+    finding = (
+        f"Mean R² diag reaches {planning.GOAL} after {bound}{ours:.0f} advised steps, and after "
+        f"{uniform:.0f} uniform ones: **{1 - ours / uniform:.0%} fewer**. The target is 30%. The "
+        f"advice asks for {_mean(lines, 'advised_steps'):.0f} steps."
+    )
     sizes = scores.assign(metric=scores.steps.map("{:.0f} steps".format))
-    return " ".join([*findings, "The target is 30%."]), _seeds(sizes, "method")
+    return finding, _seeds(sizes, "method")
 
 
 def _biscuit(lines: pd.DataFrame) -> tuple[str, pd.DataFrame]:

@@ -18,7 +18,7 @@ VORONOI = ("voronoi 0", "voronoi 1", "voronoi 2")
 TEAPOT, UNEQUAL, TUNNEL = "teapot 0", "unequal 0", "light tunnel"
 _WORLDS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "voronoi": ("voronoi", "quick", {"actions": True}),
-    "unequal": ("voronoi", "quick", {"variables": 8, "levels": "0|1|2|3,4|5,6,7;single"}),
+    "unequal": ("voronoi", "quick", {"variables": 9, "levels": "0|1|2|3,4|5,6,7,8;single"}),
     "teapot": ("teapot", "scene", {"frames": (100_000, 20_000), "test_frames": 4000}),
 }
 

@@ -1,0 +1,122 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import hcrl
+from hcrl.analysis.bridge.questions import parse, plan_edits
+from hcrl.data.writing import to_bytes
+from hcrl.config import make_config
+from hcrl.hercules.autoencoder import Autoencoder
+from hcrl.hercules.hierarchy import Level
+from hcrl.hercules.layout import Blocks, split_freely
+from hcrl.hercules.level import hercules_level
+
+DO = "x=frame(40)@12"
+
+
+@pytest.fixture(scope="module")
+def data(simulate):
+    return simulate()[0]
+
+
+@pytest.fixture(scope="module")
+def bridge(data, tmp_path_factory):
+    """On a hierarchy whose latents are the true variables, so that the simulator is the oracle."""
+    config = make_config(settings={"autoencoder.kind": "none"})
+    projection = {"mean": np.zeros(3), "scale": np.ones(3)}
+    first = Autoencoder(
+        config.autoencoder, (3,), tuple("xyz"), {"projection": projection}, {}, np.array([-1])
+    )
+    blocks = Blocks(
+        tuple("xyz"), own := np.arange(3)[None], (-1,) * 3, (("x",), ("y",), ("z",)), own
+    )
+    parent = split_freely(blocks, [])
+    level = Level(
+        hercules_level(config.level), {}, parent, blocks, config.level, "", {}, np.array([-1])
+    )
+    run = hcrl.Run((0,), config, data.reading, first, data.observations[:8], (level,))
+    out = tmp_path_factory.mktemp("bridge")
+    hcrl.fit_dynamics(data, variables=run, seeds=1, settings={"steps": 800}, out=out)
+    return hcrl.restore(out)
+
+
+def twin(data, step, value, stop):
+    """The simulator's equations, with the noise that the record implies."""
+    was, now = data.observations, data.observations.copy()
+    now[step, 0] = value
+    for t in range(step + 1, stop):
+        a, b = (
+            np.array([0.9 * x, 0.9 * y, np.tanh(x * y)]) for x, y, _ in (was[t - 1], now[t - 1])
+        )
+        now[t] += (b - a) * ~data.targets[t]
+    return now
+
+
+def test_it_finds_the_nodes_and_that_interventions_cut_them(bridge):
+    assert bridge.edges == [("x", "x"), ("x", "z"), ("y", "y"), ("y", "z")]
+    assert not bridge.nodes[1].any()
+
+
+def test_answers_follow_the_simulator(bridge, data):
+    errors, effects = [], []
+    for start in range(0, 1500, 50):
+        part = data.take(slice(start, start + 50))
+        true = twin(part, 12, part.observations[40, 0], 50)
+        answer = hcrl.whatif(bridge, part, DO).counterfactual.observations
+        assert np.array_equal(answer[:12], part.observations[:12])
+        assert np.array_equal(answer[:, 1], part.observations[:, 1])
+        errors.append((answer - true)[13:18] ** 2)
+        effects.append((part.observations - true)[13:18] ** 2)
+    assert (np.mean(errors, (0, 1))[::2] < 0.1 * np.mean(effects, (0, 1))[::2]).all()
+
+
+def test_the_chain_is_the_computation(bridge, data):
+    calm = replace(data.take(slice(600)), targets=np.zeros((600, 3)))
+    donor = np.abs(calm.observations[:, 0] - calm.observations[252, 0]).argmax()
+    do = f"x=frame({donor})@252:258"
+    answer = hcrl.whatif(bridge, calm, do)
+    assert np.allclose(answer.counterfactual.observations[252:259, 0], calm.observations[donor, 0])
+    assert answer.counterfactual.targets[:, 0].sum() == 7
+    assert answer.chains[0][0] == (252, 258, "intervention", "x", "x", "caused")
+    assert {(link.source, link.target) for link in answer.chains[0]} == {("x", "x"), ("x", "z")}
+    cut = hcrl.whatif(bridge, calm, [do, "cut x->z"])
+    assert np.array_equal(cut.counterfactual.observations[:, 2], calm.observations[:, 2])
+    assert list(cut.summary()["episodes"][0]["variables"]) == ["x"]
+
+
+def test_each_episode_is_answered_alone(bridge, data, tmp_path):
+    parts = data.take(np.r_[:50, 100:120, 200:250])
+    whole = hcrl.whatif(bridge, parts, DO)
+    last = hcrl.whatif(bridge, parts, DO, episode="2")
+    assert np.allclose(whole.counterfactual.observations[70:], last.counterfactual.observations)
+    assert not whole.effects[50:70].any() and "too short" in whole.warnings[0]
+    for suffix in (".csv", ".npz"):
+        (file := tmp_path / f"out{suffix}").write_bytes(to_bytes(whole.counterfactual, suffix))
+        again = hcrl.load(file)
+        assert np.allclose(again.observations, whole.counterfactual.observations)
+        assert np.array_equal(again.targets, whole.counterfactual.targets)
+        assert np.array_equal(again.episodes, parts.episodes)
+
+
+def test_questions_become_edits():
+    edits = plan_edits(parse("A+b = Frame( 3 ) @ 1:2; cut c -> a+b@2", ["a+b", "c"]), 4, 2)
+    assert edits.source.tolist() == [[-1, -1], [3, -1], [3, -1], [-1, -1]]
+    assert np.argwhere(edits.cut).tolist() == [[2, 1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("do", "options", "message"),
+    [
+        ("x=2@3", {}, "takes its value from a frame"),
+        ("w=frame(1)@3", {}, "no variable 'w'"),
+        ("x=frame(1)@5:3", {}, "ends before"),
+        ("x=frame(3000)@3", {}, "the last is 2999"),
+        (DO, {"episode": 1}, "no episode 1"),
+        (DO, {"seed": 5}, "no seed 5"),
+        (DO, {"samples": 2}, "takes no samples"),
+    ],
+)
+def test_bad_questions_are_refused(bridge, data, do, options, message):
+    with pytest.raises(hcrl.InputError, match=message):
+        hcrl.whatif(bridge, data, do, **options)

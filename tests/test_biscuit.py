@@ -1,0 +1,40 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import hcrl
+from hcrl.analysis.variables import flags_of
+
+
+@pytest.fixture(scope="module")
+def world(sensor_world):
+    return hcrl.generate("sensors", **sensor_world.config.to_dict() | {"actions": True})
+
+
+def test_actions_change_nothing_else_and_decide_the_targets(world, sensor_world):
+    fine = world.levels[1]
+    assert np.array_equal(fine.observations, sensor_world.levels[1].observations)
+    apart = np.linalg.norm(fine.actions[:, None] - fine.actions, axis=-1) + np.eye(len(fine))
+    assert (fine.targets[apart.argmin(1)] == fine.targets).all(1).mean() > 0.95
+
+
+def test_it_splits_a_labelled_level_from_actions_alone(world, sensor_run, tmp_path):
+    fine = world.levels[1]
+    unlabelled = replace(fine, targets=None, target_names=())
+    coarse = replace(sensor_run.pick(0), levels=sensor_run.pick(0).levels[:1])
+    hcrl.refine(coarse, unlabelled, out=tmp_path, settings={"level.steps": 600})
+    run = hcrl.restore(tmp_path)
+    level = run.levels[-1]
+    assert level.names == ("c0+c1/z0", "c0+c1/z1", "c2+c3/z0", "c2+c3/z1")
+    turned = replace(unlabelled, actions=fine.actions[:, ::-1], action_names=["Y", "x"])
+    match = np.corrcoef(flags_of(level, turned)[0].T, fine.targets.T)[:4, 4:]
+    assert sorted(match.argmax(1)) == [0, 1, 2, 3] and match.max(1).min() > 0.75
+    latents, assignment, _ = hcrl.encode(run, world.test)
+    found = np.abs(np.corrcoef(latents[0].T, world.test.factors.T)[: latents.shape[2], -4:])
+    assert all(found[assignment[0] == i, j].max() > 0.8 for i, j in enumerate(match.argmax(1)))
+
+
+def test_it_needs_actions(sensor_run, sensor_world):
+    with pytest.raises(hcrl.InputError, match="no actions"):
+        hcrl.refine(sensor_run, sensor_world.levels[1], kind=hcrl.BISCUIT)
