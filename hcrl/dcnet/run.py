@@ -18,10 +18,10 @@ from hcrl.dcnet.model import Model
 from hcrl.dcnet.routing.wiring import with_scores
 from hcrl.dcnet.scenes.encoding import Entity, columns_of, encode
 from hcrl.dcnet.scenes.hidden import with_hidden
+from hcrl.dcnet.seeds import Seeded
 from hcrl.errors import InputError
 from hcrl.runs.files import Location
 from hcrl.training.devices import exact_jit
-from hcrl.training.loop import HEALTHY
 
 # The pairs of entities, over all steps, that one call of a compiled program takes.
 _PAIRS_AT_ONCE = 2**14
@@ -32,7 +32,7 @@ _SAME_SPACING = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Dynamics:
+class Dynamics(Seeded):
     """What `fit_dynamics` returns. Arrays have a leading seed axis.
 
     Attributes:
@@ -64,28 +64,9 @@ class Dynamics:
     def primitives(self) -> tuple[str, ...]:
         return self.model.library.names
 
-    @property
-    def has_diverged(self) -> np.ndarray:
-        return self.diverged_at != HEALTHY
-
-    @property
-    def diverged(self) -> tuple[int, ...]:
-        return tuple(np.array(self.seeds)[self.has_diverged].tolist())
-
-    @property
-    def best_seed(self) -> int:
-        """The one that explains the validation episodes best. No ground truth enters."""
-        costs = np.where(self.has_diverged, np.inf, np.nan_to_num(self.validation, nan=np.inf))
-        return self.seeds[int(costs.argmin())]
-
     def params_of(self, seed: int | None = None) -> Params:
         """One seed's parameters, by default the best one's, ready for routing."""
         return self.program(with_scores)(self.weights_of(self.best_seed if seed is None else seed))
-
-    def weights_of(self, seed: int) -> Params:
-        if seed not in self.seeds:
-            raise InputError(f"The run has no seed {seed}. Choose from: {listed(self.seeds)}.")
-        return jax.tree.map(lambda leaf: leaf[self.seeds.index(seed)], self.params)
 
     def program(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`function(model, ...)`, compiled once for this run."""

@@ -69,6 +69,8 @@ def claim(folder: epath.Path, request: dict[str, Any], kind: str = HERCULES) -> 
             ) from None
         with lock:
             _check_owner(folder, request)
+            for leftover in folder.glob(f".*{PARTIAL}"):
+                leftover.unlink(missing_ok=True)
             if is_unused(folder):
                 write_manifest(folder, kind, finished=False, request=request)
             yield read_manifest(folder)

@@ -1,6 +1,7 @@
 """Checkpoints of a training run in progress, kept with orbax."""
 
 import logging
+import tempfile
 from typing import Any
 
 import jax
@@ -8,6 +9,7 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 PyTree = Any
+_METADATA_BYTES = 2**18
 _log = logging.getLogger("hcrl")
 
 
@@ -37,9 +39,19 @@ class Checkpoints:
 
     def save(self, step: int, tree: PyTree) -> None:
         """Write a checkpoint; it appears whole or not at all."""
+        self._try_room(sum(leaf.nbytes for leaf in jax.tree.leaves(tree)))
         if step in self._manager.all_steps():
             self._manager.delete(step)
-        self._manager.save(step, args=ocp.args.StandardSave(_full(tree)), force=True)
+        try:
+            self._manager.save(step, args=ocp.args.StandardSave(_full(tree)), force=True)
+        except ValueError as error:  # That is how tensorstore reports a full disk.
+            raise OSError(str(error).partition(" [")[0]) from error
+
+    def _try_room(self, size: int) -> None:
+        """Meet a full disk here if possible: orbax's writers would each print a traceback."""
+        if "://" not in str(self._folder):
+            with tempfile.TemporaryFile(dir=self._folder) as file:
+                file.write(bytes(size + _METADATA_BYTES))
 
     def latest(self, template: PyTree) -> tuple[int, PyTree] | None:
         """The newest checkpoint that can be read, with the structure of `template`."""

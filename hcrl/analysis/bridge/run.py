@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 from etils import epath
 from flax.traverse_util import flatten_dict, unflatten_dict
@@ -12,21 +11,19 @@ from ml_collections import ConfigDict
 
 from hcrl.analysis.mechanisms import ALONE, Params, make_config
 from hcrl.analysis.variables import Padding
-from hcrl.data.names import listed
-from hcrl.errors import InputError
+from hcrl.dcnet.seeds import Seeded
 from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.kind import LevelKind
 from hcrl.runs import folder as folders
 from hcrl.runs.files import Location, as_path, read_arrays, write_arrays
 from hcrl.runs.format import BRIDGE, Manifest, damage_check, write_manifest
-from hcrl.training.loop import HEALTHY
 
 _ARRAYS, _VARIABLES = "mechanisms.npz", "variables"
 _OF_SEEDS = ("params", "history", "diverged_at", "validation")
 
 
 @dataclass(frozen=True, eq=False)
-class Bridge:
+class Bridge(Seeded):
     """What `fit_dynamics(data, variables=run)` returns.
 
     Attributes:
@@ -58,25 +55,6 @@ class Bridge:
     def edges(self) -> list[tuple[str, str]]:
         """(cause, effect) names, self-edges included."""
         return [(self.names[i], self.names[j]) for i, j in np.argwhere(self.nodes[ALONE])]
-
-    @property
-    def has_diverged(self) -> np.ndarray:
-        return self.diverged_at != HEALTHY
-
-    @property
-    def diverged(self) -> tuple[int, ...]:
-        return tuple(np.array(self.seeds)[self.has_diverged].tolist())
-
-    @property
-    def best_seed(self) -> int:
-        """The one that explains the validation steps best."""
-        costs = np.where(self.has_diverged, np.inf, np.nan_to_num(self.validation, nan=np.inf))
-        return self.seeds[int(costs.argmin())]
-
-    def weights_of(self, seed: int) -> Params:
-        if seed not in self.seeds:
-            raise InputError(f"The run has no seed {seed}. Choose from: {listed(self.seeds)}.")
-        return jax.tree.map(lambda leaf: leaf[self.seeds.index(seed)], self.params)
 
 
 def _arrays(run: Bridge) -> dict[str, np.ndarray]:

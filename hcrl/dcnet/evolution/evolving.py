@@ -101,7 +101,10 @@ def evolved(
     """Go on from the checkpoint at `path`, which is also written when this is stopped."""
     now = begin(lab, _rng(seed, 1))
     if path and path.exists():
-        now = checkpoint.read(path, now)
+        try:
+            now = checkpoint.read(path, now)
+        except InputError:
+            _log.warning("%s is damaged, so the evolution starts again.", path)
     measure, saved_at, done = lab.measure(now.variant), time.monotonic(), len(now.record.log)
     try:
         with progress_bar("evolve" if progress else None, done, lab.config.episodes) as bar:

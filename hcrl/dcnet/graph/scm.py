@@ -1,4 +1,4 @@
-"""An execution graph as a structural causal model (Theorem V.1), in the data's units."""
+"""An execution graph as a structural causal model (section V-F), in the data's units."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
