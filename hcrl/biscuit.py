@@ -137,7 +137,7 @@ def _blocks(params: Params, parent: Parent) -> Array:
 
 def interactions(params: Params, actions: np.ndarray) -> np.ndarray:
     """[seed, row, latent]: whether the action set off the rarer of a latent's two mechanisms."""
-    now = np.asarray(jax.vmap(_gates, (0, None))(params, actions)) > 0
+    now = np.asarray(jax.vmap(_gates, (0, None))(params, jnp.asarray(actions))) > 0
     usual = np.asarray(jax.vmap(_gates)(params, params["kept"]["actions"])) > 0
     return np.asarray(now != (usual.mean(1, keepdims=True) > 0.5))
 

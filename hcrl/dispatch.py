@@ -77,7 +77,7 @@ def whatif(
 
     Args:
         do: such as "remove ball_2", or for a learned variable "hue_b=frame(40)@12".
-        episode: the label of one episode, or in sequences its number from 0; by default, all.
+        episode: the label of one episode; by default, all.
         seed: by default the one that explains the run's validation data best.
         samples: for `Dynamics`, how many worlds to draw for the uncertainty: 6, or 0 for none.
     """

@@ -104,6 +104,7 @@ def _advice(lines: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     curves = curves.reindex(columns=[planning.ADVISED, planning.UNIFORM])
     ours, uniform = (episodes_needed(curves[name], planning.GOAL) for name in curves)
     bound = "at most " * bool(np.isclose(ours, curves.index[0]))
+    uniform = uniform if np.isfinite(uniform) else np.nan
     finding = (
         f"Mean R² diag reaches {planning.GOAL} after {bound}{ours:.0f} advised steps, and after "
         f"{uniform:.0f} uniform ones: **{1 - ours / uniform:.0%} fewer**. The target is 30%. The "

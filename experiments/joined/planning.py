@@ -8,7 +8,7 @@ import pandas as pd
 import hcrl
 from experiments.joined.systems import fitted, long, true_scores, world
 
-SIZES, GOAL = (200, 280, 400, 560, 800), 0.9
+SIZES, GOAL = (200, 280, 400, 560, 800, 1100, 1600), 0.9
 ADVISED, UNIFORM = "advised", "uniform"
 
 

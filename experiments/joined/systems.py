@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import hcrl
@@ -46,7 +47,7 @@ def true_scores(run: hcrl.Run, test: hcrl.Sequences) -> pd.DataFrame:
     """R² diag and sep by seed, as `evaluate` gives them, if each block is named like a factor."""
     level = run.levels[-1]
     latents = run.lift(run.with_noise(run.autoencoder.encode(test.observations)))
-    truth = test.factors, test.factor_kinds
+    truth = np.asarray(test.factors), test.factor_kinds
     found = metrics.correlations(latents, level.assignment, len(level.names), *truth).r2
     members = [[name == factor for factor in test.factor_names] for name in level.names]
     rows = [metrics.summarise(matrix, members) for matrix in found]

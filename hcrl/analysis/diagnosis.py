@@ -135,7 +135,7 @@ def examine(run: Run, data: Data, level: int | None) -> Examination:
         )
     found = forecasts(variables)
     evidence = [weigh(each, variables.sizes) for each in found]
-    return Examination(run, variables, found, evidence, tuple(sequences.warnings))
+    return Examination(run, variables, found, evidence, variables.warnings)
 
 
 def diagnose(run: Run, data: Data, *, level: int | None = None) -> Diagnosis:

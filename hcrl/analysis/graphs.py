@@ -110,8 +110,7 @@ def graph(
     if not isinstance(source, Run):
         if data is not None or level is not None:
             raise InputError("Data and a level go with a run. Give the variables alone, or a run.")
-        variables, notes = of_columns(table := as_sequences(source))
-        return replace(_learn(variables, config), warnings=(*table.warnings, *notes))
+        return _learn(of_columns(as_sequences(source)), config)
     if data is None:
         raise InputError("A run's graph is learnt from sequences. Give some after the run.")
     run, sequences, found = source.healthy(), for_run(source, data), None
@@ -119,14 +118,14 @@ def graph(
         own = _learn(of_level(run, sequences, number), config)
         notes = tuple(_disagreements(own, found, each.blocks.parents)) if found else ()
         found = replace(own, level=number, coarser=found, disagreements=notes)
-    return replace(found or own, warnings=tuple(sequences.warnings))
+    return found or own
 
 
 def _learn(variables: Variables, config: ConfigDict) -> Graph:
     """A lone seed's variables get several networks, so that there is still a vote."""
     variables = variables.take([0] * _REPEATS) if len(variables.values) == 1 else variables
     found = gains(variables, range(len(variables.values)), config)[:, ALONE]
-    return Graph(variables.names, found, config.least_gain)
+    return Graph(variables.names, found, config.least_gain, warnings=variables.warnings)
 
 
 def _disagreements(fine: Graph, coarse: Graph, parents: Sequence[int]) -> Iterator[str]:

@@ -103,7 +103,8 @@ def foresee(
     linear = sent @ params["linear"].reshape(blocks, sent.shape[-1], -1)
 
     def chosen(both: Array) -> Array:
-        return jnp.where(on, *jnp.split(both, 2, -1)[::-1]).swapaxes(0, 1)
+        alone, intervened = jnp.split(both, 2, -1)
+        return jnp.where(on, intervened, alone).swapaxes(0, 1)
 
     mean, spread = jnp.split(chosen(out), 2, -1)
     return mean + chosen(linear), _LEAST_SCALE + jax.nn.softplus(spread)

@@ -1,6 +1,6 @@
 """Causal variables over time, each padded to one width: a level's blocks, or a table's columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,17 +14,19 @@ from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.layout import NOISE
 
 MOST_VARIABLES = 64
+# Errors below this share of a variable's variance count as none. A latent's are the encoder's own.
+LATENT_FLOOR, _COLUMN_FLOOR = 0.02, 1e-4
 
 
 class Padding(NamedTuple):
     """Where each place of each block comes from. Leaves [seed, block, width].
 
     Attributes:
-        index: the latent in that place, if `held`.
+        latent: the index of the latent in that place, if `held`.
         mean, scale: they standardise it.
     """
 
-    index: np.ndarray
+    latent: np.ndarray
     held: np.ndarray
     mean: np.ndarray
     scale: np.ndarray
@@ -41,7 +43,7 @@ class Padding(NamedTuple):
 
     def pad(self, latents: np.ndarray) -> np.ndarray:
         """[seed, row, latent] to standardised [seed, row, block, width]. Spare places are 0."""
-        placed = np.take_along_axis(latents[:, :, None], self.index[:, None], -1)
+        placed = np.take_along_axis(latents[:, :, None], self.latent[:, None], -1)
         standard = (placed - self.mean[:, None]) / self.scale[:, None]
         return np.where(self.held[:, None], standard, 0).astype(np.float32)
 
@@ -54,6 +56,7 @@ class Variables(NamedTuple):
         flags: [seed, row, block]; whether an intervention on the block produced the row.
         transitions: the rows that follow another in their episode.
         sizes: how many variables each block is known to stand for.
+        floor: the share of a variable's variance below which an error counts as none.
     """
 
     names: tuple[str, ...]
@@ -62,6 +65,8 @@ class Variables(NamedTuple):
     flags: np.ndarray
     transitions: np.ndarray
     sizes: np.ndarray
+    floor: float = LATENT_FLOOR
+    warnings: tuple[str, ...] = ()
 
     def take(self, seeds: Sequence[int]) -> "Variables":
         """By position, with repeats if wanted."""
@@ -91,7 +96,42 @@ def of_level(
         raise InputError("This level took every latent for noise, so it has no variables.")
     padding = Padding.of(run.lift(run.with_noise(codes, level), level), assignment, len(names))
     values = padding.pad(run.lift(codes, level))
-    return Variables(names, values, padding, flags, data.transitions, sizes)
+    found = Variables(names, values, padding, flags, data.transitions, sizes)
+    notes = *data.warnings, *target_notes(chosen, data), *_pace_notes(found, data.source)
+    return found._replace(warnings=notes)
+
+
+def target_notes(level: Level, data: Sequences) -> Iterator[str]:
+    """What `data` tells, or fails to tell, that the level's flags do not show."""
+    members = [name for group in level.blocks.groups for name in group]
+    absent = [g[0] for g in level.blocks.groups if len(without(g, data.target_names)) == len(g)]
+    if absent and level.blocks.named_by_targets:
+        yield (
+            f"{data.source} has no target for {listed(absent)}, which count as never intervened "
+            f"on. If they were, add columns such as do_{absent[0]}."
+        )
+    if level.kind.name != biscuit.NAME:
+        yield from _unused(data, without(data.target_names, members))
+
+
+def _unused(data: Sequences, targets: Sequence[str]) -> Iterator[str]:
+    if targets:
+        yield f"{data.source}: no variable is named like the target(s) {listed(targets)}: not used."
+    if data.action_names:
+        yield (
+            f"{data.source}: the action(s) {listed(data.action_names)} are not used. One that "
+            "drives two variables can make them seem to act on each other."
+        )
+
+
+def _pace_notes(variables: Variables, source: str) -> Iterator[str]:
+    values, at = variables.values[0], variables.transitions
+    change, size = np.median((values[at] - values[at - 1]) ** 2, 0).sum(-1), values.var(0).sum(-1)
+    if slow := [variables.names[i] for i in np.flatnonzero(change < variables.floor / 10 * size)]:
+        yield (
+            f"{source}: {listed(slow)} hardly change from one row to the next, so their causes may "
+            "be missed. Try a --stride."
+        )
 
 
 def flags_of(level: Level, data: Sequences) -> np.ndarray:
@@ -114,8 +154,8 @@ def flags_of(level: Level, data: Sequences) -> np.ndarray:
     return flags | (2 * votes > member.sum(1)[:, None])
 
 
-def of_columns(data: Sequences) -> tuple[Variables, tuple[str, ...]]:
-    """Each column as a variable, with the target of its name, and a warning on other targets."""
+def of_columns(data: Sequences) -> Variables:
+    """Each column as a variable, with the target of its name."""
     names = tuple(data.observation_names)
     if data.images is not None or len(names) > MOST_VARIABLES:
         raise InputError(
@@ -128,6 +168,9 @@ def of_columns(data: Sequences) -> tuple[Variables, tuple[str, ...]]:
     if tuple(data.target_names) == tuple(f"c{i}" for i in range(len(names))) and unmatched:
         flags, unmatched = np.asarray(data.targets), []  # Unnamed targets are in column order.
     padding = Padding.of(x, np.arange(len(names))[None], len(names))
-    note = f"{data.source}: no column is named like the target(s) {listed(unmatched)}: not used."
-    found = names, padding.pad(x), padding, flags[None], data.transitions, np.ones(len(names), int)
-    return Variables(*found), (note,) * bool(unmatched)
+    sizes = np.ones(len(names), int)
+    found = Variables(
+        names, padding.pad(x), padding, flags[None], data.transitions, sizes, _COLUMN_FLOOR
+    )
+    notes = *data.warnings, *_unused(data, unmatched), *_pace_notes(found, data.source)
+    return found._replace(warnings=notes)

@@ -8,9 +8,9 @@ import hcrl
 from hcrl.cli import text
 from hcrl.cli.analysis import hierarchy
 from hcrl.cli.common import exit_status, reading, use_every_core, warn
-from hcrl.data import read
+from hcrl.data import Sequences, read
 from hcrl.data.names import listed
-from hcrl.data.writing import check_suffix, to_bytes
+from hcrl.data.writing import check_suffix, in_layout, to_bytes
 from hcrl.errors import InputError
 from hcrl.runs.files import as_path, to_json, write_bytes
 from hcrl.runs.scores import kept
@@ -32,7 +32,7 @@ def dynamics(args: Namespace) -> int:
     options = {"level": args.level, "out": args.out, "seeds": args.seeds}
     run = hcrl.fit_dynamics(data, variables=variables, settings=dict(args.set), **options)
     print(f"Entities, from seed {run.variables.seeds[0]}: {listed(run.names, 50)}")
-    print(f"Nodes: {listed((f'{a} -> {b}' for a, b in run.edges), 100) or 'none'}")
+    print(f"Nodes: {listed((f'{a} -> {b}' for a, b in run.graph.edges), 100) or 'none'}")
     print("\n".join([*text.divergence(run), f"Saved in {args.out}"]))
     return exit_status(run)
 
@@ -46,8 +46,17 @@ def whatif(args: Namespace, run: "Bridge") -> None:
     answer = hcrl.whatif(run, data, do, episode=args.episode, seed=args.seed, samples=args.samples)
     warn(answer.warnings)
     if args.out:
-        write_bytes(as_path(args.out), to_bytes(answer.counterfactual, Path(args.out).suffix))
+        write_bytes(as_path(args.out), _written(args, answer.counterfactual))
     print(to_json(answer.summary()) if args.json else text.answer(answer.summary(), _changes))
+
+
+def _written(args: Namespace, outcome: Sequences) -> bytes:
+    """One table that was read row by row keeps its layout."""
+    source, suffix = Path(args.data).expanduser(), Path(args.out).suffix.lower()
+    is_table = source.is_file() and ".npz" not in (suffix, source.suffix.lower())
+    if is_table and (outcome.reading.stride or 1) == 1:
+        return in_layout(outcome, source, reading(args))
+    return to_bytes(outcome, suffix)
 
 
 def _is_whole(word: str) -> bool:

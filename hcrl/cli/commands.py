@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -87,12 +88,6 @@ def _score(args: Namespace, run: "Run | Dynamics", test: Any, **options: Any) ->
     return scores
 
 
-def _scored(path: str) -> "Run | Dynamics":
-    """A bridge is scored and reported on through its variables."""
-    run = hcrl.restore(path)
-    return run.variables if isinstance(run, hcrl.Bridge) else run
-
-
 def _read_test(args: Namespace, run: "Run | Dynamics") -> Any:
     if isinstance(run, hcrl.Dynamics):
         return dynamics.read(args, args.test, run)
@@ -103,7 +98,8 @@ def _read_test(args: Namespace, run: "Run | Dynamics") -> Any:
 
 def evaluate(args: Namespace) -> None:
     """Score a run against ground truth."""
-    run = _scored(args.run)
+    run = hcrl.restore(args.run)
+    run = run.variables if isinstance(run, hcrl.Bridge) else run
     options = {"level": args.level, "triplets": args.triplets, "questions": args.questions}
     scores = _score(args, run, _read_test(args, run), **options)
     warn((*scores["warnings"], *text.divergence(run)))
@@ -113,17 +109,22 @@ def evaluate(args: Namespace) -> None:
 
 def report(args: Namespace) -> None:
     """Write a run's report as one HTML file."""
-    run, folder = _scored(args.run), as_path(args.run)
+    whole, folder = hcrl.restore(args.run), as_path(args.run)
+    run = whole.variables if isinstance(whole, hcrl.Bridge) else whole
     out = as_path(args.out) if args.out else folder / "report.html"
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {out}. Give a name that ends in .html.")
-    page = _dynamics_page if isinstance(run, hcrl.Dynamics) else _hierarchy_page
+    graph = whole.graph.summary() if isinstance(whole, hcrl.Bridge) else None
+    is_dynamics = isinstance(run, hcrl.Dynamics)
+    page: Any = _dynamics_page if is_dynamics else partial(_hierarchy_page, graph=graph)
     test = _read_test(args, run) if args.test else None
     write_bytes(out, page(args, run, test, folder.resolve().name).encode())
     print(out)
 
 
-def _hierarchy_page(args: Namespace, run: "Run", test: Sequences | None, title: str) -> str:
+def _hierarchy_page(
+    args: Namespace, run: "Run", test: Sequences | None, title: str, graph: dict[str, Any] | None
+) -> str:
     from hcrl.report import render
 
     if args.do or args.episode:
@@ -132,7 +133,7 @@ def _hierarchy_page(args: Namespace, run: "Run", test: Sequences | None, title: 
     if test is not None:
         scores = [_score(args, run, test, level=n + 1) for n in range(len(run.levels))]
     graphs, diagnoses = (kept(args.run, f"{name}_*") for name in ("graph", "diagnosis"))
-    return render(run, scores, title, graphs[-1] if graphs else None, diagnoses)
+    return render(run, scores, title, graphs[-1] if graphs else graph, diagnoses)
 
 
 def _dynamics_page(args: Namespace, run: "Dynamics", test: Trajectories | None, title: str) -> str:

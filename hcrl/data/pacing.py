@@ -28,7 +28,7 @@ def strided(data: Sequences, stride: int | None) -> Sequences:
 
     targets, actions = data.targets, data.actions
     return replace(
-        data.take(kept),
+        data.thinned(kept),
         episodes=np.asarray(data.episodes)[kept],
         targets=None if targets is None else reduced(np.logical_or, targets),
         actions=None if actions is None else reduced(np.add, actions) / (kept + 1 - first)[:, None],
@@ -58,7 +58,7 @@ def stacked(data: Sequences, stack: int | None) -> Sequences:
     )
     names = data.observation_names
     return replace(
-        data.take(kept),
+        data.thinned(kept),
         observations=pack(*parts),
         observation_names=[*names, *(f"{n}[-{lag}]" for lag in range(1, stack) for n in names)],
         reading=replace(data.reading, stack=stack),

@@ -37,6 +37,8 @@ class Sequences:
         rows: [rows], the position of each among the input's data rows, some of which may be gone.
         ignored: the input's columns that were not used.
         reading: the choices with which the input was read.
+        labels, frames: [rows]; each row's episode as the input names it, and its place there, which
+            dropped rows do not change. `places` gives them where they are None.
     """
 
     observations: np.ndarray
@@ -54,6 +56,8 @@ class Sequences:
     rows: np.ndarray | None = None
     ignored: Sequence[str] = ()
     reading: Reading = field(default_factory=Reading)
+    labels: np.ndarray | None = None
+    frames: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         source = self.source
@@ -73,12 +77,16 @@ class Sequences:
             place = f"{source}: factors"
             kinds = arrays.factor_kinds(self.factor_kinds, factors, factor_names, place)
         rows = np.arange(count) if self.rows is None else self.rows
+        episodes, labels = _episodes(self.episodes, count, source), self.labels
+        if labels is None and self.episodes is not None and (episodes != self.episodes).any():
+            labels = np.asarray(self.episodes)
         vars(self).update(
+            labels=labels,
             observations=observations,
             observation_names=observation_names,
             targets=targets,
             target_names=target_names,
-            episodes=_episodes(self.episodes, count, source),
+            episodes=episodes,
             actions=actions,
             action_names=action_names,
             factors=factors,
@@ -110,13 +118,28 @@ class Sequences:
         """The indices t such that rows t - 1 and t are in one episode."""
         return np.flatnonzero(np.diff(np.asarray(self.episodes)) == 0) + 1
 
+    def places(self) -> tuple[np.ndarray, np.ndarray]:
+        """`labels` and `frames`. By default both count from 0."""
+        episodes = np.asarray(self.episodes)
+        counted = np.arange(len(self)) - np.searchsorted(episodes, episodes)
+        return (
+            episodes if self.labels is None else self.labels,
+            counted if self.frames is None else self.frames,
+        )
+
+    def thinned(self, rows: np.ndarray) -> "Sequences":
+        """Like `take`, but each row keeps its label and its frame number."""
+        labels, frames = self.places()
+        return replace(self.take(rows), labels=labels[rows], frames=frames[rows])
+
     def take(self, rows: Any) -> "Sequences":
         """Some rows, by a slice, a mask or their positions. A gap begins a new episode."""
         index = np.arange(len(self))[rows]
         breaks = (np.diff(index) != 1) | (np.diff(np.asarray(self.episodes)[index]) != 0)
         taken = {name: getattr(self, name) for name in _BY_ROW}
         taken = {name: values[index] for name, values in taken.items() if values is not None}
-        return replace(self, episodes=np.concatenate([[0], np.cumsum(breaks)]), **taken)
+        episodes = np.concatenate([[0], np.cumsum(breaks)])
+        return replace(self, episodes=episodes, labels=None, frames=None, **taken)
 
 
 @dataclass(frozen=True, eq=False)

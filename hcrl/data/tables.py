@@ -30,7 +30,8 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> tuple[Seque
     reading = reading.over(remembered)
     table = _with_chamber_targets(table, reading)
     roles = assign_roles(table.frame.columns, reading)
-    starts, notes = _episode_starts(table, _single(table, roles[Role.EPISODE]))
+    episode = _single(table, roles[Role.EPISODE])
+    starts, notes = _episode_starts(table, episode)
 
     others, image = roles[Role.OBSERVATION], _single(table, roles[Role.IMAGE])
     timers = clocks.find_clocks(table, others, starts, reading.time)
@@ -59,6 +60,7 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> tuple[Seque
     notes += _sensor_notes(table, sensors, values, starts, reading)
     kept = table.take(keep)
     factors, kinds, classes = _factors(kept, roles[Role.FACTOR], reading)
+    labels, frames = _places(table, episode, starts)
     data = Sequences(
         observations=values[keep] if sensors else np.zeros(keep.sum()),
         observation_names=sensors,
@@ -73,6 +75,8 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> tuple[Seque
         source=str(path),
         warnings=notes,
         rows=np.flatnonzero(keep),
+        labels=labels[keep],
+        frames=frames[keep],
         ignored=roles[Role.IGNORED] + timers + unused,
         reading=replace(reading, classes=classes),
     )
@@ -87,6 +91,16 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> tuple[Seque
         return data, len(keep)
     observations = pack(images, data.observations if sensors else None)
     return replace(data, observations=observations, observation_names=sensors), len(keep)
+
+
+def _places(table: Table, name: str | None, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's episode, by its label or else counted from 0, and its place in that episode."""
+    numbers = np.cumsum(starts) - starts[0]
+    frames = np.arange(len(starts)) - np.searchsorted(numbers, numbers)
+    if name is None:
+        return numbers, frames
+    codes, texts = table.texts(name)
+    return np.array(texts, object)[codes], frames
 
 
 def _single(table: Table, names: Sequence[str]) -> str | None:

@@ -1,12 +1,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import hcrl
 from hcrl.analysis.bridge.questions import parse, plan_edits
-from hcrl.data.writing import to_bytes
+from hcrl.cli import main
 from hcrl.config import make_config
+from hcrl.data.writing import to_bytes
 from hcrl.hercules.autoencoder import Autoencoder
 from hcrl.hercules.hierarchy import Level
 from hcrl.hercules.layout import Blocks, split_freely
@@ -54,7 +56,7 @@ def twin(data, step, value, stop):
 
 
 def test_it_finds_the_nodes_and_that_interventions_cut_them(bridge):
-    assert bridge.edges == [("x", "x"), ("x", "z"), ("y", "y"), ("y", "z")]
+    assert bridge.graph.edges == [("x", "x"), ("x", "z"), ("y", "y"), ("y", "z")]
     assert not bridge.nodes[1].any()
 
 
@@ -90,7 +92,7 @@ def test_each_episode_is_answered_alone(bridge, data, tmp_path):
     whole = hcrl.whatif(bridge, parts, DO)
     last = hcrl.whatif(bridge, parts, DO, episode="2")
     assert np.allclose(whole.counterfactual.observations[70:], last.counterfactual.observations)
-    assert not whole.effects[50:70].any() and "too short" in whole.warnings[0]
+    assert not whole.effects[50:70].any() and "1 lack a frame" in whole.warnings[-1]
     for suffix in (".csv", ".npz"):
         (file := tmp_path / f"out{suffix}").write_bytes(to_bytes(whole.counterfactual, suffix))
         again = hcrl.load(file)
@@ -99,8 +101,26 @@ def test_each_episode_is_answered_alone(bridge, data, tmp_path):
         assert np.array_equal(again.episodes, parts.episodes)
 
 
+def test_the_command_keeps_the_labels_frames_and_layout_of_a_table(bridge, data, tmp_path, capsys):
+    table = pd.DataFrame(data.observations[:150], columns=list("XYZ")).assign(note="ok")
+    table = table.assign(episode=np.repeat([3, 1, 2], 50), do_x=False, do_y=False)
+    table.loc[55, "Y"] = np.nan
+    table.to_csv(file := tmp_path / "in.csv", sep=";", decimal=",", index=False)
+    hcrl.save(bridge, run := tmp_path / "run")
+    question = ["whatif", str(run), str(file), "--do", DO, "--episode", "1", "--out"]
+    assert main([*question, str(tmp_path / "out.csv")]) == 0
+    assert "no target for z" in capsys.readouterr().err
+    was, now = table[50:100], pd.read_csv(tmp_path / "out.csv", sep=";", decimal=",")
+    assert list(now) == list(was) and np.allclose(now.Y, was.Y, equal_nan=True)
+    assert now.X[12] == pytest.approx(was.X[90], abs=1e-5) and np.allclose(now.X[:12], was.X[:12])
+    assert np.flatnonzero(now.do_x).tolist() == [12]
+    assert main([*question, str(file)]) == 2
+
+
 def test_questions_become_edits():
-    edits = plan_edits(parse("A+b = Frame( 3 ) @ 1:2; cut c -> a+b@2", ["a+b", "c"]), 4, 2)
+    edits = plan_edits(
+        parse("A+b = Frame( 3 ) @ 1:2; cut c -> a+b@2", ["a+b", "c"]), np.arange(4), 2
+    )
     assert edits.source.tolist() == [[-1, -1], [3, -1], [3, -1], [-1, -1]]
     assert np.argwhere(edits.cut).tolist() == [[2, 1, 0]]
 
@@ -109,6 +129,8 @@ def test_questions_become_edits():
     ("do", "options", "message"),
     [
         ("x=2@3", {}, "takes its value from a frame"),
+        ("", {}, "Nothing is changed"),
+        (f"{DO}; cut z->x", {}, "names no node"),
         ("w=frame(1)@3", {}, "no variable 'w'"),
         ("x=frame(1)@5:3", {}, "ends before"),
         ("x=frame(3000)@3", {}, "the last is 2999"),

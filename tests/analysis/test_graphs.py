@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hcrl
-from hcrl.analysis.discovery import FLOOR, gain
+from hcrl.analysis.discovery import gain
 from hcrl.analysis.graphs import Graph, _disagreements
 from hcrl.analysis.variables import Padding, of_columns
 from hcrl.report import render
@@ -27,9 +27,9 @@ def test_a_table_gives_its_graph_with_parents_that_act_only_together(simulate):
 
 def test_the_gain_is_the_gaussian_mutual_information():
     noise, cause = np.random.default_rng(0).normal(size=(2, 50_000, 1))
-    expected = np.log((1.25 + FLOOR) / (0.25 + FLOOR)) / 2
-    assert gain(noise / 2, noise / 2 + cause) == pytest.approx(expected, abs=0.01)
-    assert gain(noise[:40], noise[:40] + 0.3 * cause[:40]) == 0
+    expected = np.log(1.35 / 0.35) / 2
+    assert gain(noise / 2, noise / 2 + cause, 0.1) == pytest.approx(expected, abs=0.01)
+    assert gain(noise[:40], noise[:40] + 0.3 * cause[:40], 0.1) == 0
 
 
 def test_padding_puts_each_latent_in_its_block():
@@ -42,10 +42,20 @@ def test_padding_puts_each_latent_in_its_block():
 
 def test_targets_go_to_columns_by_name_or_else_in_order(simulate):
     data = simulate(300)[0]
-    variables, notes = of_columns(replace(data, target_names=["Z", "valve", "x"]))
-    assert (variables.flags[0] == data.targets[:, ::-1] * [1, 0, 1]).all() and "valve" in notes[0]
-    variables, notes = of_columns(hcrl.Sequences(data.observations, data.targets))
-    assert (variables.flags[0] == data.targets).all() and not notes
+    odd = replace(data, target_names=["Z", "valve", "x"], actions=data.targets[:, :1])
+    variables = of_columns(odd)
+    assert (variables.flags[0] == data.targets[:, ::-1] * [1, 0, 1]).all()
+    assert "valve" in variables.warnings[0] and "action(s) a0" in variables.warnings[1]
+    variables = of_columns(hcrl.Sequences(data.observations, data.targets))
+    assert (variables.flags[0] == data.targets).all() and not variables.warnings
+
+
+def test_a_small_step_of_a_smooth_system_is_an_edge():
+    rows = [(0.0, 0.0)]
+    for noise in np.random.default_rng(0).normal(size=6000):
+        place, speed = rows[-1]
+        rows.append((place + 0.03 * speed, 0.97 * speed - 0.03 * place + noise))
+    assert ("x1", "x0") in hcrl.graph(np.array(rows), settings={"steps": 600}).edges
 
 
 def test_a_coarse_edge_must_stand_where_a_fine_one_does():

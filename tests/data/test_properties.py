@@ -95,7 +95,7 @@ def test_both_languages_mark_the_rows_named(source, target, frame, first, last, 
     when = gap.join(["", "@", str(first), ":", str(last)])
     cut = f"cut {names[0]}{gap}->{gap}{names[1]}{when}"
     asked = questions.parse(f"{cut};{gap}{names[0]}{gap}={gap}frame({frame}){when}", NAMES)
-    learned = questions.plan_edits(asked, 5, len(NAMES))
+    learned = questions.plan_edits(asked, np.arange(5), len(NAMES))
     named = interventions.plan_edits(SCENE, [interventions.parse_all(cut)], SCENE.features)
     held = [[row, source] for row in range(first, last + 1)]
     assert np.argwhere(learned.source >= 0).tolist() == held

@@ -12,7 +12,7 @@ from hcrl.analysis.bridge.run import Bridge, read_bridge, write_bridge
 from hcrl.analysis.diagnosis import diagnose
 from hcrl.analysis.discovery import gains
 from hcrl.analysis.mechanisms import Steps
-from hcrl.analysis.variables import of_level
+from hcrl.analysis.variables import flags_of, of_level
 from hcrl.config import Settings
 from hcrl.data import Sequences
 from hcrl.fitting import check_seeds
@@ -39,8 +39,6 @@ def fit_bridge(
     """`fit_dynamics` documents the arguments."""
     config, seeds = mechanisms.make_config(settings), check_seeds(seeds)
     run, data = replace(variables, levels=variables.up_to(level)), for_run(variables, data)
-    for note in data.warnings:
-        _log.warning(note)
     if out is None:
         return _train(run, data, config, seeds, progress)
     folder = as_path(out)
@@ -65,13 +63,13 @@ def _train(
     def monitor(label: str) -> Monitor:
         return Monitor(label if progress else None)
 
-    if len((run := run.healthy()).seeds) > 1:
-        diagnosis = diagnose(run, data)
-        _log.log(logging.INFO if diagnosis.ok else logging.WARNING, diagnosis.verdict)
-        run = run.pick(diagnosis.best_seed)
+    run, doubts = _best(run.healthy(), data)
     own = of_level(run, data)
+    for note in (*own.warnings, *doubts):
+        _log.warning(note)
     copies, (seen, held) = own.take([0] * len(seeds)), mechanisms.split(own.transitions)
-    nodes = np.median(gains(copies, seeds, config, monitor("graph")), 0) > config.least_gain
+    found = gains(copies, seeds, config, monitor("graph"))
+    nodes = np.median(found, 0) > config.least_gain
     state, history, diverged = mechanisms.fit(
         copies, seen, nodes, seeds, config, monitor("mechanisms")
     )
@@ -79,6 +77,14 @@ def _train(
     mean, scale = mechanisms.predict(state.params, steps, nodes)
     nll = 0.5 * ((steps.after - mean) / scale) ** 2 + np.log(scale * np.sqrt(2 * np.pi))
     validation = (nll * own.padding.held[:, None]).sum((2, 3)).mean(1)
-    return Bridge(
-        run, own.padding, nodes, config, seeds, state.params, history, diverged, validation
-    )
+    trained = state.params, history, diverged, validation
+    return Bridge(run, own.padding, found, config, seeds, *trained, doubts)
+
+
+def _best(run: Run, data: Sequences) -> tuple[Run, tuple[str, ...]]:
+    """The best seed, and the verdict on it if that is bad. A lone one may do without targets."""
+    if len(run.seeds) == 1 and not flags_of(run.levels[-1], data).any():
+        return run, ()
+    diagnosis = diagnose(run, data)
+    doubt = f"{diagnosis.verdict} See `hcrl diagnose`."
+    return run.pick(diagnosis.best_seed), (doubt,) * (not diagnosis.ok)

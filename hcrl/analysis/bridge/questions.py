@@ -19,18 +19,20 @@ _LONGEST = 500
 
 
 class Question(NamedTuple):
-    """Give `block` its value in `frame`, or else cut its node into `target`, over some rows."""
+    """Give `block` its value in `frame`, or else cut its node into `target`, over some frames."""
 
     text: str
     block: int
     frame: int | None
     target: int | None
-    rows: slice
+    first: int
+    last: int | None
 
     @property
-    def reach(self) -> int:
-        """The last row that it names."""
-        return max(self.frame or 0, self.rows.start, (self.rows.stop or 0) - 1)
+    def frames(self) -> set[int]:
+        """Those that an episode must have."""
+        span = (self.first, self.last) if self.last is not None else ()
+        return {*span, *([] if self.frame is None else [self.frame])}
 
 
 class Edits(NamedTuple):
@@ -66,20 +68,21 @@ def _question(text: str, names: Sequence[str]) -> Question:
             f"There is no variable {ends[found.index(None)]!r}. Choose from: {listed(names, 50)}."
         )
     first = int(part["first"] or 0)
-    stop = int(part["last"] or first) + 1 if part["first"] else None
-    if stop is not None and stop <= first:
+    last = int(part["last"] or first) if part["first"] else None
+    if last is not None and last < first:
         raise InputError(f"{text!r} ends before it begins. Write @FIRST:LAST.")
-    frame = int(part["frame"]) if "frame" in part else None
-    return Question(
-        text, found[0] or 0, frame, found[-1] if frame is None else None, slice(first, stop)
-    )
+    if "frame" in part:
+        return Question(text, found[0] or 0, int(part["frame"]), None, first, last)
+    return Question(text, found[0] or 0, None, found[1], first, last)
 
 
-def plan_edits(questions: Sequence[Question], rows: int, blocks: int) -> Edits:
-    edits = Edits(np.full((rows, blocks), -1), np.zeros((rows, blocks, blocks), bool))
+def plan_edits(questions: Sequence[Question], frames: np.ndarray, blocks: int) -> Edits:
+    """For the rows of one episode, which have the numbers `frames`."""
+    edits = Edits(np.full((len(frames), blocks), -1), np.zeros((len(frames), blocks, blocks), bool))
     for each in questions:
+        rows = (frames >= each.first) & (each.last is None or frames <= each.last)
         if each.frame is None:
-            edits.cut[each.rows, each.block, each.target] = True
+            edits.cut[rows, each.block, each.target] = True
         else:
-            edits.source[each.rows, each.block] = each.frame
+            edits.source[rows, each.block] = np.searchsorted(frames, each.frame)
     return edits

@@ -9,6 +9,7 @@ from etils import epath
 from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 
+from hcrl.analysis.graphs import Graph
 from hcrl.analysis.mechanisms import ALONE, Params, make_config
 from hcrl.analysis.variables import Padding
 from hcrl.dcnet.seeds import Seeded
@@ -28,21 +29,23 @@ class Bridge(Seeded):
 
     Attributes:
         variables: one seed of the hierarchy, up to the level whose blocks are the entities.
-        nodes: [regime, source, target]; which nodes fire when the target is left alone, and when it
-            is intervened on.
+        gains: [network, regime, source, target], as in a `Graph`, for a target that is left alone
+            and for one that is intervened on.
+        doubts: what the diagnosis found wrong with the variables.
         seeds: those of the mechanisms, and the leading axis of the arrays that follow.
         validation: the mean negative log-likelihood of a step that was kept from training.
     """
 
     variables: Run
     padding: Padding
-    nodes: np.ndarray
+    gains: np.ndarray
     config: ConfigDict
     seeds: tuple[int, ...]
     params: Params
     history: dict[str, np.ndarray]
     diverged_at: np.ndarray
     validation: np.ndarray
+    doubts: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"Bridge(seeds={self.seeds}, names={self.names})"
@@ -52,13 +55,18 @@ class Bridge(Seeded):
         return self.variables.levels[-1].names
 
     @property
-    def edges(self) -> list[tuple[str, str]]:
-        """(cause, effect) names, self-edges included."""
-        return [(self.names[i], self.names[j]) for i, j in np.argwhere(self.nodes[ALONE])]
+    def nodes(self) -> np.ndarray:
+        """[regime, source, target]: those that fire."""
+        return np.asarray(np.median(self.gains, 0) > self.config.least_gain)
+
+    @property
+    def graph(self) -> Graph:
+        level = len(self.variables.levels)
+        return Graph(self.names, self.gains[:, ALONE], self.config.least_gain, level)
 
 
 def _arrays(run: Bridge) -> dict[str, np.ndarray]:
-    tree = {name: getattr(run, name) for name in (*_OF_SEEDS, "nodes")}
+    tree = {name: getattr(run, name) for name in (*_OF_SEEDS, "gains")}
     return flatten_dict(tree | {"padding": run.padding._asdict()}, sep="/")
 
 
@@ -66,7 +74,7 @@ def write_bridge(folder: epath.Path, run: Bridge, request: dict[str, Any]) -> No
     """Write the variables and the arrays, and then the manifest that makes them count."""
     folders.save(run.variables, folder / _VARIABLES)
     write_arrays(folder / _ARRAYS, _arrays(run))
-    about = {"seeds": run.seeds, "config": run.config.to_dict(), "edges": run.edges}
+    about = {"seeds": run.seeds, "config": run.config.to_dict(), "doubts": run.doubts}
     write_manifest(folder, BRIDGE, finished=True, request=request, **about)
 
 
@@ -84,5 +92,6 @@ def read_bridge(folder: epath.Path, manifest: Manifest, kinds: Sequence[LevelKin
             padding=Padding(**saved.pop("padding")),
             config=make_config(manifest["config"]),
             seeds=tuple(manifest["seeds"]),
+            doubts=tuple(manifest["doubts"]),
             **saved,
         )

@@ -10,9 +10,10 @@ from hcrl.analysis.bridge.counterfactual import differences, in_latents, observe
 from hcrl.analysis.bridge.questions import Edits, Question, parse, plan_edits
 from hcrl.analysis.bridge.run import Bridge
 from hcrl.analysis.latents import encode
-from hcrl.analysis.variables import flags_of
+from hcrl.analysis.variables import flags_of, target_notes
 from hcrl.data import Sequences
-from hcrl.data.names import listed, positions
+from hcrl.data.names import listed, name_key, positions
+from hcrl.data.trajectories.container import label
 from hcrl.dcnet.whatif import Link, stretches
 from hcrl.errors import InputError
 from hcrl.inputs import Data, for_run
@@ -26,6 +27,7 @@ class Replay:
     """What `whatif` returns for a `Bridge`.
 
     Attributes:
+        episodes: the label and the rows of each.
         counterfactual: the episodes asked about, with the imposed values flagged as targets.
         latents: [row, latent] of the counterfactual, as `encode` gives them for `run.variables`.
         effects: [row, variable]; how far each has moved, in units of its deviation.
@@ -35,7 +37,7 @@ class Replay:
     do: tuple[str, ...]
     seed: int
     names: tuple[str, ...]
-    episodes: tuple[int, ...]
+    episodes: list[tuple[str, slice]]
     factual: Sequences
     counterfactual: Sequences
     latents: np.ndarray
@@ -47,69 +49,95 @@ class Replay:
         """Which variables change, when and by how much, as JSON can hold it."""
         episodes = [
             {
-                "episode": number,
-                "variables": dict(self._changes(self.effects[self.factual.episodes == index])),
-                "chain": [link._asdict() for link in self.chains[index]],
+                "episode": name,
+                "variables": dict(self._changes(rows)),
+                "chain": [link._asdict() for link in chain],
             }
-            for index, number in enumerate(self.episodes)
+            for (name, rows), chain in zip(self.episodes, self.chains, strict=True)
         ]
         return {"do": self.do, "seed": self.seed, "episodes": episodes, "warnings": self.warnings}
 
-    def _changes(self, effects: np.ndarray) -> Iterator[tuple[str, dict[str, float]]]:
-        for name, own in zip(self.names, effects.T, strict=True):
-            if rows := np.flatnonzero(own > _NOTICEABLE).tolist():
-                yield name, {"first": rows[0], "last": rows[-1], "largest": float(own.max())}
+    def _changes(self, rows: slice) -> Iterator[tuple[str, dict[str, float]]]:
+        frames = self.factual.places()[1][rows]
+        for name, own in zip(self.names, self.effects[rows].T, strict=True):
+            if shown := frames[own > _NOTICEABLE].tolist():
+                yield name, {"first": shown[0], "last": shown[-1], "largest": float(own.max())}
 
 
 def whatif(
     run: Bridge, data: Data, do: str | Sequence[str], episode: object, seed: int | None
 ) -> Replay:
     """`hcrl.whatif` documents the arguments."""
-    questions, seed = parse(do, run.names), run.best_seed if seed is None else seed
+    questions, seed = _checked(run, parse(do, run.names)), run.best_seed if seed is None else seed
     run.weights_of(seed)
-    data = for_run(run.variables, data)
-    numbers, factual = _chosen(data, episode)
-    starts = np.searchsorted(np.asarray(factual.episodes), np.arange(len(numbers) + 1))
-    applies = _applies(questions, np.diff(starts), data.source)
-    was = encode(run.variables, factual).latents
-    values, flags = run.padding.pad(was)[0], flags_of(run.variables.levels[-1], factual)[0]
+    data = _chosen(for_run(run.variables, data), episode)
+    episodes, frames = _episodes(data), data.places()[1]
+    applies = _applies(questions, [frames[rows] for _, rows in episodes], data.source)
+    was = encode(run.variables, data).latents
+    values, flags = run.padding.pad(was)[0], flags_of(run.variables.levels[-1], data)[0]
     moved, is_set, chains = np.zeros_like(values), np.zeros_like(flags), []
-    for index, rows in enumerate(map(slice, starts, starts[1:])):
-        edits = plan_edits(questions * int(applies[index]), len(values[rows]), len(run.names))
+    for (_, rows), is_asked in zip(episodes, applies, strict=True):
+        edits = plan_edits(questions * is_asked, frames[rows], len(run.names))
+        edits.cut[:-1][np.diff(np.asarray(data.episodes)[rows]) > 0] = True  # at a dropped row
         moved[rows] = differences(run, seed, values[rows], flags[rows], *edits)
-        is_set[rows] = edits.source >= 0
-        chains.append(_chain(run, np.linalg.norm(moved[rows], axis=-1), flags[rows], edits))
+        is_set[rows], effects = edits.source >= 0, np.linalg.norm(moved[rows], axis=-1)
+        chains.append(_chain(run, effects, flags[rows], edits, frames[rows].tolist()))
     now = was[0] + in_latents(run, moved)
     outcome = replace(
-        _flagged(run, factual, is_set),
-        observations=observed(run, factual.observations, was[0], now),
-        **{"factors": None, "factor_names": (), "factor_kinds": ()},
+        _flagged(run, data, is_set),
+        observations=observed(run, data.observations, was[0], now),
+        factors=None,
+        factor_names=(),
+        factor_kinds=(),
     )
-    notes = (*data.warnings, *_notes(run, factual, seed, np.array(numbers)[~applies]))
-    asked = tuple(each.text for each in questions), seed, run.names, numbers
-    return Replay(*asked, factual, outcome, now, np.linalg.norm(moved, axis=-1), chains, notes)
+    skipped = [name for (name, _), each in zip(episodes, applies, strict=True) if not each]
+    notes = (*data.warnings, *_notes(run, data, seed, skipped))
+    asked = tuple(each.text for each in questions), seed, run.names, episodes
+    return Replay(*asked, data, outcome, now, np.linalg.norm(moved, axis=-1), chains, notes)
 
 
-def _chosen(data: Sequences, episode: object) -> tuple[tuple[int, ...], Sequences]:
-    count = int(np.max(data.episodes)) + 1  # type: ignore[arg-type]
+def _checked(run: Bridge, questions: list[Question]) -> list[Question]:
+    for each in questions:
+        if each.frame is None and not run.nodes[:, each.block, each.target].any():
+            nodes = listed((f"{a}->{b}" for a, b in run.graph.edges), 50)
+            raise InputError(f"{each.text!r} names no node. Choose from: {nodes}.")
+    if all(each.frame is None for each in questions):
+        raise InputError(
+            f"Nothing is changed. Set a variable, as in '{run.names[0]}=frame(40)@12'."
+        )
+    return questions
+
+
+def _episodes(data: Sequences) -> list[tuple[str, slice]]:
+    """As the input has them: a dropped row does not begin another."""
+    labels, frames = data.places()
+    begins = (labels[1:] != labels[:-1]) | (np.diff(frames) <= 0)
+    bounds = [0, *(np.flatnonzero(begins) + 1).tolist(), len(data)]
+    return [(label(labels[rows.start]), rows) for rows in map(slice, bounds, bounds[1:])]
+
+
+def _chosen(data: Sequences, episode: object) -> Sequences:
     if episode is None:
-        return tuple(range(count)), data
-    if not str(episode).strip().isdecimal() or (number := int(str(episode))) >= count:
-        raise InputError(
-            f"{data.source} has no episode {episode!r}. Episodes of sequences count from 0, in the "
-            f"order of the file: choose one up to {count - 1}."
-        )
-    return (number,), data.take(data.episodes == number)
+        return data
+    episodes, key = _episodes(data), name_key(label(episode))
+    if not (own := [np.r_[rows] for name, rows in episodes if name_key(name) == key]):
+        names = listed(name for name, _ in episodes)
+        raise InputError(f"{data.source} has no episode {episode!r}. Choose from: {names}.")
+    return data.thinned(np.concatenate(own))
 
 
-def _applies(questions: Sequence[Question], lengths: np.ndarray, source: str) -> np.ndarray:
-    reach = max((each.reach for each in questions), default=0)
-    if reach >= lengths.max():
+def _applies(
+    questions: Sequence[Question], frames: Sequence[np.ndarray], source: str
+) -> list[bool]:
+    needed = sorted(set[int]().union(*(each.frames for each in questions)))
+    if not any(found := [bool(np.isin(needed, own).all()) for own in frames]):
+        longest = max(frames, key=len)
         raise InputError(
-            f"No episode asked about in {source} has a frame {reach}. Frames count from 0 in each "
-            f"episode, and the last is {lengths.max() - 1}."
+            f"No episode asked about in {source} has the frames {listed(needed)}. They count from "
+            f"0 in each, and may have been dropped or strided over. The longest has "
+            f"{listed(longest[:3])} and so on, and the last is {longest[-1]}."
         )
-    return np.asarray(lengths > reach)
+    return found
 
 
 def _flagged(run: Bridge, data: Sequences, is_set: np.ndarray) -> Sequences:
@@ -123,21 +151,22 @@ def _flagged(run: Bridge, data: Sequences, is_set: np.ndarray) -> Sequences:
     return replace(data, targets=targets)
 
 
-def _notes(run: Bridge, data: Sequences, seed: int, short: np.ndarray) -> Iterator[str]:
-    if data.targets is None and run.variables.levels[-1].blocks.named_by_targets:
-        yield f"{data.source} has no do_ columns, so every step is taken to be left alone."
-    if len(short):
-        yield f"{len(short)} episode(s) are too short, and stay as they were: {listed(short)}."
+def _notes(run: Bridge, data: Sequences, seed: int, skipped: Sequence[str]) -> Iterator[str]:
+    yield from (*run.doubts, *target_notes(run.variables.levels[-1], data))
+    if skipped:
+        yield f"Episode(s) {listed(skipped)} lack a frame that is named, and stay as they were."
     if seed in run.diverged:
         yield f"Seed {seed} diverged in training; do not use it."
 
 
-def _chain(run: Bridge, effects: np.ndarray, flags: np.ndarray, edits: Edits) -> list[Link]:
+def _chain(
+    run: Bridge, effects: np.ndarray, flags: np.ndarray, edits: Edits, frames: list[int]
+) -> list[Link]:
     shows, is_set = effects > _NOTICEABLE, edits.source >= 0
     fired = np.where(flags[1:, None], run.nodes[1], run.nodes[0]) & ~edits.cut[:-1]
     passes = fired & shows[:-1, :, None] & (shows & ~is_set)[1:, None]
     links = [
-        Link(int(part[0]), int(part[-1]), "intervention", name, name, "caused")
+        Link(frames[part[0]], frames[part[-1]], "intervention", name, name, "caused")
         for name, rows in zip(run.names, is_set.T, strict=True)
         if rows.any()
         for part in stretches(np.flatnonzero(rows).tolist())
@@ -145,5 +174,5 @@ def _chain(run: Bridge, effects: np.ndarray, flags: np.ndarray, edits: Edits) ->
     for i, j in np.argwhere(passes.any(0)):
         node = "persistence" if i == j else "influence", run.names[i], run.names[j], "altered"
         parts = stretches(np.flatnonzero(passes[:, i, j]).tolist())
-        links += [Link(int(part[0]), int(part[-1]), *node) for part in parts]
+        links += [Link(frames[part[0]], frames[part[-1]], *node) for part in parts]
     return sorted(links, key=lambda link: (link.first, link.change != "caused", link))
