@@ -104,3 +104,34 @@ def test_a_run_of_format_1_still_opens_and_computes_the_same():
     np.testing.assert_allclose(
         hcrl.decode(run, latents) / units, expected["decoded"] / units, atol=1e-2
     )
+
+
+def test_a_bridge_of_format_1_on_a_biscuit_level_still_answers_the_same():
+    here = Path(__file__).parent
+    run, was = (
+        hcrl.restore(here / "format_1_bridge"),
+        np.load(here / "format_1_bridge_expected.npz"),
+    )
+    assert [level.kind.name for level in run.variables.levels] == ["hercules", "biscuit"]
+    names = run.variables.autoencoder.observation_names
+    data = hcrl.Sequences(
+        was["observations"],
+        observation_names=names,
+        actions=was["actions"],
+        action_names=["x", "y"],
+    )
+    now, units = hcrl.whatif(run, data, str(was["do"])).counterfactual, data.observations.std(0)
+    assert np.abs((was["counterfactual"] - data.observations) / units).max() > 0.1
+    np.testing.assert_allclose(now.observations / units, was["counterfactual"] / units, atol=1e-2)
+
+
+def test_an_evolved_run_of_format_1_still_opens_whole(tmp_path):
+    stored = Path(__file__).parent / "format_1_evolved"
+    run = hcrl.restore(stored)
+    assert len(run.evolution.log) == 40 and len(run.evolution.removed) == 1
+    assert set(run.evolution.removed).isdisjoint(run.primitives)
+    hcrl.save(run, tmp_path)
+    was, now = (np.load(folder / "dynamics.npz") for folder in (stored, tmp_path))
+    assert all(np.array_equal(was[key], now[key], key.endswith("states")) for key in was)
+    was, now = (json.loads((folder / "run.json").read_text()) for folder in (stored, tmp_path))
+    assert all(was[key] == now[key] for key in ("evolution", "laws", "schema"))
