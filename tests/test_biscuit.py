@@ -5,6 +5,7 @@ import pytest
 
 import hcrl
 from hcrl.analysis.variables import flags_of
+from hcrl.hercules.layout import Blocks, name_freely
 
 
 @pytest.fixture(scope="module")
@@ -38,3 +39,11 @@ def test_it_splits_a_labelled_level_from_actions_alone(world, sensor_run, tmp_pa
 def test_it_needs_actions(sensor_run, sensor_world):
     with pytest.raises(hcrl.InputError, match="no actions"):
         hcrl.refine(sensor_run, sensor_world.levels[1], kind=hcrl.BISCUIT)
+
+
+def test_a_known_block_in_which_nothing_is_found_stays_whole():
+    assignment = np.array([[0, 0, 1, -1]] * 2)
+    known = Blocks(("a+b", "c"), assignment, (-1, -1), (("a", "b"), ("c",)), assignment)
+    blocks = name_freely(known, [0, 1], np.array([[0, 1, -1, -1], [0, -1, 0, -1]]))
+    assert blocks.names == ("a+b/z0", "a+b/z1", "c/z0", "c")
+    assert blocks.assignment.tolist() == [[0, 1, 3, -1], [0, -1, 2, -1]]

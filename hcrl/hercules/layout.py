@@ -91,13 +91,18 @@ def split_freely(blocks: Blocks, chosen: Sequence[int]) -> Parent:
 
 
 def name_freely(blocks: Blocks, chosen: Sequence[int], found: np.ndarray) -> Blocks:
-    """Call label n within block `arm` "arm/zn". Blocks that were not `chosen` keep their names."""
+    """Call label n within block `arm` "arm/zn".
+
+    A block keeps its name and its latents if it was not `chosen`, or if nothing was found in it.
+    """
     names, parents = list[str](), list[int]()
     assignment = np.full_like(blocks.assignment, NOISE)
     for index, name in enumerate(blocks.names):
         inside, prefix = blocks.assignment == index, f"{name}/" if name else ""
-        labels = np.unique(found[inside & (found != NOISE)])
-        parts = {f"{prefix}z{label}": inside & (found == label) for label in labels}
+        labelled = inside & (found != NOISE)
+        parts = {f"{prefix}z{n}": inside & (found == n) for n in np.unique(found[labelled])}
+        if name and (whole := inside & ~labelled.any(-1, keepdims=True)).any():
+            parts[name] = whole
         for part, latents in (parts if index in chosen else {name: inside}).items():
             assignment[latents] = len(names)
             names.append(part)
