@@ -19,7 +19,10 @@ from hcrl.runs.files import Location
 from hcrl.settings import override
 
 _FILES = {"levels": ("",), "test": "", "triplets": ""}
-_READING = dict.fromkeys(("factors", "ignore", "groups", "sep", "decimal", "time"), "")
+_READING = {
+    **dict.fromkeys(("factors", "ignore", "groups", "sep", "decimal", "time", "video"), ""),
+    **dict.fromkeys(("header_row", "stride", "stack"), 0),
+}
 
 
 class Datasets(NamedTuple):
@@ -37,11 +40,7 @@ def experiment_config(world: str = "files", preset: str = "quick") -> ConfigDict
     """
     if world in ARENAS:
         return arena_config(world)
-    data = (
-        _FILES | _READING | {"header_row": 0}
-        if world == "files"
-        else default_config(world).to_dict()
-    )
+    data = _FILES | _READING if world == "files" else default_config(world).to_dict()
     own = {"seeds": (0, 1, 2), "scale": "small", "wave": 0, "score_triplets": False}
     return ConfigDict(own | {"world": world, "data": data} | make_config(preset).to_dict()).lock()
 

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hcrl import InputError
+from hcrl import InputError, restore
 from hcrl.data import arenas
 from hcrl.sweeps import join_hosts, load_configs, run_sweep, runner
 from hcrl.sweeps.cells import Cell, by_program, share
@@ -189,3 +190,12 @@ def test_bad_sweeps_are_refused(config, tmp_path):
     for message, request in requests.items():
         with pytest.raises(InputError, match=message):
             request()
+
+
+def test_a_sweep_of_format_1_still_opens_and_trains_nothing_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "copy"))
+    monkeypatch.delattr(runner, "_train_wave")
+    was = pd.read_csv("sweep/results.csv")
+    pd.testing.assert_frame_equal(run_sweep(load_configs("config.py"), "sweep"), was)
+    run = restore(f"sweep/{was.run[0]}")
+    assert (run.seeds, run.reading.stack, run.autoencoder.latents) == ((0, 1), 2, 4)
