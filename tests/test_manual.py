@@ -1,0 +1,168 @@
+"""Every block of code in the manual runs as it is written, with smaller defaults."""
+
+import os
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import hcrl
+from hcrl import config
+from hcrl.analysis import mechanisms
+from hcrl.cli import main
+from hcrl.cli.parser import build_parser
+from hcrl.data.arenas import benchmark
+from hcrl.data.worlds import config as worlds
+from hcrl.dcnet import config as dynamics
+from hcrl.dcnet.evolution import config as evolution
+from hcrl.perception import config as perception
+from hcrl.settings import override
+from tests.test_scripts import RECORD, Cluster, linux_host
+
+ROOT = Path(__file__).parents[1]
+PAGES = {page.stem: page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
+QUICK = ("data", "metrics", "worlds")
+# These have tests of their own: below, and in test_tutorial.py.
+APART = ("clusters", "tutorial")
+# A page may go on with the files and names of another.
+AFTER = {"diagnosis": "README", "graphs": "README", "evolution": "dynamics"}
+AFTER |= {"primitives": "dynamics"}
+SMALLER = (
+    (config._QUICK["autoencoder"], {"latents": 5, "units": 32, "steps": 200}),
+    (config._QUICK["level"], {"steps": 200, "batch_size": 64, "flow_layers": 1}),
+    (mechanisms._DEFAULTS, {"steps": 100}),
+    (dynamics._DEFAULTS, {"steps": 100, "recognition_steps": 20}),
+    (evolution._DEFAULTS, {"episodes": 2, "steps": 2, "discovery_steps": 4}),
+    (evolution._DEFAULTS, {"validation_rows": 256}),
+    (perception._DEFAULTS, {"sentences": 1000, "slot_steps": 200, "reader_steps": 600}),
+    (worlds._SHARED, {"test_frames": 200, "triplets": 20}),
+    *(
+        (own, {"frames": (20 if name in worlds.SCENES else 600,)})
+        for name, own in worlds._OWN.items()
+    ),
+)
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
+
+
+def commands(script):
+    return [shlex.split(line, comments=True) for line in script.replace("\\\n", "").splitlines()]
+
+
+def recipe(target):
+    """What `make` would run, once the environment is there."""
+    line = ["make", "--dry-run", "--no-print-directory", "--assume-old=.venv/.ready", *target]
+    done = subprocess.run(line, cwd=ROOT, capture_output=True, text=True, check=True)
+    return commands(done.stdout)[-1]
+
+
+def shrink(patch, episodes):
+    for defaults, values in SMALLER:
+        for key, value in values.items():
+            patch.setitem(defaults, key, value)
+    whole, sizes = benchmark.default_config, {"episodes": episodes, "test_episodes": 20}
+    patch.setattr(benchmark, "default_config", lambda world: override(whole(world), sizes))
+
+
+def supply_files():
+    """What the manual takes its reader to have."""
+    Path("configs").symlink_to(ROOT / "configs")
+    shutil.copytree(ROOT / "experiments/results", "experiments/results")
+    for name in ("coarse", "fine", "test"):
+        table = pd.read_csv(ROOT / f"examples/light_tunnel/{name}.csv", nrows=1500)
+        table.drop(columns=["pol_1", "pol_2"]).to_csv(f"{name}.csv", index=False)
+    hcrl.generate("sensors", "made/sensors", variables=4, actions=True)
+    table = pd.read_csv("made/sensors/level_2.csv")
+    table.filter(regex=r"^(do_)?c\d").to_csv("variables.csv", index=False)
+    table.filter(regex=r"^(s\d|action_)").to_csv("robot.csv", index=False)
+    hcrl.generate("collisions", "made/discs", episodes=30, test_episodes=1)
+    shutil.copy("made/discs/train.csv", "bodies.csv")
+
+
+def execute(program, *arguments):
+    if program == "make":
+        program, *arguments = recipe(arguments)
+    if Path(program).name == "hcrl":
+        assert main(arguments) == 0
+    elif arguments[:2] == ["-m", "experiments.train"]:
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match="0"):
+            patch.setattr(sys, "argv", arguments[1:])
+            runpy.run_module(arguments[1], run_name="__main__")
+    else:  # Tables find their committed results by the true defaults. Tests are only collected.
+        is_tests = Path(program).name == "pytest"
+        line = ["-m", "pytest", "--collect-only", *arguments] if is_tests else arguments
+        place = {"cwd": ROOT if is_tests else None, "env": os.environ | {"PYTHONPATH": str(ROOT)}}
+        subprocess.run([sys.executable, *line], check=True, capture_output=True, **place)
+
+
+def follow(page, names):
+    if page in AFTER:
+        follow(AFTER[page], names)
+    for language, code in blocks(page):
+        if language == "python":
+            exec(code, names)
+        else:
+            for command in commands(code):
+                execute(*command)
+        if "def sweep" in code:
+            Path("config.py").write_text(code)
+            execute("hcrl", "sweep", "config.py", "--set", "seeds=1")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=() if page in QUICK else pytest.mark.slow)
+        for page in sorted(PAGES.keys() - {*APART, *AFTER.values()})
+        if blocks(page)
+    ],
+)
+def test_a_page_can_be_followed(page, tmp_path_factory, monkeypatch):
+    """Pages that go on from the same one share its folder, so that its runs train once."""
+    folder = tmp_path_factory.getbasetemp() / f"manual {AFTER.get(page, page)}"
+    is_new = not folder.exists()
+    folder.mkdir(exist_ok=True)
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv(
+        "HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
+    )
+    monkeypatch.setenv("HOME", str(folder))
+    if page not in QUICK:
+        shrink(monkeypatch, 100 if page == "perception" else 30)
+        if is_new:
+            supply_files()
+    follow(page, {})
+
+
+@linux_host
+def test_the_cluster_commands_reach_hcrl_through_stand_ins(tmp_path):
+    cluster = Cluster(tmp_path)
+    for name, body in {"python3.11": "mkdir -p $3/bin; touch $3/bin/activate", "pip": ""}.items():
+        (cluster.bin / name).write_text(RECORD + body)
+        (cluster.bin / name).chmod(0o755)
+    (cluster.checkout / "configs/voronoi_sweep.py").touch()
+    (cluster.checkout / "my-data").mkdir()
+    for _, script in blocks("clusters"):
+        cluster.run("bash", "-e", "-c", script, SCRATCH=str(tmp_path))
+    sweeps = [build_parser().parse_args(call) for call in cluster.calls("hcrl")]
+    assert [each.out for each in sweeps] == ["DIR", "gs://my-bucket/voronoi", f"{tmp_path}/voronoi"]
+    assert all(each.distributed for each in sweeps) and (cluster.home / "hcrl/my-data").is_dir()
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_every_command_parses_and_every_flag_in_the_text_exists(page):
+    shell = [line for kind, code in blocks(page) if kind == "sh" for line in commands(code)]
+    for program, *arguments in shell:
+        assert build_parser().parse_args(arguments) if program == "hcrl" else recipe(arguments)
+    surface = (ROOT / "tests/surface.txt").read_text().replace(",", "").split("\n")
+    known = {tuple(line.split()[1:3]) for line in surface if line.startswith("hcrl ")}
+    for command, rest in re.findall(r"`hcrl (\w+)([^`]*)`", PAGES[page]):
+        assert {(command, flag) for flag in ("-h", *re.findall(r"--[\w-]+", rest))} <= known
