@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Submit `hcrl sweep` as a Slurm job that requeues itself. Keep to what macOS's bash 3.2 can do.
+# It sources no other file, so that it works when copied alone.
 # shellcheck disable=SC2016  # Single-quoted commands are expanded in the job.
 set -euo pipefail
 
@@ -34,22 +35,12 @@ die() {
 
 # Print the arguments as shell words, more readably than printf %q.
 quote() {
-  local word separator='' mark=\'
+  local word words=() mark=\' escaped="'\\''"
   for word in "$@"; do
-    printf '%s' "$separator"
-    separator=' '
-    case $word in
-      '' | *[![:alnum:]_./:=,@%+-]*)
-        printf "'"
-        while [[ $word == *$mark* ]]; do
-          printf '%s' "${word%%"$mark"*}" "'\\''"
-          word=${word#*"$mark"}
-        done
-        printf "%s'" "$word"
-        ;;
-      *) printf '%s' "$word" ;;
-    esac
+    [[ $word && $word != *[![:alnum:]_./:=,@%+-]* ]] || word=$mark${word//$mark/$escaped}$mark
+    words+=("$word")
   done
+  printf '%s' "${words[*]}"
 }
 
 # Check that option $1 has a whole number $2 of at least $3. Bash reads a leading 0 as octal.

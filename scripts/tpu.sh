@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Run `hcrl sweep` on a Cloud TPU VM or pod slice. Keep to what macOS's bash 3.2 can do.
+# It sources no other file, so that a lone copy can create, stop and delete.
 # shellcheck disable=SC2016  # Single-quoted commands are expanded on the TPU hosts.
 set -euo pipefail
 
@@ -40,22 +41,12 @@ die() {
 
 # Print the arguments as shell words, more readably than printf %q.
 quote() {
-  local word separator='' mark=\'
+  local word words=() mark=\' escaped="'\\''"
   for word in "$@"; do
-    printf '%s' "$separator"
-    separator=' '
-    case $word in
-      '' | *[![:alnum:]_./:=,@%+-]*)
-        printf "'"
-        while [[ $word == *$mark* ]]; do
-          printf '%s' "${word%%"$mark"*}" "'\\''"
-          word=${word#*"$mark"}
-        done
-        printf "%s'" "$word"
-        ;;
-      *) printf '%s' "$word" ;;
-    esac
+    [[ $word && $word != *[![:alnum:]_./:=,@%+-]* ]] || word=$mark${word//$mark/$escaped}$mark
+    words+=("$word")
   done
+  printf '%s' "${words[*]}"
 }
 
 run() {

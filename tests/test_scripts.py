@@ -134,6 +134,12 @@ def test_help(cluster, script):
     assert not cluster.take_log()
 
 
+@pytest.mark.parametrize(("script", "args"), [("tpu.sh", ["delete", "pod"]), ("slurm.sh", JOB)])
+def test_a_script_works_when_copied_alone(cluster, script, args):
+    cluster.run(shutil.copy(cluster.checkout / "scripts" / script, cluster.home), *args)
+    assert cluster.take_log()
+
+
 @pytest.mark.parametrize(
     ("script", "args"),
     [
