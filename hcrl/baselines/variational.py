@@ -61,10 +61,8 @@ def vae_trainer(
         return State(params, statistics, tx.init(params), jnp.zeros(batch.mean.shape[-1]))
 
     def loss(params: PyTree, statistics: PyTree, rows: PyTree, key: Array) -> tuple[Array, tuple]:
-        variables, (pass_key, key) = (
-            {"params": params["network"], **statistics},
-            jax.random.split(key),
-        )
+        variables = {"params": params["network"], **statistics}
+        pass_key, key = jax.random.split(key)
         batch, statistics = network.apply(
             variables, rows, pass_key, method=through, mutable=list(statistics)
         )

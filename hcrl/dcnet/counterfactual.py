@@ -50,6 +50,12 @@ def _everyone(episode: Entity) -> Array:
     return jnp.arange(episode.alive.shape[-1])
 
 
+def edited(edits: Edits, state: Array, touched: Array, step: Array | int) -> tuple[Array, Array]:
+    """The states [entity, value] under one step's edits, and who has been touched by then."""
+    scale, shift = jnp.asarray(edits.scale)[step], jnp.asarray(edits.shift)[step]
+    return scale * state + shift, touched | ((scale != 1) | (shift != 0)).any(-1)
+
+
 def roll_out(
     model: Model,
     params: Params,
@@ -66,10 +72,6 @@ def roll_out(
     """
     schema, everyone = model.schema, _everyone(episode)
     stays = ~edits.removed
-
-    def edited(state: Array, touched: Array, index: Array) -> tuple[Array, Array]:
-        scale, shift = jnp.asarray(edits.scale)[index], jnp.asarray(edits.shift)[index]
-        return scale * state + shift, touched | ((scale != 1) | (shift != 0)).any(-1)
 
     def advance(carry: tuple, inputs: tuple) -> tuple[tuple, Rollout]:
         (state, changes, touched), (index, now, later, own, key) = carry, inputs
@@ -95,14 +97,14 @@ def roll_out(
         reached = touched | differs.any(1) | (own.nodes.active & ~is_kept).any(1)
         reached &= now.alive & later.alive
         moved = jnp.where(reached[:, None], settle(model, state, change), later.state)
-        moved, reached = edited(moved, reached, index + 1)
+        moved, reached = edited(edits, moved, reached, index + 1)
         history = shifted_history(model, now, changes, moved - state)
         return (moved, history, reached), Rollout(
             moved, reached, step.nodes, step.overflows & reached
         )
 
     steps = len(episode.alive) - 1
-    first, touched = edited(jnp.asarray(episode.state[0]), jnp.zeros_like(stays), jnp.array(0))
+    first, touched = edited(edits, episode.state[0], jnp.zeros_like(stays), jnp.array(0))
     before, later = pick(episode, slice(-1)), pick(episode, slice(1, None))
     inputs = jnp.arange(steps), before, later, noise, jax.random.split(key, steps)
     _, rest = jax.lax.scan(advance, (first, jnp.asarray(episode.changes[0]), touched), inputs)

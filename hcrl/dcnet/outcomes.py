@@ -96,10 +96,8 @@ def in_model_units(run: Dynamics, edits: Edits) -> Edits:
     scale, shift = np.ones(shape, np.float32), np.zeros(shape, np.float32)
     times, plus = edits.scale[..., :shown], edits.shift[..., :shown]
     offset, unit = constants["offset"][schema.places], constants["scale"][schema.places]
-    scale[..., schema.places], shift[..., schema.places] = (
-        times,
-        (times * offset + plus - offset) / unit,
-    )
+    scale[..., schema.places] = times
+    shift[..., schema.places] = (times * offset + plus - offset) / unit
     if any((each[..., list(schema.counts)] % 1).any() for each in (times, plus)):
         raise InputError(
             "A feature that the data has in whole numbers takes only whole values and factors."

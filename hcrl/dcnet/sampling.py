@@ -90,10 +90,8 @@ def nearness(model: Model, scenes: Entity) -> tuple[np.ndarray, np.ndarray]:
     """Whether an entity is about to pass close by a wall, and whether by another."""
     schema, constants = model.schema, model.constants
     velocity = scenes.state[..., schema.rate]
-    place, radius = (
-        scenes.state[..., schema.position] + velocity,
-        build(scenes, schema) @ constants["radius"],
-    )
+    place = scenes.state[..., schema.position] + velocity
+    radius = build(scenes, schema) @ constants["radius"]
     wall = np.where(velocity > 0, *constants["walls"].T[::-1])
     by_wall = (np.sign(velocity) * place + radius[..., None] - wall > -1).any(-1)
     return by_wall, near_another(scenes, schema, constants, 1.0)

@@ -203,10 +203,8 @@ def _consistency(
 
     model = predictor.model
     further = [[*plan, *more] for plan, more in zip(plans, _idle(model, outcomes), strict=True)]
-    given, related = (
-        [answers, np.asarray(questions.factual)],
-        [under(further), under(_idle(model, data))],
-    )
+    given = [answers, np.asarray(questions.factual)]
+    related = [under(further), under(_idle(model, data))]
     is_mutual = np.asarray(questions.ask == "acts")
     mirrored = questions.assign(entity=questions.about, about=questions.entity)[is_mutual]
     given.append(answers[is_mutual])

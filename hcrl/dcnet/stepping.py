@@ -83,10 +83,8 @@ def explain(
 
     `causes` [source] are the other entities that acted on it, if that is known.
     """
-    proposals, observed = (
-        propose(model, params, scene, target),
-        observe(model, pick(scene, target), later),
-    )
+    proposals = propose(model, params, scene, target)
+    observed = observe(model, pick(scene, target), later)
     # Nodes whose effects cancel are found only by foreseeing them.
     odds = odds_given(proposals, proposals.odds, causes)
     inferred = infer(model, proposals, odds, observed, LAST_PRICE, causes)

@@ -40,11 +40,8 @@ def _backward(strides: tuple[int, ...], pad: Pairs, saved: tuple, grad: Array) -
     x, kernel = saved
     x_pad, kernel_pad = [], []
     for axis, (stride, (low, _)) in enumerate(zip(strides, pad, strict=True)):
-        size, width, span = (
-            x.shape[axis + 1],
-            kernel.shape[axis],
-            (grad.shape[axis + 1] - 1) * stride,
-        )
+        size, width = x.shape[axis + 1], kernel.shape[axis]
+        span = (grad.shape[axis + 1] - 1) * stride
         x_pad.append((width - 1 - low, size + low - span - 1))
         kernel_pad.append((low, span + width - size - low))
     flipped = kernel[::-1, ::-1].swapaxes(2, 3)

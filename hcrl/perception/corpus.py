@@ -67,10 +67,8 @@ def _template(rng: Rng) -> tuple[str, tuple[int, int, int]]:
 
 def _filled(template: str, classes: tuple[int, int, int], values: Values, rng: Rng) -> Sentence:
     parts, words, roles = re.split(r"\{(\w+)}", template), list[str](), list[int]()
-    fits, refers = (
-        np.ones((len(PHRASES), sum(map(len, values))), bool),
-        np.zeros(len(PHRASES), bool),
-    )
+    fits = np.ones((len(PHRASES), sum(map(len, values))), bool)
+    refers = np.zeros(len(PHRASES), bool)
     for place, part in enumerate(parts):
         role = ROLES.index(part) if place % 2 else 0
         if role and part in PHRASES:

@@ -44,6 +44,10 @@ class Engine:
     fingerprints: dict[str, str]
     params: dict[str, Any]
 
+    @property
+    def slots(self) -> Slots:
+        return Slots(self.config.width, tuple(map(len, self.values)))
+
     def backbone(self, name: str) -> Backbone:
         if (found := LOADERS[name](self.config[name])).fingerprint != self.fingerprints[name]:
             raise InputError(
@@ -60,7 +64,7 @@ class Engine:
 
     def look(self, sights: Sequence[Sight]) -> tuple[np.ndarray, list[np.ndarray]]:
         """Slots [seed, video, object, width], and the probabilities of each attribute's values."""
-        program = _over_seeds(Slots(self.config.width, tuple(map(len, self.values))))
+        program = _over_seeds(self.slots)
         cells, cover = inputs_of(sights, self.params["cells"])
         pieces = (slice(i, i + _VIDEOS_AT_ONCE) for i in range(0, len(sights), _VIDEOS_AT_ONCE))
         parts = [program(self.params["slots"], cells[each], cover[each]) for each in pieces]

@@ -19,14 +19,13 @@ class Read(NamedTuple):
         roles: [word, role].
         queries, keys: [phrase, width] and [slot, width]; their products are `matches`.
         matches: [phrase, slot]; whether the phrase fits the object. None may, or several.
-        classes: of the mood, the change and the outcome, which are read off `context`.
+        classes: of the mood, the change and the outcome, which are read off the context vector.
     """
 
     roles: Array
     queries: Array
     keys: Array
     matches: Array
-    context: Array
     classes: list[Array]
 
 
@@ -68,4 +67,4 @@ class Reader(nn.Module):
         gist = jnp.where(is_word[:, None], nn.Dense(2 * width)(x), -1e9).max(0)
         context = nn.gelu(nn.Dense(2 * width)(jnp.concatenate([gist, drop(seen.ravel())])))
         classes = [nn.Dense(len(names))(context) for names in (MOODS, CHANGES, OUTCOMES)]
-        return Read(tags, queries, keys, matches, context, classes)
+        return Read(tags, queries, keys, matches, classes)

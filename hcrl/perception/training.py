@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -22,7 +21,6 @@ from hcrl.perception.caching import Arrays, cached
 from hcrl.perception.engine import LOADERS, Engine, inputs_of
 from hcrl.perception.reader import Read, Reader
 from hcrl.perception.sight import Sight, padded
-from hcrl.perception.slots import Slots
 from hcrl.runs.files import Location
 from hcrl.runs.folder import digest
 from hcrl.training.loop import HEALTHY, Metrics, PyTree, minimise, train
@@ -37,8 +35,8 @@ def train_slots(
     sights: Sequence[Sight],
     seeds: tuple[int, ...],
     config: ConfigDict,
-    cache: Location | None = None,
-    progress: bool = False,
+    cache: Location | None,
+    progress: bool,
 ) -> Engine:
     """An engine that gives states, but cannot read yet. `cache` keeps the finished stage."""
     values, labels = _labels(sights)
@@ -52,7 +50,7 @@ def train_slots(
 
 
 def train_reader(
-    engine: Engine, sights: Sequence[Sight], cache: Location | None = None, progress: bool = False
+    engine: Engine, sights: Sequence[Sight], cache: Location | None, progress: bool
 ) -> Engine:
     """Each sentence is paired with a video, and its phrases are matched with the whole batch's."""
     (data, table), labels = _sentences(engine, cache, progress), _labels(sights)[1]
@@ -117,8 +115,8 @@ def _fit(
         tx = adamw(config, steps, decay=lambda path: _DECAY * (path[-1] == "kernel"))
         sizes = {"steps": steps, "batch_size": config.batch_size, "seed_data": seed_data}
         monitor = Monitor(stage if progress else None)
-        build = partial(minimise, init, loss, tx)
-        result = train(lambda _: build(), data, engine.seeds, monitor=monitor, **sizes)
+        trainer = minimise(init, loss, tx)
+        result = train(lambda _: trainer, data, engine.seeds, monitor=monitor, **sizes)
         if (result.diverged != HEALTHY).any():
             raise InputError(f"Training the {stage} diverged. Lower learning_rate.")
         return flatten_dict(result.state.params, sep="/")
@@ -128,7 +126,7 @@ def _fit(
 
 
 def _slot_task(engine: Engine) -> tuple[Any, Any, int]:
-    slots = Slots(engine.config.width, tuple(map(len, engine.values)))
+    slots = engine.slots
 
     def init(key: jax.Array, batch: PyTree) -> PyTree:
         return slots.init(key, batch[0][0], batch[1][0])

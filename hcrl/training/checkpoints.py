@@ -8,7 +8,8 @@ import jax
 import orbax.checkpoint as ocp
 from etils import epath
 
-PyTree = Any
+from hcrl.training.trainer import PyTree
+
 _METADATA_BYTES = 2**18
 _log = logging.getLogger("hcrl")
 
@@ -32,10 +33,8 @@ class Checkpoints:
             multiprocessing_options=alone,
         )
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._manager = (
-            folder,
-            ocp.CheckpointManager(folder.resolve(), options=options),
-        )
+        self._folder = folder
+        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
 
     def save(self, step: int, tree: PyTree) -> None:
         """Write a checkpoint; it appears whole or not at all."""

@@ -13,7 +13,8 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jax.typing import DTypeLike
 
-PyTree = Any
+from hcrl.training.trainer import PyTree
+
 _AXIS = "devices"
 # On a CPU, data on the device is a second copy, and streaming costs next to nothing.
 _CPU_ROOM = 2**28

@@ -7,15 +7,14 @@ host, where a thread gathers the next chunk's rows while the devices work on thi
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from hcrl.training.devices import Placement, room_for_data
+from hcrl.training.trainer import PyTree
 
-PyTree = Any
 Pair = tuple[PyTree, PyTree]
 _STREAMED_CHUNK_BYTES = 2**27
 

@@ -72,11 +72,9 @@ class Loop:
         return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), state), jnp.int32(HEALTHY)
 
     def _advance(self, carry: PyTree, own: PyTree, shared: PyTree) -> tuple[PyTree, Metrics]:
-        (before, diverged), (given, key, own_rows), (start, offsets, shared_rows) = (
-            carry,
-            own,
-            shared,
-        )
+        before, diverged = carry
+        given, key, own_rows = own
+        start, offsets, shared_rows = shared
         trainer = self._build(given)
 
         def step(state: PyTree, offset: jax.Array) -> tuple[PyTree, Metrics]:
@@ -99,10 +97,8 @@ class Loop:
         # A checkpoint from other hardware may lie between two of this one's chunks.
         length = math.gcd(self.chunk, start)
         keys, starts = self.placement.per_seed(self._keys), range(start, self.steps, length)
-        chunks, offsets = (
-            self.feed.chunks(self._keys, starts, length),
-            np.arange(length, dtype="i4"),
-        )
+        chunks = self.feed.chunks(self._keys, starts, length)
+        offsets = np.arange(length, dtype="i4")
         for first, (own, shared) in zip(starts, chunks, strict=True):
             yield (self._given, keys, own), (np.int32(first), offsets, shared)
 
@@ -119,10 +115,8 @@ class Loop:
 
         with monitor.watch(self.steps, snapshot) as (done, resumed, report):
             if resumed is not None:
-                carry, history = (
-                    self.placement.per_seed(resumed[0]),
-                    jax.tree.map(np.array, resumed[1]),
-                )
+                carry = self.placement.per_seed(resumed[0])
+                history = jax.tree.map(np.array, resumed[1])
             for arguments in self.inputs(done):
                 carry, metrics = self.advance(carry, *arguments)
                 metrics = fetch(metrics)

@@ -7,15 +7,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from etils import epath
 from tqdm.auto import tqdm
 
 from hcrl.errors import Stopped
+from hcrl.training.trainer import PyTree
 
-PyTree = Any
 Report = Callable[[int, dict[str, np.ndarray], Callable[[], PyTree]], None]
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from hcrl.baselines.dynamics import network, views
 from hcrl.baselines.dynamics.method import Array, Method
 from hcrl.data.trajectories.interventions import Edits
+from hcrl.dcnet.counterfactual import edited
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.scenes.encoding import Entity, pick
@@ -89,10 +90,6 @@ def roll_out(
     """
     keeps_noise, everyone = params["keeps_noise"], jnp.arange(episode.alive.shape[-1])
 
-    def edited(state: Array, touched: Array, index: Array | int) -> tuple[Array, Array]:
-        scale, shift = jnp.asarray(edits.scale)[index], jnp.asarray(edits.shift)[index]
-        return scale * state + shift, touched | ((scale != 1) | (shift != 0)).any(-1)
-
     def advance(carry: tuple, inputs: tuple) -> tuple[tuple, Rolled]:
         (state, changes, past, touched), (index, now, later, own, evidence) = carry, inputs
         scene = now._replace(state=state, changes=changes, alive=now.alive & ~edits.removed)
@@ -115,13 +112,13 @@ def roll_out(
         reached = (touched | ~is_same | (edges & touched).any(1)) & scene.alive
         moved = jnp.where(reached[:, None], _moved(model, scene, change), later)
         latest = views.trace(model, scene, views.beyond_free(model, scene, moved))
-        moved, reached = edited(moved, reached, index + 1)
+        moved, reached = edited(edits, moved, reached, index + 1)
         history = shifted_history(model, now, changes, moved - state)
         past = jnp.concatenate([past[:, 1:], latest[:, None]], 1)
         return (moved, history, past, reached), Rolled(moved, edges)
 
     past, evidence = views.memories(model, params, episode)
-    first, touched = edited(episode.state[0], jnp.zeros(len(everyone), bool), 0)
+    first, touched = edited(edits, episode.state[0], jnp.zeros(len(everyone), bool), 0)
     start = first, pick(episode, 0).changes, past[0], touched
     inputs = jnp.arange(len(past)), views.steps(episode), episode.state[1:], record, evidence
     _, rest = jax.lax.scan(advance, start, inputs)

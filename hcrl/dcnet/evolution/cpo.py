@@ -10,6 +10,7 @@ from jax.scipy.sparse.linalg import cg
 from hcrl.dcnet.layers import Params, Rng, init_mlp, mlp
 
 Array = jax.Array
+_RADIUS = 0.02
 _UNITS, _DAMPING, _ITERATIONS, _BACKTRACKS, _TINY = 32, 1e-3, 10, 12, 1e-12
 
 
@@ -53,7 +54,7 @@ def trust_step(gradients: Array, natural: Array, excess: Array, radius: float) -
     return jnp.select([excess + cost @ free <= 0, slack > 0], [free, on_the_limit], recovery)
 
 
-def improve(policy: Params, batch: Experience, excess: Array, radius: float = 0.02) -> Params:
+def improve(policy: Params, batch: Experience, excess: Array) -> Params:
     """One update. `excess` is the policy's discounted cost less its limit."""
     start, unravel = ravel_pytree(policy)
     old = log_chances(policy, batch.state)
@@ -73,11 +74,11 @@ def improve(policy: Params, batch: Experience, excess: Array, radius: float = 0.
         return cg(lambda x: fisher(x) + _DAMPING * x, gradient, maxiter=_ITERATIONS)[0]
 
     gradients = jax.jacrev(gains)(start)
-    step = trust_step(gradients, jax.vmap(solve)(gradients), excess, radius)
+    step = trust_step(gradients, jax.vmap(solve)(gradients), excess, _RADIUS)
 
     def is_acceptable(share: Array) -> Array:
         reward, cost = gains(flat := start + share * step)
-        is_safe = (divergence(flat) <= radius) & (cost <= jnp.maximum(-excess, 0))
+        is_safe = (divergence(flat) <= _RADIUS) & (cost <= jnp.maximum(-excess, 0))
         return is_safe & ((reward >= 0) | (excess > 0))
 
     shares = 0.7 ** jnp.arange(_BACKTRACKS)

@@ -92,11 +92,8 @@ def find_units(data: Trajectories, schema: Schema) -> Constants:
         length = _size(np.linalg.norm(change[..., schema.position], axis=-1))
         pairs = values[..., schema.position], values[..., schema.rate]
         seconds = rate_alignment(*pairs)[1] if schema.rates else 1.0
-        scale[schema.position], scale[schema.rate], offset[schema.rate] = (
-            length,
-            length / seconds,
-            0,
-        )
+        scale[schema.position] = length
+        offset[schema.rate], scale[schema.rate] = 0, length / seconds
     offset[schema.count], scale[schema.count] = np.nanmin(rows, 0)[schema.count], 1
     scale[scale < 1e-9 * np.abs(offset) + 1e-300] = 1
     scaled = np.nan_to_num((rows - offset) / scale)
