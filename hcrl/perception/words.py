@@ -9,7 +9,7 @@ _SPELLINGS = {
     r"\bwon't\b": "will not",
     r"n't\b": " not",
     r"'ve\b": " have",
-    r"(\b(minus|negative) |−)(?=[\d.])": "-",
+    r"(\b(minus|negative) |[−‐‒–—-] ?)(?=\.?\d)": "-",
     **{rf"\b{name}\b": str(value) for value, name in enumerate(_COUNTS, 2)},
     r"\b(twice|double)\b": "2 times",
     r"\b(thrice|triple)\b": "3 times",

@@ -20,6 +20,7 @@ from hcrl.data.trajectories import Trajectories
 from hcrl.perception import corpus
 from hcrl.perception.answering import holds
 from hcrl.perception.grounding import EXAMPLE, meaning_of, reading_of
+from hcrl.perception.words import split
 from hcrl.perception.sight import FEATURES, see
 from hcrl.perception.words import split, stray_turns
 
@@ -150,3 +151,8 @@ def test_a_run_that_cannot_answer_is_refused(tmp_path):
     (copy / "perception.npz").write_bytes(b"PK")
     with pytest.raises(hcrl.InputError, match="damaged"):
         perception.restore(copy)
+
+
+@pytest.mark.parametrize("number", ["-2", "−2", "–2", "- 2", "minus two", "-2.0"])
+def test_no_spelling_of_a_minus_is_lost(number):
+    assert list(split(f"Would it end right of x = {number}?")[1].values()) == [-2]
