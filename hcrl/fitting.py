@@ -54,7 +54,7 @@ def fit(
         levels: `Sequences` or paths, from coarse interventions to fine ones. One alone is CITRIS.
         out: a folder to keep the run in. The same call resumes it if it was interrupted.
         seeds: how many, counted from 0, or which.
-        preset: "quick" or "paper".
+        preset: "quick", "scene" or "paper".
         settings: changes to the preset, such as `{"level.steps": 4000}`.
         kind: a kind of level other than the paper's. By default, data with actions and no targets
             gets `BISCUIT`.

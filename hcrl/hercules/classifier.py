@@ -7,6 +7,7 @@ import optax
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from hcrl.hercules.assignment import with_noise_slot
 from hcrl.hercules.kind import Params
 
 
@@ -28,7 +29,7 @@ class Classifier(nn.Module):
 
 def target_rates(targets: Float[Array, "row group"]) -> Float[Array, "given slot group"]:
     """P(I_j = 1 | I_k = given), for each slot k and group j. The noise slot has I_k = 0."""
-    flags = jnp.pad(targets, ((0, 0), (0, 1)))
+    flags = with_noise_slot(targets)
     rows = jnp.stack([1 - flags, flags])
     return jnp.einsum("grk,rj->gkj", rows, targets) / jnp.maximum(rows.sum(1), 1)[..., None]
 
@@ -49,7 +50,7 @@ def losses(
     rows, groups = targets.shape
     masks = jnp.concatenate([jnp.moveaxis(members, -1, 0), jnp.ones((1, *after.shape))])
     rates = jax.lax.stop_gradient(params["rates"])
-    flags = jnp.pad(targets, ((0, 0), (0, 1))).T[..., None]
+    flags = with_noise_slot(targets).T[..., None]
     implied = jnp.where(flags > 0, rates[1][:, None], rates[0][:, None])
     labels = jnp.concatenate([implied, targets[None]])
     own = jnp.eye(groups + 2, groups).at[-1].set(1)[:, None]

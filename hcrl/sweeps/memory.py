@@ -6,6 +6,7 @@ import jax
 from ml_collections import ConfigDict
 
 from hcrl.data import Sequences
+from hcrl.hercules.growing import INIT_ROWS
 from hcrl.training.devices import memory_per_device
 
 _ASSUMED_LATENTS = 32
@@ -20,7 +21,7 @@ def seed_bytes(config: ConfigDict, levels: tuple[Sequences, ...]) -> int:
     passes = max(len(data.target_names) for data in levels) + 1 if level.prior == "made" else 2
     units = latents * (2 * level.flow_layers * level.flow_units + passes * level.prior_units)
     rows = max(map(len, levels))
-    values = _KEPT * max(level.batch_size * level.draws, min(rows, 16384) // 4) * units
+    values = _KEPT * max(level.batch_size * level.draws, min(rows, INIT_ROWS) // 4) * units
     if not autoencoder.shared:
         values += 2 * rows * latents
         if autoencoder.kind == "conv":
