@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from experiments.mechanisms import ours, pixels, results, rivals
+from experiments.mechanisms import ours, pixels, rivals
 from experiments.mechanisms.scores import (
+    FULL,
     HEADS,
     NAMES,
     RIVALS,
@@ -52,7 +53,7 @@ def table2(args: Namespace) -> None:
         "Findings in the further columns": verdicts(
             scores, [column for column in further if column not in _TABLE]
         ),
-        "A rival with as many steps as HCP-DCNet takes on SI-Blocks": _longer(scores),
+        "Rivals with as many steps as HCP-DCNet": _longer(scores),
         "The paper's Table II, on its own worlds: context only": context[
             context.iloc[:, 1] != MISSING
         ],
@@ -87,8 +88,7 @@ def _scores(args: Namespace) -> pd.DataFrame:
     if not args.write_only:
         only = args.only or ()
         ours.run(args.results, args.cache, only)
-        if results.missing(args.results / "pixels.csv", rivals.PIXELS, [UNEVOLVED], only):
-            pixels.run(args.results, args.cache)
+        pixels.run(args.results, args.cache, only)
         rivals.run(args.results, args.cache, only)
     return gather(args.results)
 
@@ -138,10 +138,15 @@ def _by_metric(
 
 
 def _longer(scores: pd.DataFrame) -> pd.DataFrame:
-    names = "shd", "edge_f1", "cf_accuracy"
-    columns = [Column(setting, name) for name in names for setting in ("si_blocks", rivals.LONGER)]
-    found = sheet(scores, columns)
-    return found[found.method == NAMES[rivals.LONGER_RIVAL]]
+    names, parts = ("shd", "edge_f1", "cf_accuracy"), []
+    for world, (rival, steps) in rivals.LONGER.items():
+        usual, more = rivals.BUDGET.steps, rivals.longer(world)
+        rows = (world, rival, usual), (more, rival, steps), (world, FULL, steps)
+        for setting, method, count in rows:
+            columns = [Column(setting, name) for name in names]
+            found = sheet(scores, columns, every_seed=True).set_index("method").loc[NAMES[method]]
+            parts.append([world, NAMES[method], f"{count:,}", *found])
+    return pd.DataFrame(parts, columns=["world", "method", "steps", *map(HEADS.get, names)])
 
 
 def _caption(name: str, scores: pd.DataFrame, *sheets: pd.DataFrame) -> str:

@@ -1,9 +1,10 @@
 """Collisions from pixels: HCP-DCNet on what perception makes of the videos, asked in words.
 
 Training sees pixels, depth, masks, the camera, the objects' colour, shape and charge words, and
-the true graphs. True states serve only to score.
+in one protocol the true graphs. True states serve only to score.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
@@ -15,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 import hcrl
-from experiments.mechanisms.results import read, record
+from experiments.mechanisms.results import missing, record
 from hcrl import metrics
 from hcrl.data.arenas import Episodes
 from hcrl.data.trajectories import Trajectories
@@ -36,7 +37,9 @@ from hcrl.perception.training import train_reader, train_slots
 from hcrl.runs.files import as_path
 from hcrl.runs.folder import digest
 
-SETTING, METHOD, SEEDS = "collisions from pixels", "hcp-nometa", (0, 1, 2)
+SETTING, SEEDS = "collisions from pixels", (0, 1, 2)
+# Whether each method trains with the true graphs. `hcrl watch` does without.
+_METHODS = {"hcp-nometa": True, "hcp-nometa without graphs": False}
 _COMMAND, _FEATURES_FOLDER = "make table NAME=table2", "perception"
 _MOVES = "If {} {}, would {} have moved?"
 _CHANGES = {"had been heavier": "{}.mass*=3", "had been removed": "remove {}"}
@@ -70,22 +73,27 @@ def trained(train: Trajectories, out: Path, **settings: Any) -> hcrl.Dynamics:
     return hcrl.fit_dynamics(train, out=out, seeds=SEEDS, settings=settings, supervised=True)
 
 
-def run(results: Path, cache: Path) -> None:
+def run(results: Path, cache: Path, only: Sequence[str] = ()) -> None:
     """Train and score, unless `results` has the scores."""
     path = results / "pixels.csv"
-    if not len(read(path).query("setting == @SETTING and method == @METHOD")):
-        lines = scores(hcrl.generate("collisions"), cache)
-        record(path, lines.assign(setting=SETTING, method=METHOD, split="test"), _COMMAND)
+    for method in missing(path, SETTING, _METHODS, only):
+        lines = scores(hcrl.generate("collisions"), cache, _METHODS[method])
+        record(path, lines.assign(setting=SETTING, method=method, split="test"), _COMMAND)
 
 
-def scores(world: Episodes, cache: Path) -> pd.DataFrame:
+def scores(world: Episodes, cache: Path, supervised: bool) -> pd.DataFrame:
     """A line for each seed and metric. A seed's reader and its dynamics answer together."""
     (train, test), (truth, questions) = perceived(world, cache), world.split()
-    dynamics = trained(train, cache / SETTING)
-    if not (cache / SETTING / "perception.json").exists():
+    if supervised:
+        dynamics = trained(train, out := cache / SETTING)
+    else:
+        out, settings = cache / f"{SETTING} without graphs", make_config().dynamics.to_dict()
+        unlabelled = replace(train, graphs=None)
+        dynamics = hcrl.fit_dynamics(unlabelled, out=out, seeds=SEEDS, settings=settings)
+    if not (out / "perception.json").exists():
         engine = train_reader(*_engine(world, cache), cache / _FEATURES_FOLDER, True)
-        write_engine(as_path(cache / SETTING), engine)
-    whole, sights = restore(cache / SETTING), _sights(world, "test", cache)
+        write_engine(as_path(out), engine)
+    whole, sights = restore(out), _sights(world, "test", cache)
     found: dict[str, Any] = per_seed(evaluate_dynamics(dynamics, test, questions))
     for suffix, asked in (("words", world.worded()), ("moves", _whether_they_move(world))):
         given = _answers(whole, sights, test, asked)

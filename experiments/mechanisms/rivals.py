@@ -28,8 +28,15 @@ PIXELS = pixels.SETTING
 SETTINGS = ("push", "stack", "chain", "collisions", "si_blocks", PIXELS)
 SEEDS, RATES = (0, 1, 2), (0.008, 0.024)
 BUDGET = Budget()
-# HCP-DCNet trains twice as long on counts. One rival does so too, to show what the others lose.
-LONGER, LONGER_RIVAL = "si_blocks, twice the steps", "interaction-network"
+# HCP-DCNet takes more steps: twice as many on counts, and elsewhere those of its recognition
+# network. So does one rival in each world, to show what the others lose.
+LONGER = {
+    "stack": ("ltn", 5500),
+    "push": ("interaction-network", 5500),
+    "chain": ("dag-gnn", 5500),
+    "collisions": ("interaction-network", 5500),
+    "si_blocks": ("interaction-network", 3000),
+}
 TUNING_WORLD, TUNING_DATA = "stack", {"seed": 10}
 _COMMAND = "make table NAME=table2"
 _log = logging.getLogger("hcrl")
@@ -63,21 +70,27 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
             labels = {"setting": setting, "method": name, "keeps_noise": keeps}
             results.record(path, found.assign(**labels), _COMMAND)
         release_programs()
-    for name in results.missing(path, LONGER, [LONGER_RIVAL], only):
-        _log.info("%s / %s", LONGER, name)
-        (inputs, splits), budget = (
-            _data("si_blocks", cache),
-            BUDGET._replace(steps=2 * BUDGET.steps),
-        )
-        keeps = kept(folder, "si_blocks", name)
-        found = pd.concat(
-            results.lines(
-                brief_scores(replace(rival, keeps_noise=keeps), splits["test"]), seed=seed
-            )
-            for seed, rival in fit(name, tuned(folder, [name])[name], inputs, budget).items()
-        )
-        labels = {"setting": LONGER, "method": name, "keeps_noise": keeps, "split": "test"}
-        results.record(path, found.assign(**labels), _COMMAND)
+    for world, (name, steps) in LONGER.items():
+        if results.missing(path, setting := longer(world), [name], only):
+            _log.info("%s / %s", setting, name)
+            lines = _trained_longer(world, name, steps, folder, cache)
+            results.record(path, lines.assign(setting=setting, method=name), _COMMAND)
+            release_programs()
+
+
+def longer(world: str) -> str:
+    return f"{world}, {LONGER[world][1]} steps"
+
+
+def _trained_longer(world: str, name: str, steps: int, folder: Path, cache: Path) -> pd.DataFrame:
+    inputs, splits = _data(world, cache)
+    keeps = kept(folder, world, name)
+    rivals = fit(name, tuned(folder, [name])[name], inputs, BUDGET._replace(steps=steps))
+    found = pd.concat(
+        results.lines(brief_scores(replace(rival, keeps_noise=keeps), splits["test"]), seed=seed)
+        for seed, rival in rivals.items()
+    )
+    return found.assign(keeps_noise=keeps, split="test")
 
 
 def _data(setting: str, cache: Path) -> tuple[Inputs, dict[str, Split]]:
