@@ -31,13 +31,14 @@ def render(
     while graph:
         graphs, graph = [drawing(graph), *graphs], graph["coarser"]
     seed, has_images = shown_seed(run), len(run.autoencoder.shape) > 1
-    swaps = image_grids if has_images else sensor_maps
+    sensors = len(run.autoencoder.observation_names)
     return fill(
         "hercules.html",
         title=title,
         run=run,
         diverged=run.diverged,
         has_images=has_images,
+        sensors=sensors,
         tree=tree(run),
         stages=curves.stages(run),
         colours=[curves.seed_colour(index) for index in range(len(run.seeds))],
@@ -46,7 +47,8 @@ def render(
         diagnoses=diagnoses,
         palette=heatmaps.palette(),
         swap_seed=None if seed is None else run.seeds[seed],
-        swaps=[] if seed is None else swaps(run, seed),
+        grids=image_grids(run, seed) if seed is not None and has_images else [],
+        sensor_maps=sensor_maps(run, seed) if seed is not None and sensors else [],
         settings=settings_tables(run),
     )
 

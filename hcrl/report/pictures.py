@@ -10,11 +10,14 @@ from PIL import Image
 LONGEST_SIDE = 128
 
 
-def viewable(image: np.ndarray) -> np.ndarray:
+def viewable(image: np.ndarray, stack: int = 1) -> np.ndarray:
     """[height, width, channels] as RGB, taking every nth pixel of a large image.
 
     The first three channels are colour, if there are three. Others stand beside them in grey.
+    The frames of a stack are shown in that way one after the other.
     """
+    if stack > 1:
+        return np.concatenate([viewable(frame) for frame in np.split(image, stack, -1)], axis=1)
     stride = -(-max(image.shape[:2]) // LONGEST_SIDE)
     image, channels = image[::stride, ::stride], image.shape[2]
     panels = [[0, 1, 2]] if channels >= 3 else []
@@ -22,10 +25,10 @@ def viewable(image: np.ndarray) -> np.ndarray:
     return np.concatenate([image[..., panel] for panel in panels], axis=1)
 
 
-def image_uri(image: np.ndarray) -> str:
+def image_uri(image: np.ndarray, stack: int = 1) -> str:
     """An observation, losslessly; the page scales it up."""
     file = BytesIO()
-    Image.fromarray(viewable(image)).save(file, "png")
+    Image.fromarray(viewable(image, stack)).save(file, "png")
     return _png_uri(file)
 
 

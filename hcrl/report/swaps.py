@@ -32,14 +32,15 @@ def shown_seed(run: Run) -> int | None:
 
 def image_grids(run: Run, seed: int) -> list[Grid]:
     """One grid a level, with fewer pairs of examples where there are many or large images."""
-    tile, half = viewable(_images(run.examples)[0]), len(run.examples) // 2
+    stack, half = run.reading.stack or 1, len(run.examples) // 2
+    tile = viewable(_part(run.examples, "image")[0], stack)
     columns = sum(3 + len(level.names) for level in run.levels)
     pairs = max(1, min(_MOST_PAIRS, half, _IMAGE_BYTES // (columns * tile.size)))
     first, second = run.examples[:pairs], run.examples[half : half + pairs]
     grids = []
     for number, level in enumerate(run.levels, 1):
         images = np.stack([first, second, *_swapped(run, first, second, number)[seed]], axis=1)
-        rows = [list(map(image_uri, row)) for row in _images(images)]
+        rows = [[image_uri(image, stack) for image in row] for row in _part(images, "image")]
         grids.append(Grid(level.names, rows, tile.shape[1] / tile.shape[0]))
     return grids
 
@@ -50,9 +51,10 @@ def sensor_maps(run: Run, seed: int) -> list[Heatmap]:
     Of very many sensors, those that move most are kept.
     """
     first, second = (run.examples[rows] for rows in np.triu_indices(len(run.examples), 1))
-    deviations, maps = run.autoencoder.weights["projection"]["scale"], []
+    projection = run.autoencoder.weights["sensors" if is_packed(first) else "projection"]
+    deviations, maps = projection["scale"], []
     for number, level in enumerate(run.levels, 1):
-        decoded = _swapped(run, first, second, number)[seed]
+        decoded = _part(_swapped(run, first, second, number)[seed], "sensors")
         moves = np.sqrt(((decoded[1:] - decoded[0]) ** 2).mean(1))
         moves /= np.where(deviations > 0, deviations, np.inf)
         kept = np.sort(np.argsort(-moves.max(0, initial=0))[:MOST_SENSORS])
@@ -61,8 +63,8 @@ def sensor_maps(run: Run, seed: int) -> list[Heatmap]:
     return maps
 
 
-def _images(observations: np.ndarray) -> np.ndarray:
-    return observations["image"] if is_packed(observations) else observations
+def _part(observations: np.ndarray, field: str) -> np.ndarray:
+    return observations[field] if is_packed(observations) else observations
 
 
 def _swapped(run: Run, first: np.ndarray, second: np.ndarray, level: int) -> np.ndarray:

@@ -22,6 +22,11 @@ def test_every_channel_is_shown_and_none_is_alpha(channels, panels):
     np.testing.assert_array_equal(viewable(image), np.hstack([image[..., p] for p in panels]))
 
 
+def test_stacked_frames_stand_side_by_side():
+    frames = np.random.default_rng(0).integers(256, size=(2, 5, 7, 3), dtype=np.uint8)
+    np.testing.assert_array_equal(viewable(np.dstack(frames), 2), np.hstack(frames))
+
+
 def test_large_images_are_thinned():
     assert viewable(np.zeros((480, 640, 3), np.uint8)).shape == (96, 128, 3)
 

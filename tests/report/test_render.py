@@ -13,6 +13,7 @@ from PIL import Image
 import hcrl
 from hcrl.analysis.evaluation import per_seed
 from hcrl.config import configure
+from hcrl.data import with_sensors
 from hcrl.report import render
 
 HOSTILE = "<script>$a^$\"'&amp;{{x}}"
@@ -167,6 +168,31 @@ def test_image_tiles_are_the_swapped_images(image_run):
     tiles = [[pixels(image) for image in row.iter("img")] for row in section.findall(".//tr")[1:]]
     # Batches of different sizes may round a pixel differently.
     np.testing.assert_allclose(np.array(tiles, int), np.stack([first, second, *swapped], 1), atol=1)
+
+
+def test_sensors_beside_images_are_shown_too(image_run):
+    """The last two components of a run on images are made to stand for two sensors."""
+    coder, scale = image_run.autoencoder, np.array([1e-6, 50])
+    pixel_steps = coder.weights["projection"]
+    gain = np.array(1000.0)  # Those components are faint.
+    weights = coder.weights | {
+        "projection": pixel_steps | {"axes": pixel_steps["axes"][:-2]},
+        "sensors": {"mean": np.zeros(2), "scale": scale, "axes": np.eye(2), "largest": gain},
+    }
+    coder = replace(coder, weights=weights, observation_names=("force", HOSTILE), history={})
+    examples = with_sensors(image_run.examples, np.random.default_rng(0).random((8, 2)) * scale)
+    run = with_level(replace(image_run, autoencoder=coder, examples=examples), 0, history={})
+    page = sections(render(run))
+
+    assert "images, and 2 sensors" in text(page["summary"])
+    grid, table = page["swaps"].findall(".//table")
+    np.testing.assert_array_equal(pixels(grid.find(".//img")), image_run.examples[0])
+    assert cells(table)[0][1:] == ["force", HOSTILE] and numbers(table).any()
+    first, second = (examples[rows] for rows in np.triu_indices(8, 1))
+    still = hcrl.swap(run, first, second, [])[0]["sensors"]
+    for name, row in zip(run.levels[0].names, numbers(table), strict=True):
+        change = hcrl.swap(run, first, second, name)[0]["sensors"] - still
+        np.testing.assert_allclose(row, np.sqrt((change**2).mean(0)) / scale, atol=0.006)
 
 
 def test_a_diverged_seed_is_flagged_and_stays_in_the_means(plain_run, sensor_scores):
