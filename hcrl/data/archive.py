@@ -27,6 +27,7 @@ class Archive:
         with self._open() as archive:
             members = [info for info in archive.infolist() if info.filename.endswith(".npy")]
         self._members = {info.filename.removesuffix(".npy"): info for info in members}
+        self._used: set[str] = set()
         packed = (info for info in members if info.compress_type != zipfile.ZIP_STORED)
         limits.check_unpacked(str(path), sum(info.file_size for info in packed))
 
@@ -35,6 +36,7 @@ class Archive:
 
     def __getitem__(self, key: str) -> np.ndarray:
         info = self._members[self.first_of(key)]
+        self._used.add(key)
         with self._open() as archive, archive.open(info) as member:
             old = npy.read_magic(member) == (1, 0)
             read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
@@ -52,6 +54,10 @@ class Archive:
                 return np.memmap(self.path, dtype, "r", offset, shape, "F" if fortran else "C")
             member.seek(0)
             return npy.read_array(member, allow_pickle=False)
+
+    def unused(self) -> list[str]:
+        """The arrays that have not been read so far."""
+        return [key for key in self if key not in self._used]
 
     def optional(self, key: str) -> np.ndarray | None:
         return self[key] if key in self._members else None

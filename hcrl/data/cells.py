@@ -12,7 +12,7 @@ import pandas as pd
 
 from hcrl.data import limits, spelling
 from hcrl.data.dialect import HEAD_LINES, Record, find_decimal, find_header, records
-from hcrl.data.names import check_unique, without
+from hcrl.data.names import check_unique, typed, without
 from hcrl.data.reading import Reading
 from hcrl.errors import InputError
 
@@ -51,7 +51,7 @@ class Table:
         cells = self.frame[name].dropna()
         if not self.is_text(name):
             return cells.empty
-        return all(spelling.is_word(str(cell)) or not str(cell).strip() for cell in cells.unique())
+        return all(spelling.is_remark(str(cell)) for cell in cells.unique())
 
     def texts(self, name: str) -> tuple[np.ndarray, list[str]]:
         """Each row's index into the column's distinct texts, and those texts without padding."""
@@ -88,7 +88,9 @@ class Table:
                 f"The file is read with '{self.decimal}' as its decimal mark. "
                 "Use one mark throughout, or name it with --decimal."
             )
-        return f'A number is needed: correct the cell, or leave the column out: --ignore "{name}".'
+        return (
+            f"A number is needed: correct the cell, or drop the column: --ignore {typed([name])}."
+        )
 
 
 def read_cells(

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from hcrl.data.cells import Table
-from hcrl.data.names import name_key
+from hcrl.data.names import name_key, typed
 from hcrl.data.spelling import is_word
 from hcrl.errors import InputError
 
@@ -73,7 +73,7 @@ def check_order(table: Table, name: str, starts: np.ndarray) -> tuple[np.ndarray
         raise InputError(
             f"{table.place(int(back.argmax()))}: {name} runs backwards, here and on "
             f"{back.sum() - 1} more rows. Sort the rows oldest first, or pass "
-            f'--ignore "{name}" to take them as they stand, or --time none if it is a sensor.'
+            f"--ignore {typed([name])} to take them as they stand, or --time none for a sensor."
         )
     notes = []
     if back.any():

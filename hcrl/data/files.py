@@ -1,6 +1,7 @@
 """From paths to sequences and triplets."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 from hcrl.data import layouts, limits
 from hcrl.data.folders import TABLES, data_files, join
 from hcrl.data.groups import expand_targets
-from hcrl.data.names import listed, name_key, without
+from hcrl.data.names import listed, name_key, typed, without
 from hcrl.data.pacing import stacked, strided
 from hcrl.data.reading import Expansions, Names, Reading
 from hcrl.data.sequences import Sequences, Triplets
@@ -20,6 +21,14 @@ from hcrl.data.video_files import VIDEOS, beside, read_video
 from hcrl.errors import InputError
 
 Location = str | os.PathLike[str]
+
+_MARKS_DEED = re.compile(r"flag|intervention|(do|actions?)(\d+|[.:/(\[].+)?")
+_MARKS_EPISODE = re.compile(
+    r"(episode|ep|trial|run|rollout|traj|trajectory|session)"
+    r"([-_ ]?(id|idx|index|no|nr|num|number))?"
+    r"|done|terminal|terminated|truncated|reset|is_(first|last|terminal)"
+)
+_DARKEST = 16
 
 
 def load(
@@ -92,7 +101,7 @@ def read(
                 limits.check_unpacked(source, held)
         _check_named(parts, reading, source)
         data = join(parts, sizes, source)
-        notes = [f"{data.source}: {note}" for note in _column_notes(data)]
+        notes = [f"{data.source}: {note}" for note in (*_column_notes(data), *_image_notes(data))]
         return stacked(replace(data, warnings=(*data.warnings, *notes)), data.reading.stack)
 
 
@@ -173,6 +182,17 @@ def _check_named(parts: Sequence[Sequences], reading: Reading, source: str) -> N
             )
 
 
+def _image_notes(data: Sequences) -> Iterator[str]:
+    """Most images are cleared by their first frame, so a memory map is not read through."""
+    if data.images is None or any(image.max() > _DARKEST for image in data.images):
+        return
+    yield (
+        f"the images are nearly black: no pixel is above {data.images.max()} of 255. Stretch "
+        "masks, depth maps and 12-bit pixels to their type's range, and lay transparent images "
+        "over a background."
+    )
+
+
 def _column_notes(data: Sequences) -> Iterator[str]:
     names = data.observation_names
     if data.sensors is not None and len(data) > 1:
@@ -182,12 +202,17 @@ def _column_notes(data: Sequences) -> Iterator[str]:
     if truth := without(names, without(names, data.target_names)):
         yield (
             f"{listed(truth)}: read as observations, but named like targets, so they may be "
-            f"ground truth. If so, pass --factors {','.join(truth)}."
+            f"ground truth. If so, pass --factors {typed(truth)}."
         )
-    if marks := without(names, without(names, ("flag", "intervention", "do", "action"))):
+    if marks := [name for name in names if _MARKS_DEED.fullmatch(name_key(name))]:
         yield (
             f"{listed(marks)}: read as observations. If they tell what was done, make them "
-            f"do_NAME or action_NAME columns, or pass --ignore {','.join(marks)}."
+            f"do_NAME or action_NAME columns, or pass --ignore {typed(marks)}."
+        )
+    if marks := [name for name in names if _MARKS_EPISODE.fullmatch(name_key(name))]:
+        yield (
+            f"{listed(marks)}: read as observations. Only a column named episode, with a label on "
+            f"each row, divides the episodes; or pass --ignore {typed(marks)}."
         )
     for i, (name, kind) in enumerate(zip(data.factor_names, data.factor_kinds, strict=True)):
         if kind == "circular" and np.ptp(np.asarray(data.factors)[:, i]) > 4 * np.pi:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hcrl.data.groups import FEWEST_INTERVENTIONS, count_interventions, find_groups, group_name
+from hcrl.data.image_files import IMAGES
 from hcrl.data.layouts import is_world_folder
 from hcrl.data.names import listed, name_key, natural_key, positions, without
 from hcrl.data.sequences import Sequences, conform
@@ -41,6 +42,8 @@ def data_files(path: Path) -> list[Path]:
     if not (files := files or videos):
         folders = listed(entry.name for entry in entries if entry.is_dir())
         hint = f"Choose one of its folders: {folders}." if folders else "Name the file itself."
+        if any(entry.suffix.lower() in IMAGES for entry in entries):
+            hint = "For its images, give a table that lists them in a column image_file."
         raise InputError(f"{path} has no data files ({listed(SUFFIXES + VIDEOS)}). {hint}")
     purposes = {(*_PURPOSE.findall(f.stem.lower()), f.suffix.lower() == ".npz") for f in files}
     if len(purposes) > 1:

@@ -10,6 +10,13 @@ from hcrl.data import limits
 from hcrl.data.cells import Table
 from hcrl.errors import InputError
 
+IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
+
+
+def names_images(table: Table, column: str) -> bool:
+    """Whether a column looks as if it held the paths of images."""
+    return str(table.frame[column].iloc[0]).strip().lower().endswith(IMAGES)
+
 
 def read_images(table: Table, column: str) -> np.ndarray:
     """[rows, height, width, 1 or 3] bytes; grey if every image is. Paths start at the table."""
@@ -56,7 +63,7 @@ def _pixels(image: Image.Image, place: str) -> np.ndarray:
     if image.mode.startswith("I;16"):
         return np.rint(np.asarray(image) / 257).astype(np.uint8)[..., None]
     if image.mode in ("I", "F"):
-        raise InputError(f"{place} has 32-bit pixels of unknown range. Save it with 8 or 16 bits.")
+        raise InputError(f"{place} has 32-bit pixels of unknown range. Save an 8- or 16-bit PNG.")
     grey = image.mode in ("1", "L", "LA")
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))

@@ -20,6 +20,7 @@ IDENT_KINDS = {
     **dict.fromkeys(("alpha", "beta", "gamma", "rot_s", "hue_o", "hue_s", "hue_b"), "circular"),
     **dict.fromkeys(("shape", "material"), "categorical"),
 }
+IMAGE_KEYS = ("images", "frames", "imgs")
 WORLD_IMAGES = {"optimized_images.npz": "imgs", "observations.npz": "obs"}
 
 
@@ -54,7 +55,7 @@ def read_archive(path: Path, reading: Reading) -> Sequences:
             "test_indep.npz here; hcrl.data.load_triplets reads this one."
         )
     observations = found.observations
-    if "images" in archive and "observations" in archive:
+    if "observations" in archive.unused():
         observations = with_sensors(observations, archive["observations"], str(path))
     is_doubtful = "observations" in archive and observations.ndim == 3
     note = (
@@ -75,6 +76,13 @@ def read_archive(path: Path, reading: Reading) -> Sequences:
         source=str(path),
         warnings=[note] * is_doubtful,
     )
+    if unused := archive.unused():
+        note = (
+            f"{path}: these arrays are not used: {listed(unused)}. Those that are read are named "
+            "images, observations, observation_names, targets, keys_targets, latents, keys, kinds, "
+            "episodes, actions and action_names."
+        )
+        data = replace(data, warnings=(*data.warnings, note))
     return _apply(data, reading)
 
 
@@ -116,7 +124,7 @@ def read_world_folder(path: Path, reading: Reading) -> Sequences:
 def _contents(archive: Archive) -> Contents:
     if "raw_latents" in archive:
         return _causal3dident(archive)
-    observations = archive[archive.first_of("images", "observations", "frames", "imgs")]
+    observations = archive[archive.first_of(*IMAGE_KEYS, "observations")]
     keys = archive.names("keys") or archive.names("causal_keys")
     factors = _columns(archive, "latents", keys)
     targets = _columns(archive, "targets", archive.names("keys_targets") or keys)

@@ -1,6 +1,7 @@
 """How names are compared, and how they are listed in messages."""
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -23,6 +24,12 @@ def listed(items: Iterable[object], most: int = 12) -> str:
     words = [str(item) for item in items]
     rest = f" and {len(words) - most} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest
+
+
+def typed(names: Iterable[str]) -> str:
+    """Names as they are typed in a shell after --ignore or --factors."""
+    items = ('"' + n.replace('"', '""') + '"' if "," in n or n[:1] == '"' else n for n in names)
+    return shlex.quote(",".join(items))
 
 
 def check_unique(names: Iterable[str], place: str) -> None:

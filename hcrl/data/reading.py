@@ -1,5 +1,6 @@
 """The user's choices on how to read files, which a run remembers for later ones."""
 
+import csv
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -165,8 +166,12 @@ def parse_expansions(groups: Expansions) -> dict[str, tuple[str, ...]]:
 
 
 def _items(names: Names) -> tuple[str, ...]:
+    """Names between commas. As in a table, one in double quotes may hold a comma."""
     texts = [names] if isinstance(names, str) else names
-    return tuple(item.strip() for text in texts for item in text.split(",") if item.strip())
+    rows = (
+        next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True)) for text in texts
+    )
+    return tuple(item.strip() for row in rows for item in row if item.strip())
 
 
 def _factor(item: str) -> tuple[str, str | None]:

@@ -19,6 +19,8 @@ _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other}'’\s]\d{{3}})+([{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
+# Such as (0.5), [1, 2], $3, <0.1, tensor(0.5) and np.float64(0.5).
+_WRAPPED = re.compile(r"(tensor|array|np\.\w+)?[(\[$€£<>~][(\[\s]*[-+−]?[.,]?\d", re.IGNORECASE)
 
 
 def number(cell: str, decimal: str) -> float | None:
@@ -42,6 +44,12 @@ def is_word(cell: str) -> bool:
     if len(text) == 1:
         return text.isalpha()
     return number(text, ".") is None and not re.match(r"[-+−]?[.,]?\d", text)
+
+
+def is_remark(cell: str) -> bool:
+    """Whether a cell is blank, or a word that is not just a number in some wrapping."""
+    text = cell.strip()
+    return not text or (is_word(text) and not _WRAPPED.match(text))
 
 
 def as_text(value: object) -> object:

@@ -8,8 +8,8 @@ import numpy as np
 
 from hcrl.data import clocks, spelling
 from hcrl.data.cells import Table, read_cells
-from hcrl.data.image_files import read_images
-from hcrl.data.names import listed, name_key, natural_key, without
+from hcrl.data.image_files import names_images, read_images
+from hcrl.data.names import listed, name_key, natural_key, typed, without
 from hcrl.data.pacing import strided
 from hcrl.data.reading import Reading
 from hcrl.data.records import pack
@@ -20,6 +20,7 @@ from hcrl.errors import InputError
 
 CHAMBER_TARGETS = ("red", "green", "blue", "pol_1", "pol_2")
 FEWEST_RISES = 20
+COMMON_CLASS = 5
 
 
 def read_table(path: Path, reading: Reading, remembered: Reading) -> tuple[Sequences, int]:
@@ -40,10 +41,9 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> tuple[Seque
         starts = starts | jumps
         notes += [f"{path}: {name} is a time stamp or row index, not an observation.", *order_notes]
     others = without(others, timers)
-    sensors = [name for name in others if not table.is_remark(name)]
-    if unused := without(others, sensors):
-        reason = "there is no number in them"
-        notes.append(f"{path}: these columns are not used, since {reason}: {listed(unused)}.")
+    unused = [name for name in others if names_images(table, name) or table.is_remark(name)]
+    sensors = without(others, unused)
+    notes += _unused_notes(table, unused)
     if image and reading.names_video:
         raise InputError(f"{path} names its images in {image}. Leave out --video, or --ignore it.")
     if video := None if image else video_of(path, reading):
@@ -60,6 +60,7 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> tuple[Seque
     notes += _sensor_notes(table, sensors, values, starts, reading)
     kept = table.take(keep)
     factors, kinds, classes = _factors(kept, roles[Role.FACTOR], reading)
+    notes += _class_notes(kept, roles[Role.FACTOR], factors, kinds)
     labels, frames = _places(table, episode, starts)
     data = Sequences(
         observations=values[keep] if sensors else np.zeros(keep.sum()),
@@ -101,6 +102,17 @@ def _places(table: Table, name: str | None, starts: np.ndarray) -> tuple[np.ndar
         return numbers, frames
     codes, texts = table.texts(name)
     return np.array(texts, object)[codes], frames
+
+
+def _unused_notes(table: Table, names: Sequence[str]) -> list[str]:
+    files = [name for name in names if names_images(table, name)]
+    notes = [f"{name} is not used. Only a column named image_file gives images." for name in files]
+    if words := without(names, files):
+        reason = "there is no number in them"
+        notes.append(f"these columns are not used, since {reason}: {listed(words)}.")
+    if not without(("step", "entity"), table.frame.columns):
+        notes.append("it looks like trajectories, which `dynamics` and `--trajectories` read.")
+    return [f"{table.source}: {note}" for note in notes]
 
 
 def _single(table: Table, names: Sequence[str]) -> str | None:
@@ -166,7 +178,7 @@ def _gap_notes(table: Table, gaps: np.ndarray, names: Sequence[str]) -> list[str
     if len(rows) == len(gaps):
         raise InputError(
             f"{table.source}: every row lacks an observation, most often {worst}. "
-            f'Fill the column in, or leave it out with --ignore "{worst}".'
+            f"Fill the column in, or leave it out with --ignore {typed([worst])}."
         )
     notes = [
         f"{table.place(row)}: no value for {listed(np.array(names)[gaps[row]])}, so the row is "
@@ -240,6 +252,23 @@ def _factors(
             values[:, i] = _complete(table, name)
         kinds.append(kind)
     return values, kinds, classes
+
+
+def _class_notes(
+    table: Table, names: Sequence[str], values: np.ndarray, kinds: Sequence[str]
+) -> list[str]:
+    """A word that only one row has, among classes that are common, may be misspelt."""
+    notes = []
+    for name, column, kind in zip(names, values.T, kinds, strict=True):
+        if kind == "categorical" and table.is_text(name):
+            _, first, counts = np.unique(column, return_index=True, return_counts=True)
+            if counts.min() == 1 and counts.max() >= COMMON_CLASS:
+                row = first[counts.argmin()]
+                notes.append(
+                    f'{table.place(row)}: no other {name} is "{table.frame[name].iloc[row]}". '
+                    "Check its spelling."
+                )
+    return notes
 
 
 def _class_indices(

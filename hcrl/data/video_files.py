@@ -44,6 +44,9 @@ def read_frames(path: Path, wanted: np.ndarray, rows: int, log: Path) -> np.ndar
     with _opened(path) as stream:
         _check_size(path, stream, len(wanted))
         for count, frame in enumerate(stream.container.decode(stream), 1):
+            if count > rows and stream.frames >= count:
+                count = stream.frames  # The rest need not be decoded to be refused.
+                break
             if count - 1 not in slots:
                 continue
             image = np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90)

@@ -145,3 +145,12 @@ def test_only_compressed_arrays_count_towards_the_unpacked_limit(save, monkeypat
     assert len(load(save(images=IMAGES))) == 4
     with pytest.raises(InputError, match="bytes unpacked"):
         load(save("packed.npz", np.savez_compressed, images=IMAGES))
+
+
+@pytest.mark.parametrize("key", ["images", "frames", "imgs"])
+def test_no_array_is_dropped_in_silence(save, key):
+    data = load(save(**{key: IMAGES}, observations=LATENTS, Targets=FLAGS, episode=[0, 0, 1, 1]))
+    np.testing.assert_array_equal(data.images, IMAGES)
+    np.testing.assert_array_equal(data.sensors, LATENTS)
+    [warning] = data.warnings
+    assert "not used: Targets, episode." in warning

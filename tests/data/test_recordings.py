@@ -85,6 +85,14 @@ def test_frames_and_rows_must_be_as_many(log, count):
         load(log, stride=5)
 
 
+def test_a_long_video_is_refused_without_decoding_it_all(log):
+    video = film(log.with_name("long.avi"), np.resize(FRAMES, (200, 4, 6, 3)))
+    # Its header alone knows of the second half.
+    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
+    with pytest.raises(InputError, match="has 200 frames, but"):
+        load(log, video=video)
+
+
 @pytest.mark.parametrize("kept", [0, 30, 600, 900])
 def test_a_video_that_is_cut_short_is_refused(log, kept):
     video = log.with_suffix(".mkv")

@@ -1,5 +1,6 @@
 import csv
 import json
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -278,3 +279,48 @@ def test_image_files(write, tmp_path):
 def test_readers_do_not_import_jax():
     code = "import sys, hcrl.data; sys.exit('jax' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])
+
+
+@pytest.mark.parametrize("cell", ["(0.5)", '"[1, 2]"', "$3", "tensor(0.5)", "np.float64(-0.5)"])
+def test_a_column_of_wrapped_numbers_is_not_dropped_as_words(write, cell):
+    with pytest.raises(InputError, match=r"line 2: b is .* A number is needed"):
+        load(write(f"a,b,c\n1,{cell},5\n2,{cell},3\n"))
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "hint"),
+    [
+        ("action[0]", "1", "action_NAME"),
+        ("do(x)", "1", "do_NAME"),
+        ("Trial_ID", "1", "column named episode"),
+        ("done", "1", "column named episode"),
+        ("image", "007.PNG", "column named image_file"),
+        ("step,entity", "1,ball", "--trajectories"),
+    ],
+)
+def test_a_column_that_misses_its_role_is_pointed_out(write, name, cell, hint):
+    assert hint in " ".join(load(write(f"a,{name}\n2,{cell}\n1,{cell}\n")).warnings)
+
+
+def test_a_class_that_one_row_has_is_pointed_out(write):
+    text = "a,shape\n" + "1,cube\n2,cone\n" * 5
+    assert not load(write(text), factors="shape").warnings
+    [warning] = load(write(text + "3,cube.\n"), factors="shape").warnings
+    assert 'line 12: no other shape is "cube."' in warning
+
+
+@pytest.mark.parametrize("name", ["Force, N", "it's $x", '5", wide'])
+def test_the_ignore_that_a_refusal_offers_can_be_typed(write, name):
+    path = write(f"a;{name};c\n1;2;5\n2;high;3\n3;4;4\n")
+    with pytest.raises(InputError) as refusal:
+        load(path)
+    [offered] = shlex.split(str(refusal.value).rpartition("--ignore")[2].removesuffix("."))
+    assert load(path, ignore=f"{offered}, c").observation_names == ("a",)
+
+
+def test_images_that_turn_black_are_pointed_out(write, tmp_path):
+    Image.fromarray(np.full((3, 5), 4095, np.uint16)).save(tmp_path / "depth.png")
+    with pytest.raises(InputError, match="column image_file"):
+        load(tmp_path)
+    [warning] = load(write("image_file,do_x\ndepth.png,0\ndepth.png,1\n")).warnings
+    assert "no pixel is above 16 of 255" in warning

@@ -150,3 +150,13 @@ def test_interventions_become_edits(load):
 def test_bad_interventions_name_the_cause(load, text, message):
     with pytest.raises(hcrl.InputError, match=message):
         plan_edits(load().take([0]), [[parse(text)]], ["x", "size"], ["collision"])
+
+
+def test_a_misspelt_entity_is_pointed_out(load):
+    [warning] = load(CLEAN.replace("a,14,ball", "a,14,bal")).warnings
+    assert 'line 6: entity "bal" has no other row' in warning
+
+
+def test_a_feature_of_wrapped_numbers_is_not_dropped_as_words(load):
+    with pytest.raises(hcrl.InputError, match=r'line 2: v is "tensor\(1\)"'):
+        load("episode,step,entity,x,v\n0,0,a,1,tensor(1)\n0,1,a,2,tensor(2)\n")

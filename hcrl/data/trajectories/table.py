@@ -78,6 +78,7 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> Trajectorie
     rows = spread(np.arange(len(episode)), -1)
     states = spread(np.stack([table.numbers(name) for name in features], 1), np.nan)
     notes += _drop_gaps(table, states, rows, features)
+    notes += _lone_entities(table, keys[2], step)
     moves = np.array([table.numbers(name) for name in actions]).reshape(len(actions), len(step))
     return Trajectories(
         states,
@@ -128,6 +129,16 @@ def _entities(table: Table, column: str, episode: np.ndarray) -> tuple[np.ndarra
     return slot[pair], entities
 
 
+def _lone_entities(table: Table, column: str, step: np.ndarray) -> list[str]:
+    """A name that the whole table has on one row may be another's, misspelt."""
+    codes, names = names_in(table, column)
+    lone = np.flatnonzero((np.bincount(codes) == 1)[codes] & step.any())
+    return [
+        f'{table.place(row)}: entity "{names[codes[row]]}" has no other row. Check its spelling.'
+        for row in lone[:1]
+    ]
+
+
 def _kinds(
     table: Table, column: str, episode: np.ndarray, entity: np.ndarray, shape: tuple[int, ...]
 ) -> np.ndarray:
@@ -154,7 +165,7 @@ def _why_unused(table: Table, name: str, episode: np.ndarray, step: np.ndarray) 
     values, _ = table.parse(name)
     if np.isnan(values).all():
         texts = [text for text in table.texts(name)[1] if text]
-        if all(spelling.is_word(text) or ":" in text for text in texts):
+        if all(spelling.is_remark(text) or ":" in text for text in texts):
             return "it holds no numbers. A property in words belongs in the column kind"
     counts_up = len(np.unique(step)) < len(step) and (np.diff(values) == 1).all()
     if counts_up or name.startswith("Unnamed: "):
