@@ -20,7 +20,6 @@ from hcrl.data.trajectories import Trajectories
 from hcrl.perception import corpus
 from hcrl.perception.answering import holds
 from hcrl.perception.grounding import EXAMPLE, meaning_of, reading_of
-from hcrl.perception.words import split
 from hcrl.perception.sight import FEATURES, see
 from hcrl.perception.words import split, stray_turns
 
