@@ -106,7 +106,8 @@ def check_trainable(data: Sequences) -> None:
     if data.targets is None:
         raise InputError(
             f"{data.source} has no intervention targets. Add a 0/1 column do_NAME for each thing "
-            "that is intervened on (in an .npz or in Python, an array `targets`)."
+            "that is intervened on (in an .npz or in Python, an array `targets`), or name each "
+            "actuator's column action_NAME."
         )
     check_length(data)
     flags = data.targets[data.transitions]

@@ -45,6 +45,9 @@ def _read_image(path: Path, place: str) -> np.ndarray:
         quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
         with quiet, Image.open(path) as image:
             limits.check_image_side(place, max(image.size))
+            # A camera's JPEG may hold a preview as its second frame.
+            if image.format != "MPO" and getattr(image, "is_animated", False):
+                raise InputError(f"{place} holds several frames. Save one file for each row.")
             return _pixels(ImageOps.exif_transpose(image), place)
     except FileNotFoundError as error:
         raise InputError(

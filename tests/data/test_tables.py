@@ -276,6 +276,14 @@ def test_image_files(write, tmp_path):
         load(write("image_file\n3.png\n"))
 
 
+@pytest.mark.parametrize("name", ["film.gif", "film.png", "film.tif"])
+def test_an_image_of_several_frames_is_refused(write, tmp_path, name):
+    first, second = (Image.new("L", (5, 3), shade) for shade in (0, 255))
+    first.save(tmp_path / name, save_all=True, append_images=[second])
+    with pytest.raises(InputError, match=f"line 2: {name} holds several frames"):
+        load(write(f"image_file\n{name}\n"))
+
+
 def test_readers_do_not_import_jax():
     code = "import sys, hcrl.data; sys.exit('jax' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])
