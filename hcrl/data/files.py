@@ -28,6 +28,7 @@ _MARKS_EPISODE = re.compile(
     r"([-_ ]?(id|idx|index|no|nr|num|number))?"
     r"|done|terminal|terminated|truncated|reset|is_(first|last|terminal)"
 )
+_FILLS = (99, 999, 999.9, 999.25, 9999, 9999.9, 99999, 999999, 32767, 32768, 65535, 9.9e37)
 _DARKEST = 16
 
 
@@ -193,12 +194,26 @@ def _image_notes(data: Sequences) -> Iterator[str]:
     )
 
 
+def _fill_notes(names: Sequence[str], sensors: np.ndarray) -> Iterator[str]:
+    """A logger's code for "no reading" lies further from a sensor's values than they spread."""
+    extremes = np.stack([sensors.min(axis=0), sensors.max(axis=0)])
+    for side, column in np.argwhere(np.isin(np.abs(extremes), _FILLS)):
+        fill, values = extremes[side, column], sensors[:, column]
+        rest = values[values != fill]
+        if len(rest) > 1 and np.abs(rest - fill).min() > np.ptp(rest):
+            yield (
+                f"{names[column]} is {fill:g} in {len(values) - len(rest)} row(s), far from its "
+                "other values, and is read so. If that marks a missing reading, empty those cells."
+            )
+
+
 def _column_notes(data: Sequences) -> Iterator[str]:
     names = data.observation_names
     if data.sensors is not None and len(data) > 1:
         constant = np.array(names)[np.ptp(data.sensors, axis=0) == 0]
         if len(constant):
             yield f"{listed(constant)}: constant, so kept as observations but of no use."
+        yield from _fill_notes(names, data.sensors)
     if truth := without(names, without(names, data.target_names)):
         yield (
             f"{listed(truth)}: read as observations, but named like targets, so they may be "

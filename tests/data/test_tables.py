@@ -310,6 +310,16 @@ def test_a_column_that_misses_its_role_is_pointed_out(write, name, cell, hint):
     assert hint in " ".join(load(write(f"a,{name}\n2,{cell}\n1,{cell}\n")).warnings)
 
 
+@pytest.mark.parametrize("fill", ["-9999", "999.9", "65535"])
+def test_a_loggers_code_for_no_reading_is_pointed_out(write, fill):
+    [warning] = load(write(f"a,b\n2,20.5\n1,{fill}\n3,21.5\n1,19\n")).warnings
+    assert f"b is {fill} in 1 row(s)" in warning
+
+
+def test_a_sensor_that_reaches_such_a_code_by_degrees_is_not(write):
+    assert not load(write("a,b\n2,20\n1,999\n3,950\n1,400\n")).warnings
+
+
 def test_a_class_that_one_row_has_is_pointed_out(write):
     text = "a,shape\n" + "1,cube\n2,cone\n" * 5
     assert not load(write(text), factors="shape").warnings
