@@ -158,7 +158,8 @@ def _caption(name: str, scores: pd.DataFrame, *sheets: pd.DataFrame) -> str:
     )
     if lacking := sum(int((each == MISSING).sum().sum()) for each in sheets):
         caption += f" **{lacking} cells have no results yet**, and are marked {MISSING}."
-    plain = scores[(scores.method == UNEVOLVED) & (scores.table == "dynamics")]
+    shown = scores[scores.metric.isin(HEADS)]
+    plain = shown[(shown.method == UNEVOLVED) & (shown.table == "dynamics")]
     if len(plain):
         caption += (
             f" On {', '.join(sorted(set(plain.setting)))}, HCP-NoMeta is the run of "

@@ -45,6 +45,13 @@ def test_table_two_says_where_ours_loses_and_which_ablation_is_as_good(folder):
     assert "beats every baseline in: collisions CF accuracy ↑." in text
     assert "HCP-Flat is as good as the full model in: push SHD ↓." in text
     assert "HCP-NoMeta is as good" not in text
+    assert "On push, HCP-NoMeta is the run of `make dynamics`" in text
+
+
+def test_a_score_that_no_table_shows_does_not_mark_a_row_as_borrowed(folder):
+    hidden = [("stack", "hcp-dcnet", "effect_mse", (1, 1))]
+    record(folder / "dynamics.csv", hidden, protocol="with graphs")
+    assert "On push, HCP-NoMeta" in page("table2", folder)
 
 
 def test_figure_two_takes_generalisation_from_each_seeds_two_accuracies(folder):
