@@ -6,7 +6,7 @@ RECIPE ?= ours
 BIN := .venv/bin
 READY := .venv/.ready$(if $(EXTRAS),-$(EXTRAS))
 
-.PHONY: train table dynamics sweep bench test lint env lock
+.PHONY: train table dynamics picture sweep bench test lint env lock
 
 train: $(READY)
 	$(BIN)/python -m experiments.train $(CONFIG) $(ARGS)
@@ -16,6 +16,9 @@ table: $(READY)
 
 dynamics: $(READY)
 	$(BIN)/python -m experiments.dynamics $(ARGS)
+
+picture: $(READY)
+	$(BIN)/python -m experiments.picture
 
 sweep: $(READY)
 	$(BIN)/hcrl sweep $(CONFIG) $(ARGS)
