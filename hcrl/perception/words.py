@@ -9,7 +9,7 @@ _SPELLINGS = {
     r"\bwon't\b": "will not",
     r"n't\b": " not",
     r"'ve\b": " have",
-    r"(\b(minus|negative) |[−‐‒–—-] ?)(?=\.?\d)": "-",
+    r"[−‐‒–—-] ?(?=\.?\d)": "-",
     **{rf"\b{name}\b": str(value) for value, name in enumerate(_COUNTS, 2)},
     r"\b(twice|double)\b": "2 times",
     r"\b(thrice|triple)\b": "3 times",
@@ -20,6 +20,7 @@ _SPELLINGS = {
     r"\bdoubled\b": "multiplied by 2",
     r"\btripled\b": "multiplied by 3",
     r"\bhalved\b": "multiplied by 0.5",
+    r"\b(minus|negative) (?=\.?\d)": "-",  # last, when every number is in digits
 }
 _WORD = re.compile(r"(-?(?:\d+(?:\.\d+)?|\.\d+))|'s\b|[^\W\d]+|[^\s.,;:?!\"'—–-]")
 # The only places where a word that turns a meaning round is understood.
