@@ -23,6 +23,7 @@ from hcrl.errors import InputError
 Location = str | os.PathLike[str]
 
 _MARKS_DEED = re.compile(r"flag|intervention|(do|actions?)(\d+|[.:/(\[].+)?")
+_CAMEL_DEED = re.compile(r"([dD]o|[aA]ction)[A-Z]\w*")
 _MARKS_EPISODE = re.compile(
     r"(episode|ep|trial|run|rollout|traj|trajectory|session)"
     r"([-_ ]?(id|idx|index|no|nr|num|number))?"
@@ -207,6 +208,10 @@ def _fill_notes(names: Sequence[str], sensors: np.ndarray) -> Iterator[str]:
             )
 
 
+def _tells_a_deed(name: str) -> bool:
+    return bool(_MARKS_DEED.fullmatch(name_key(name)) or _CAMEL_DEED.fullmatch(name))
+
+
 def _column_notes(data: Sequences) -> Iterator[str]:
     names = data.observation_names
     if data.sensors is not None and len(data) > 1:
@@ -219,7 +224,7 @@ def _column_notes(data: Sequences) -> Iterator[str]:
             f"{listed(truth)}: read as observations, but named like targets, so they may be "
             f"ground truth. If so, pass --factors {typed(truth)}."
         )
-    if marks := [name for name in names if _MARKS_DEED.fullmatch(name_key(name))]:
+    if marks := list(filter(_tells_a_deed, names)):
         yield (
             f"{listed(marks)}: read as observations. If they tell what was done, make them "
             f"do_NAME or action_NAME columns, or pass --ignore {typed(marks)}."

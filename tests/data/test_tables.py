@@ -300,6 +300,8 @@ def test_a_column_of_wrapped_numbers_is_not_dropped_as_words(write, cell):
     [
         ("action[0]", "1", "action_NAME"),
         ("do(x)", "1", "do_NAME"),
+        ("doValve", "1", "do_NAME"),
+        ("ActionX", "1", "action_NAME"),
         ("Trial_ID", "1", "column named episode"),
         ("done", "1", "column named episode"),
         ("image", "007.PNG", "column named image_file"),
@@ -308,6 +310,10 @@ def test_a_column_of_wrapped_numbers_is_not_dropped_as_words(write, cell):
 )
 def test_a_column_that_misses_its_role_is_pointed_out(write, name, cell, hint):
     assert hint in " ".join(load(write(f"a,{name}\n2,{cell}\n1,{cell}\n")).warnings)
+
+
+def test_a_word_that_begins_like_a_role_is_a_plain_sensor(write):
+    assert not load(write("door,DOSE,Dopamine\n1,2,4\n2,1,3\n")).warnings
 
 
 @pytest.mark.parametrize("fill", ["-9999", "999.9", "65535"])
