@@ -18,7 +18,7 @@ from hcrl.data.arenas import ARENAS, Episodes
 from hcrl.dcnet import experiment
 from hcrl.dcnet.scoring import per_seed
 from hcrl.report.curves import smooth
-from hcrl.runs.files import as_path, write_bytes
+from hcrl.storage import as_path, write_bytes
 from hcrl.training.devices import release_programs, split_cpu
 
 PROTOCOLS = {"with graphs": True, "without graphs": False}

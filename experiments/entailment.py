@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from pysat.solvers import Solver
 
 from hcrl.dcnet.routing import entailment
-from hcrl.runs.files import as_path, write_arrays
+from hcrl.storage import as_path, write_arrays
 from hcrl.training.loop import Metrics, PyTree, minimise, train
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw

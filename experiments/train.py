@@ -15,8 +15,8 @@ from hcrl.data.arenas import ARENAS
 from hcrl.dcnet import experiment
 from hcrl.report import render
 from hcrl.report.dynamics import render as render_dynamics
-from hcrl.runs.files import as_path, write_bytes
 from hcrl.runs.scores import keep_scores
+from hcrl.storage import as_path, write_bytes
 from hcrl.sweeps.experiment import load_configs, load_data, model_config
 from hcrl.training.devices import split_cpu
 

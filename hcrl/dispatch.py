@@ -25,8 +25,8 @@ from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.kind import LevelKind
 from hcrl.inputs import Data
 from hcrl.runs import folder
-from hcrl.runs.files import Location, as_path
 from hcrl.runs.format import BRIDGE, DYNAMICS, read_run
+from hcrl.storage import Location, as_path
 
 
 def fit_dynamics(

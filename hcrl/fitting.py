@@ -27,10 +27,10 @@ from hcrl.hercules.level import NAME
 from hcrl.hercules.pretraining import check_autoencoder, fit_autoencoder
 from hcrl.hercules.projection import spread
 from hcrl.inputs import Data, as_sequences, for_run
-from hcrl.runs.files import Location, as_path
 from hcrl.runs.folder import claim, digest, run_digest
 from hcrl.runs.format import read_run, stage_names, write_run
 from hcrl.settings import flatten
+from hcrl.storage import Location, as_path
 from hcrl.training.monitor import Monitor
 
 MOST_SEEDS = 1024

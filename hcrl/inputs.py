@@ -12,7 +12,7 @@ from hcrl.data.pacing import stacked, strided
 from hcrl.data.reading import Reading
 from hcrl.errors import InputError
 from hcrl.hercules.hierarchy import Run
-from hcrl.runs.files import Location
+from hcrl.storage import Location
 
 Data = Sequences | Location | np.ndarray
 

@@ -92,7 +92,7 @@ def test_a_full_disk_gets_a_message_and_the_same_command_then_finishes(fit, tmp_
     for name in ("run", "whole"):
         assert main([*fit, "--out", str(tmp_path / name)]) == 0
     assert result(tmp_path / "run") == result(tmp_path / "whole") is not None
-    assert not list(tmp_path.rglob("*.partial"))
+    assert not list(tmp_path.rglob("*partial"))
 
 
 def test_a_resume_with_other_data_or_settings_is_refused(fit, tmp_path, capsys, monkeypatch):

@@ -17,7 +17,7 @@ PUBLIC = ("", ".data", ".data.worlds", ".metrics", ".baselines", ".dcnet", ".per
 # Each part may import from those on the lines above it.
 LAYERS = (
     "errors",
-    "settings config training",
+    "settings config storage training",
     "data",
     "nets metrics",
     "hercules",

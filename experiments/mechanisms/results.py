@@ -8,7 +8,7 @@ import pandas as pd
 
 from hcrl.data.arenas.benchmark import Split
 from hcrl.dcnet import scoring
-from hcrl.runs.files import as_path, write_bytes
+from hcrl.storage import as_path, write_bytes
 from hcrl.training.devices import hardware
 
 COLUMNS = ["table", "setting", "method", "scale", "seed", "metric", "value"]

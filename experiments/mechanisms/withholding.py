@@ -27,7 +27,7 @@ from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.primitives.law import Law
 from hcrl.dcnet.sampling import Rows
 from hcrl.dcnet.scenes.encoding import pick
-from hcrl.runs.files import as_path
+from hcrl.storage import as_path
 from hcrl.training.devices import release_programs
 
 RANDOM = "hcp-random-policy"

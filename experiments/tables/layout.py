@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from configs.tables.row import Row
-from hcrl.runs.files import as_path, write_bytes
+from hcrl.storage import as_path, write_bytes
 
 METHODS = {
     "hercules": "HERCULES",

@@ -14,8 +14,8 @@ import pandas as pd
 from configs.tables.row import Row
 from hcrl.analysis.evaluation import Scores
 from hcrl.baselines.settings import VAES, vae_settings
-from hcrl.runs.files import as_path, write_bytes
 from hcrl.settings import flatten
+from hcrl.storage import as_path, write_bytes
 from hcrl.sweeps.cells import INCIDENTAL
 from hcrl.training.devices import hardware
 

@@ -14,7 +14,7 @@ from hcrl.errors import InputError
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.layout import NOISE
 from hcrl.inputs import Data, for_run
-from hcrl.runs.files import Location
+from hcrl.storage import Location
 
 Scores = dict[str, Any]
 Judge = Callable[[np.ndarray], np.ndarray]

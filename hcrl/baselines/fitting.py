@@ -27,10 +27,10 @@ from hcrl.hercules.pretraining import check_autoencoder, network_inputs
 from hcrl.hercules.projection import spread
 from hcrl.inputs import Data, for_run
 from hcrl.nets.dense import DenseAutoencoder
-from hcrl.runs.files import Location, as_path
 from hcrl.runs.folder import claim, digest, run_digest
 from hcrl.runs.format import read_run, write_run
 from hcrl.settings import flatten
+from hcrl.storage import Location, as_path
 from hcrl.training.devices import compute_dtype
 from hcrl.training.feed import paired
 from hcrl.training.loop import train

@@ -13,8 +13,8 @@ from hcrl.cli.options import Parser, add_json, add_level, add_reading, add_seed,
 from hcrl.data import Sequences, read
 from hcrl.data.names import listed
 from hcrl.errors import InputError
-from hcrl.runs.files import as_path, to_json, write_bytes
 from hcrl.runs.scores import keep, kept
+from hcrl.storage import as_path, to_json, write_bytes
 
 if TYPE_CHECKING:
     from hcrl import Run

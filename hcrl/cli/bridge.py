@@ -12,8 +12,8 @@ from hcrl.data import Sequences, read
 from hcrl.data.names import listed
 from hcrl.data.writing import check_suffix, in_layout, to_bytes
 from hcrl.errors import InputError
-from hcrl.runs.files import as_path, to_json, write_bytes
 from hcrl.runs.scores import kept
+from hcrl.storage import as_path, to_json, write_bytes
 
 if TYPE_CHECKING:
     from hcrl import Bridge

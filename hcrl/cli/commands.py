@@ -13,8 +13,8 @@ from hcrl.data import Sequences, describe, read
 from hcrl.data.files import read_levels
 from hcrl.data.trajectories import Trajectories
 from hcrl.errors import InputError
-from hcrl.runs.files import as_path, read_arrays, to_json, write_arrays, write_bytes
 from hcrl.runs.scores import keep_scores, kept
+from hcrl.storage import as_path, read_arrays, to_json, write_arrays, write_bytes
 
 if TYPE_CHECKING:
     from hcrl import Dynamics, Run

@@ -16,7 +16,7 @@ from hcrl.data.trajectories import Trajectories, read_trajectories
 from hcrl.data.trajectories.files import to_csv, to_table
 from hcrl.data.trajectories.interventions import parse_all
 from hcrl.errors import InputError
-from hcrl.runs.files import as_path, to_json, write_bytes
+from hcrl.storage import as_path, to_json, write_bytes
 
 if TYPE_CHECKING:
     from hcrl import Bridge, Dynamics

@@ -11,7 +11,7 @@ from hcrl.cli.options import add_json, add_settings, add_training
 from hcrl.data import arenas
 from hcrl.data.arenas.filming import write_videos
 from hcrl.data.names import listed
-from hcrl.runs.files import to_json
+from hcrl.storage import to_json
 
 if TYPE_CHECKING:
     from hcrl.perception import Answer

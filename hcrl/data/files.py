@@ -19,8 +19,7 @@ from hcrl.data.sequences import Sequences, Triplets
 from hcrl.data.tables import read_table
 from hcrl.data.video_files import VIDEOS, beside, read_video
 from hcrl.errors import InputError
-
-Location = str | os.PathLike[str]
+from hcrl.storage import Location
 
 _MARKS_DEED = re.compile(r"flag|intervention|(do|actions?)(\d+|[.:/(\[].+)?")
 _CAMEL_DEED = re.compile(r"([dD]o|[aA]ction)[A-Z]\w*")

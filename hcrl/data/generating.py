@@ -3,8 +3,8 @@
 from typing import Any
 
 from hcrl.data import arenas, worlds
-from hcrl.data.files import Location
 from hcrl.errors import InputError
+from hcrl.storage import Location
 
 
 def generate(world: str, out: Location | None = None, **settings: Any) -> Any:

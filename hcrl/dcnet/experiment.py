@@ -11,7 +11,7 @@ from hcrl.dcnet.config import make_config
 from hcrl.dcnet.fitting import fit_dynamics
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scoring import evaluate_dynamics
-from hcrl.runs.files import Location
+from hcrl.storage import Location
 
 
 def arena_config(world: str) -> ConfigDict:

@@ -27,8 +27,8 @@ from hcrl.dcnet.scenes.survey import survey
 from hcrl.dcnet.training import train_seeds
 from hcrl.errors import InputError
 from hcrl.fitting import check_seeds
-from hcrl.runs.files import Location, as_path
 from hcrl.runs.folder import claim, digest
+from hcrl.storage import Location, as_path
 from hcrl.training.monitor import Monitor
 
 _MOST_KEPT, _EXAMPLES, _FEWEST_STEPS, _STEPS = 48, 3, 50, 1500

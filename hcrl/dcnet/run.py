@@ -20,7 +20,7 @@ from hcrl.dcnet.scenes.encoding import Entity, columns_of, encode
 from hcrl.dcnet.scenes.hidden import with_hidden
 from hcrl.dcnet.seeds import Seeded
 from hcrl.errors import InputError
-from hcrl.runs.files import Location
+from hcrl.storage import Location
 from hcrl.training.devices import exact_jit
 
 # The pairs of entities, over all steps, that one call of a compiled program takes.

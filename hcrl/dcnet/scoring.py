@@ -20,7 +20,7 @@ from hcrl.dcnet.model import Model
 from hcrl.dcnet.outcomes import counterfactuals, graphs_of
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import columns_of, encode, pick
-from hcrl.runs.files import Location
+from hcrl.storage import Location
 
 Scores = dict[str, Any]
 MEANINGS = {

@@ -14,7 +14,7 @@ from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.outcomes import Outcomes, counterfactuals, properties
 from hcrl.dcnet.run import Dynamics
 from hcrl.errors import InputError
-from hcrl.runs.files import Location
+from hcrl.storage import Location
 
 SAMPLES = 6
 

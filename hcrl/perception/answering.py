@@ -12,7 +12,7 @@ from hcrl.errors import InputError
 from hcrl.perception.grounding import EXAMPLE, Meaning, meaning_of, reading_of
 from hcrl.perception.run import Perception, restore
 from hcrl.perception.sight import FEATURES, Sight, see
-from hcrl.runs.files import Location
+from hcrl.storage import Location
 
 # In radii: how far an object must get to have moved, and how close two must come to have met.
 MOVED, _TOUCHING = 0.1, 1.1

@@ -20,9 +20,9 @@ from hcrl.perception.config import make_config
 from hcrl.perception.run import Perception, read_description, write_engine
 from hcrl.perception.sight import frames_a_step, see
 from hcrl.perception.training import check_labels, train_reader, train_slots
-from hcrl.runs.files import Location, as_path
 from hcrl.runs.folder import holds_a_run
 from hcrl.settings import flatten
+from hcrl.storage import Location, as_path
 
 
 def fit_perception(

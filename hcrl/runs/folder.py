@@ -13,7 +13,6 @@ from etils import epath
 from hcrl.errors import InputError
 from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.kind import LevelKind
-from hcrl.runs.files import PARTIAL, Location, as_path, is_local, to_json, writing
 from hcrl.runs.format import (
     HERCULES,
     MANIFEST,
@@ -25,6 +24,7 @@ from hcrl.runs.format import (
     write_run,
 )
 from hcrl.settings import flatten
+from hcrl.storage import PARTIAL, Location, as_path, is_local, to_json, writing
 
 _LOCK = ".lock"
 

@@ -22,8 +22,8 @@ from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.kind import LevelKind, Parent
 from hcrl.hercules.layout import Blocks
 from hcrl.hercules.level import NAME, hercules_level
-from hcrl.runs.files import read_arrays, write_arrays, write_json
 from hcrl.settings import override
+from hcrl.storage import read_arrays, write_arrays, write_json
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"

@@ -5,7 +5,7 @@ import logging
 from typing import Any
 
 from hcrl.errors import InputError
-from hcrl.runs.files import Location, as_path, write_json
+from hcrl.storage import Location, as_path, write_json
 
 
 def keep(folder: Location, name: str, result: dict[str, Any]) -> None:

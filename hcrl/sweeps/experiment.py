@@ -15,8 +15,8 @@ from hcrl.data.worlds import default_config, generate
 from hcrl.dcnet.experiment import arena_config
 from hcrl.errors import InputError
 from hcrl.fitting import check_seeds
-from hcrl.runs.files import Location
 from hcrl.settings import override
+from hcrl.storage import Location
 
 _FILES = {"levels": ("",), "test": "", "triplets": ""}
 _READING = {

@@ -9,7 +9,7 @@ from etils import epath
 
 from hcrl.data.spelling import as_text
 from hcrl.errors import InputError
-from hcrl.runs.files import write_bytes, write_json
+from hcrl.storage import write_bytes, write_json
 from hcrl.sweeps.cells import differing
 
 Record = dict[str, Any]

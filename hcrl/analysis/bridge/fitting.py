@@ -18,9 +18,9 @@ from hcrl.data import Sequences
 from hcrl.fitting import check_seeds
 from hcrl.hercules.hierarchy import Run
 from hcrl.inputs import Data, for_run
-from hcrl.runs.files import Location, as_path
 from hcrl.runs.folder import claim, digest, run_digest
 from hcrl.runs.format import BRIDGE
+from hcrl.storage import Location, as_path
 from hcrl.training.monitor import Monitor
 
 _log = logging.getLogger("hcrl")

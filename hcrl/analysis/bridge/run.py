@@ -16,8 +16,8 @@ from hcrl.dcnet.seeds import Seeded
 from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.kind import LevelKind
 from hcrl.runs import folder as folders
-from hcrl.runs.files import Location, as_path, read_arrays, write_arrays
 from hcrl.runs.format import BRIDGE, Manifest, damage_check, write_manifest
+from hcrl.storage import Location, as_path, read_arrays, write_arrays
 
 _ARRAYS, _VARIABLES = "mechanisms.npz", "variables"
 _OF_SEEDS = ("params", "history", "diverged_at", "validation")

@@ -9,9 +9,10 @@ import numpy as np
 
 from hcrl.data import limits
 from hcrl.data.archive import Archive
-from hcrl.data.files import Location, file_errors
+from hcrl.data.files import file_errors
 from hcrl.data.names import check_unique
 from hcrl.errors import InputError
+from hcrl.storage import Location
 
 ATTRIBUTES = ("colour", "shape", "charge")
 CHARGES = {"negative": -1.0, "neutral": 0.0, "positive": 1.0}

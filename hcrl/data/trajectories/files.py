@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hcrl.data.cells import Table
-from hcrl.data.files import Location, file_errors
+from hcrl.data.files import file_errors
 from hcrl.data.names import natural_key
 from hcrl.data.reading import Names, Reading
 from hcrl.data.spelling import as_text
@@ -16,6 +16,7 @@ from hcrl.data.trajectories.container import Trajectories
 from hcrl.data.trajectories.graphs import with_graphs
 from hcrl.data.trajectories.table import ACTION, read_table
 from hcrl.errors import InputError
+from hcrl.storage import Location
 
 
 def load_trajectories(

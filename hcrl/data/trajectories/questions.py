@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hcrl.data.files import Location, file_errors
+from hcrl.data.files import file_errors
 from hcrl.data.names import name_key, positions
 from hcrl.data.reading import Reading
 from hcrl.data.trajectories.container import Trajectories
 from hcrl.data.trajectories.table import names_in, read_keyed
 from hcrl.errors import InputError
+from hcrl.storage import Location
 
 COLUMNS = ("episode", "do", "ask", "entity", "about", "threshold", "factual", "answer")
 ASKS = ("acts", "ends_above")

@@ -5,24 +5,22 @@ every other file is whole.
 """
 
 import json
-import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
-from uuid import uuid4
+from typing import IO, Any
 
 from hcrl.errors import InputError
 from hcrl.settings import flatten
+from hcrl.storage import PARTIAL, as_path, replacing, writing
 
-Writer = Callable[[BinaryIO], object]
+Writer = Callable[[IO[bytes]], object]
 
-_SETTINGS, _CLAIM, _PARTIAL = "settings.json", ".unfinished", ".*.hcrl-partial"
+_SETTINGS, _CLAIM, _PARTIAL = "settings.json", ".unfinished", f".*{PARTIAL}"
 
 
 def check_folder(folder: Path, description: Mapping[str, Any]) -> None:
     """Require a folder that is new, empty, or begun with the same `description`."""
-    with _as_input_error(folder):
+    with writing(folder):
         if not folder.exists() or all(path.match(_PARTIAL) for path in folder.iterdir()):
             return
         found = _read_description(folder)
@@ -42,7 +40,7 @@ def write_folder(
     """Write the files that are missing, then `description` as settings.json."""
     check_folder(folder, description)
     text = json.dumps(description, indent=2) + "\n"
-    with _as_input_error(folder):
+    with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         for leftover in folder.glob(_PARTIAL):
             leftover.unlink()
@@ -66,24 +64,6 @@ def _read_description(folder: Path) -> dict[str, Any]:
 
 
 def _write_if_missing(path: Path, writer: Writer) -> None:
-    if path.exists():
-        return
-    partial = path.with_name(_PARTIAL.replace("*", uuid4().hex))
-    try:
-        with partial.open("wb") as file:
+    if not path.exists():
+        with replacing(as_path(path)) as file:
             writer(file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-@contextmanager
-def _as_input_error(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder}: {error.strerror}. Choose a writable folder with room."
-        ) from error

@@ -24,8 +24,8 @@ from hcrl.dcnet.fitting import checked, recognition_of, split
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.sampling import Rows
 from hcrl.errors import InputError
-from hcrl.runs.files import Location, as_path
 from hcrl.runs.folder import claim, digest
+from hcrl.storage import Location, as_path
 from hcrl.training.monitor import progress_bar
 
 _SOUGHT_ROWS = 2048

@@ -17,7 +17,7 @@ from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.stepping import Plan, Replayed, replay, settle, shifted_history
 from hcrl.errors import InputError
-from hcrl.runs.files import Location
+from hcrl.storage import Location
 
 Array = jax.Array
 

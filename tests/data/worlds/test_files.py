@@ -66,7 +66,7 @@ def test_a_foreign_folder_or_a_file_is_refused(name, tmp_path):
     (tmp_path / name).write_text("mine")
     with pytest.raises(InputError, match="holds other files"):
         generate("sensors", tmp_path, **SMALL)
-    with pytest.raises(InputError, match="Cannot write to"):
+    with pytest.raises(InputError, match="Cannot write"):
         generate("sensors", tmp_path / name, **SMALL)
     assert contents(tmp_path) == {name: b"mine"}
 

@@ -19,7 +19,7 @@ from hcrl.dcnet.routing.wiring import with_scores
 from hcrl.dcnet.sampling import take
 from hcrl.dcnet.stepping import predict
 from hcrl.errors import Stopped
-from hcrl.runs.files import as_path
+from hcrl.storage import as_path
 
 SETTINGS = {"episodes": 8, "steps": 10, "discovery_steps": 30, "batch_size": 48, "room": 2}
 SETTINGS |= {"validation_rows": 1000}

@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 from uuid import uuid4
 
 import numpy as np
@@ -15,7 +15,7 @@ from etils import epath
 from hcrl.errors import InputError
 
 Location = str | os.PathLike[str]
-PARTIAL = ".partial"
+PARTIAL = ".hcrl-partial"
 
 
 def as_path(location: Location) -> epath.Path:
@@ -27,7 +27,7 @@ def is_local(path: epath.Path) -> bool:
 
 
 @contextmanager
-def writing(path: epath.Path) -> Iterator[None]:
+def writing(path: Location) -> Iterator[None]:
     """Turn a failure to write under `path` into a message."""
     try:
         yield
@@ -37,19 +37,26 @@ def writing(path: epath.Path) -> Iterator[None]:
         ) from error
 
 
-def write_bytes(path: epath.Path, content: bytes) -> None:
+@contextmanager
+def replacing(path: epath.Path) -> Iterator[IO[bytes]]:
+    """A hidden file to write to, which takes the name `path` once it is whole."""
     partial = path.parent / f".{path.name}.{uuid4().hex}{PARTIAL}"
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
-                file.write(content)
+                yield file
                 if is_local(path):
                     file.flush()
                     os.fsync(file.fileno())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: epath.Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
 
 
 def to_json(value: Any) -> str:
