@@ -8,11 +8,10 @@ import pytest
 import hcrl
 
 # These shorten compiling. XLA reads them when it first does, also in the commands that tests start.
-os.environ.setdefault(
-    "XLA_FLAGS",
-    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
-    "--xla_cpu_use_fusion_emitters=false",
-)
+flags = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+if jax.__version_info__ < (0, 11):  # XLA aborts on a flag that it has dropped
+    flags += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", flags)
 
 TINY = {
     "autoencoder.latents": 5,
