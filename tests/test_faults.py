@@ -117,7 +117,8 @@ def command(request, fit, sensor_folder, tmp_path):
     if request.param == "fit":
         return [*fit[:2], fine, *fit[2:]]
     if request.param == "refine":
-        assert main([*fit, "--out", str(tmp_path / "coarse")]) == 0
+        # A level this brief leaves its blocks empty, with nothing to split, unless it starts warm.
+        assert main([*fit, "level.warm_start=true", "--out", str(tmp_path / "coarse")]) == 0
         return ["refine", tmp_path / "coarse", fine, "--set", "level.steps=200"]
     if request.param == "sweep":
         (tmp_path / "config.py").write_text(SWEEP.format(brief=BRIEF, data=str(fine)))
