@@ -61,8 +61,13 @@ def script(monkeypatch, *steps):
 
 @pytest.fixture(scope="module")
 def grown(lab):
+    """A trial this brief is often rolled back, so `add` is tried until one stays."""
+
+    def add_one(scene):
+        return actions.add(scene) if scene.variant is lab.start else None
+
     with pytest.MonkeyPatch.context() as patch:
-        script(patch, actions.add, *[lambda _: None] * 7)
+        script(patch, *[add_one] * SETTINGS["episodes"])
         return evolving.evolved(lab, 0)
 
 
@@ -165,10 +170,11 @@ def test_an_evolved_run_is_saved_and_reported(run, data, grown, tmp_path):
     hcrl.save(evolved, tmp_path / "run")
     opened = hcrl.restore(tmp_path / "run")
     assert storage.weights_digest(opened) == storage.weights_digest(evolved)
-    assert opened.evolution == grown[1] and "discovered_1" in opened.primitives
+    [name] = grown[1].added
+    assert opened.evolution == grown[1] and name in opened.primitives
     parts = {"growth": evolution.growth(grown[1]), "drawing": evolution.drawing(grown[1])}
     page = fill("evolution.html", run=opened, **parts)
-    assert 'font-weight="bold">discovered_1</text>' in page and "reflect_1" in page
+    assert f'font-weight="bold">{name}</text>' in page and "reflect_1" in page
 
 
 @pytest.mark.parametrize(
