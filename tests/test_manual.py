@@ -34,7 +34,7 @@ APART = ("clusters", "tutorial")
 AFTER = {"diagnosis": "README", "graphs": "README", "evolution": "dynamics"}
 AFTER |= {"primitives": "dynamics"}
 SMALLER = (
-    (config._QUICK["autoencoder"], {"latents": 5, "units": 32, "steps": 200}),
+    (config._QUICK["autoencoder"], {"units": 32, "steps": 200}),
     (config._QUICK["level"], {"steps": 200, "batch_size": 64, "flow_layers": 1}),
     (mechanisms._DEFAULTS, {"steps": 100}),
     (dynamics._DEFAULTS, {"steps": 100, "recognition_steps": 20}),
