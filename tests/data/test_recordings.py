@@ -250,7 +250,7 @@ def test_a_recording_from_fit_to_whatif(rig, tiny, tmp_path, monkeypatch):
 
     assert main(["dynamics", "log.csv", "--variables", "run", "--seeds", "1", "--out", "laws"]) == 0
     frame = np.abs(rig.sensors - rig.sensors[12]).argmax()
-    do = f"grip=frame({frame})@12"
+    do = f"grip=frame({2 * frame})@24"  # as the file counts them
     assert main(["whatif", "laws", "log.csv", "--do", do, "--out", "if.npz"]) == 0
     outcome = load("if.npz")
     np.testing.assert_array_equal(outcome.images[:12], rig.images[:12])
