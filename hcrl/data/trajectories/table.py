@@ -11,6 +11,7 @@ from hcrl.data.cells import Table, read_cells
 from hcrl.data.names import listed, name_key, positions, without
 from hcrl.data.reading import Reading
 from hcrl.data.roles import Role, bare_name, role_by_name
+from hcrl.data.trajectories.assembly import assemble
 from hcrl.data.trajectories.container import Trajectories, label
 from hcrl.errors import InputError
 
@@ -57,64 +58,57 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> Trajectorie
         raise InputError(f"{path} has no column {listed(unknown)}, which --ignore names.")
     reading = reading.over(remembered)
     episode, episodes = names_in(table, keys[0])
-    step, steps = _steps(table, keys[1], episode)
+    times = complete(table, keys[1])
+    step, spacing = _steps(table, keys[1], times, episode)
     entity, entities = _entities(table, keys[2], episode)
 
     others = without(columns, [*keys, *reading.ignore])
     kind = [name for name in others if name_key(name) == "kind"]
     actions = [name for name in others if role_by_name(name) is Role.ACTION]
     features, notes = _features(table, without(others, kind + actions), episode, step)
-    shape = len(episodes), steps.shape[1], entities.shape[1]
-    limits.check_states(str(path), np.prod([*shape, len(features) + len(actions)], dtype=float))
-    place = episode, step, entity
-    repeated = pd.Series(np.ravel_multi_index(place, shape)).duplicated().to_numpy()
+    repeated = pd.MultiIndex.from_arrays([episode, step, entity]).duplicated()
     table.refuse(repeated, keys[2], "It has a row for this episode and step already. Keep one.")
 
-    def spread(values: np.ndarray, empty: float) -> np.ndarray:
-        padded = np.full((*shape, *values.shape[1:]), empty)
-        padded[place] = values
-        return padded
-
-    rows = spread(np.arange(len(episode)), -1)
-    states = spread(np.stack([table.numbers(name) for name in features], 1), np.nan)
-    notes += _drop_gaps(table, states, rows, features)
+    values = np.stack([table.numbers(name) for name in features], 1)
+    notes += _drop_gaps(table, values, episode, entity, features)
     notes += _lone_entities(table, keys[2], step)
     moves = np.array([table.numbers(name) for name in actions]).reshape(len(actions), len(step))
-    return Trajectories(
-        states,
-        features,
+    return assemble(
+        episode,
+        step,
+        entity,
+        values,
+        np.nan_to_num(moves.T),
+        features=features,
         entities=entities,
         kinds=_kinds(table, kind[0], episode, entity, entities.shape) if kind else None,
-        actions=spread(np.nan_to_num(moves.T), 0.0),
         action_names=[bare_name(name) for name in actions],
         episodes=episodes,
-        steps=steps,
+        times=times,
+        spacing=spacing,
         source=str(path),
         warnings=notes,
         reading=reading,
         table=table,
-        rows=rows,
     )
 
 
-def _steps(table: Table, column: str, episode: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's step within its episode, and each episode's labels, which are evenly spaced."""
-    values = complete(table, column)
+def _steps(
+    table: Table, column: str, values: np.ndarray, episode: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Each row's step within its episode, and the distance between steps, which is even."""
     first = pd.Series(values).groupby(episode).min().to_numpy()
     since = values - first[episode]
     moments = pd.Series(since.round(9), episode).sort_values()
     gaps = moments.groupby(level=0).diff().loc[lambda each: each > 0].to_numpy()
     if not len(gaps):
-        return np.zeros(len(values), int), first[:, None]
+        return np.zeros(len(values), int), 1.0
     spacing = np.quantile(gaps, 0.5, method="lower")
     spacing = gaps[np.abs(gaps / spacing - 1) < 2 * _ON_GRID].mean()
     step = (since / spacing).round()
     remedy = f"Steps must be evenly spaced, and most are {spacing:g} apart."
     table.refuse(np.abs(since / spacing - step) > _ON_GRID, column, remedy)
-    limits.check_states(table.source, len(first) * (step.max() + 1))
-    labels = first[:, None] + spacing * np.arange(step.max() + 1)
-    labels[episode, step.astype(int)] = values
-    return step.astype(int), labels
+    return step.astype(int), spacing
 
 
 def _entities(table: Table, column: str, episode: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -177,16 +171,23 @@ def _why_unused(table: Table, name: str, episode: np.ndarray, step: np.ndarray) 
 
 
 def _drop_gaps(
-    table: Table, states: np.ndarray, rows: np.ndarray, features: Sequence[str]
+    table: Table,
+    values: np.ndarray,
+    episode: np.ndarray,
+    entity: np.ndarray,
+    features: Sequence[str],
 ) -> list[str]:
     """Blank each row that lacks a feature which its entity has at other steps."""
-    gaps = np.isnan(states) & ~np.isnan(states).all(1, keepdims=True) & (rows >= 0)[..., None]
+    gaps = (
+        np.isnan(values)
+        & pd.DataFrame(~np.isnan(values)).groupby([episode, entity]).transform("any").to_numpy()
+    )
     dropped = gaps.any(-1)
     if not dropped.any():
         return []
-    states[dropped] = np.nan
+    values[dropped] = np.nan
     lacking = listed(np.array(features)[gaps[dropped][0]])
     return [
-        f"{table.place(rows[dropped][0])}: no value for {lacking}. "
+        f"{table.place(dropped.argmax())}: no value for {lacking}. "
         f"{dropped.sum()} such row(s) are left out of training."
     ]
