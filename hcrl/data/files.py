@@ -101,7 +101,7 @@ def read(
             if len(files) > 1:
                 limits.check_unpacked(source, held)
         _check_named(parts, reading, source)
-        data = join(parts, sizes, source)
+        data = replace(join(parts, sizes, source), input_rows=sum(sizes))
         notes = [f"{data.source}: {note}" for note in (*_column_notes(data), *_image_notes(data))]
         return stacked(replace(data, warnings=(*data.warnings, *notes)), data.reading.stack)
 

@@ -34,7 +34,10 @@ class Sequences:
         actions: [rows, names] float64.
         factors: [rows, names] float64 ground truth, for scoring only.
         factor_kinds: "continuous", "circular" (radians) or "categorical" (class index) for each.
-        rows: [rows], the position of each among the input's data rows, some of which may be gone.
+        rows: [rows], the position of each among the input's data rows. Some of those may be gone,
+            and the rest in another order.
+        input_rows: how many data rows the input has, if it was read from files.
+        held: the sensors that report more slowly than the others, and keep their last reading.
         ignored: the input's columns that were not used.
         reading: the choices with which the input was read.
         labels, frames: [rows]; each row's episode as the input names it, and its place there, which
@@ -58,6 +61,8 @@ class Sequences:
     reading: Reading = field(default_factory=Reading)
     labels: np.ndarray | None = None
     frames: np.ndarray | None = None
+    input_rows: int | None = None
+    held: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         source = self.source
@@ -95,6 +100,7 @@ class Sequences:
             warnings=tuple(self.warnings),
             rows=_vector(rows, count, f"{source}: rows").astype(np.int64),
             ignored=tuple(self.ignored),
+            held=tuple(self.held),
         )
 
     def __len__(self) -> int:
