@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from numbers import Integral
-from typing import Any
 
 import jax
 import numpy as np
@@ -27,10 +26,20 @@ from hcrl.hercules.level import NAME
 from hcrl.hercules.pretraining import check_autoencoder, fit_autoencoder
 from hcrl.hercules.projection import spread
 from hcrl.inputs import Data, as_sequences, for_run
-from hcrl.runs.folder import claim, digest, run_digest
+from hcrl.runs.code import frozen_digests, is_custom, kind_digest
+from hcrl.runs.folder import (
+    CODE,
+    DATA,
+    WORLD,
+    Request,
+    check_owner,
+    claim,
+    data_request,
+    run_digest,
+)
 from hcrl.runs.format import read_run, stage_names, write_run
 from hcrl.settings import flatten
-from hcrl.storage import Location, as_path
+from hcrl.storage import Location, as_path, digest
 from hcrl.training.monitor import Monitor
 
 MOST_SEEDS = 1024
@@ -196,8 +205,8 @@ class Job:
                 _warn(run.warnings[len(notes) :])
         return run
 
-    def request(self) -> dict[str, Any]:
-        """All that decides the result. Ground truth does not, nor how often it is saved."""
+    def request(self) -> Request:
+        """What decides the result, but code. Ground truth does not, nor how often it is saved."""
         settings = self.config.to_dict()
         del settings["checkpoint_seconds"], settings["tensorboard"]
         if isinstance(self.base, Run):
@@ -205,16 +214,32 @@ class Job:
         else:
             start, plans = None, self.plans or [self.base]
         data = [plan.data for plan in plans]
+        sets = [
+            data_request(d.origin, d.observations, d.targets, d.episodes, d.actions) for d in data
+        ]
+        if any(WORLD in each for each in sets):
+            settings[WORLD] = [each.get(WORLD, each[DATA]) for each in sets]
         if carried := jax.tree.leaves([plan.start for plan in plans]):
             settings["fine-tuned weights"] = digest(carried)
         return {
             "starting point": start,
-            "data": [digest((d.observations, d.targets, d.episodes, d.actions)) for d in data],
+            DATA: [each[DATA] for each in sets],
             "columns": [(d.observation_names, dict(d.reading.factors)) for d in data],
             "levels": [(p.kind and p.kind.name, p.children, p.only) for p in plans],
             "seeds": self.seeds,
             **settings,
         }
+
+    def _code(self, run: Run | Plan) -> Request:
+        """Custom kinds are traced with the autoencoder's latents, so not before it is trained."""
+        if isinstance(run, Plan):
+            return {}
+        found = frozen_digests(self._earlier) + [
+            kind_digest(plan.kind, plan, self.config.level, run.autoencoder.latents)
+            for plan in self.plans
+            if plan.kind and is_custom(plan.kind)
+        ]
+        return {CODE: found or None}
 
     @property
     def _earlier(self) -> tuple[Level, ...]:
@@ -247,17 +272,21 @@ class Job:
         if folder is None:
             yield self.base, lambda run: run
             return
-        request = self.request()
+        actions = {"actions": [plan.data.action_names for plan in self.plans]}
+        request, assumed = self.request() | actions, make_config().to_dict() | actions
 
         def keep(run: Run) -> Run:
             finished = len(run.levels) == len(self._earlier) + len(self.plans)
-            write_run(folder, run, finished=finished, request=request)
+            write_run(folder, run, finished=finished, request=request | self._code(run))
             (folder / "checkpoints").rmtree(missing_ok=True)
             return run
 
         kinds = [level.kind for level in self._earlier] + [p.kind for p in self.plans if p.kind]
-        with claim(folder, request) as manifest:
-            yield read_run(folder, manifest, kinds) if "levels" in manifest else self.base, keep
+        with claim(folder, request | self._code(self.base), assumed=assumed) as manifest:
+            run = read_run(folder, manifest, kinds) if "levels" in manifest else self.base
+            if isinstance(self.base, Plan):
+                check_owner(folder, request | self._code(run), assumed)
+            yield run, keep
 
 
 def _notes(plan: Plan) -> tuple[str, ...]:

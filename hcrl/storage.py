@@ -1,10 +1,11 @@
 """Files that appear whole or not at all, on a disk or in a bucket."""
 
+import hashlib
 import io
 import json
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 from uuid import uuid4
@@ -24,6 +25,16 @@ def as_path(location: Location) -> epath.Path:
 
 def is_local(path: epath.Path) -> bool:
     return "://" not in os.fspath(path)
+
+
+def digest(arrays: Iterable[Any]) -> str:
+    """A fingerprint of arrays' shapes and values. Text and bytes count as arrays."""
+    total = hashlib.sha256()
+    for array in arrays:
+        values = np.ascontiguousarray([] if array is None else array)
+        total.update(repr(values.shape).encode())
+        total.update(values.reshape(-1).data)
+    return total.hexdigest()[:16]
 
 
 @contextmanager

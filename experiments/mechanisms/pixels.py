@@ -34,8 +34,7 @@ from hcrl.perception.grounding import meaning_of, reading_of
 from hcrl.perception.run import write_engine
 from hcrl.perception.sight import FEATURES, Sight, see
 from hcrl.perception.training import train_reader, train_slots
-from hcrl.runs.folder import digest
-from hcrl.storage import as_path
+from hcrl.storage import as_path, digest
 
 SETTING, SEEDS = "collisions from pixels", (0, 1, 2)
 # Whether each method trains with the true graphs. `hcrl watch` does without.

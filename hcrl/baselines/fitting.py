@@ -27,7 +27,7 @@ from hcrl.hercules.pretraining import check_autoencoder, network_inputs
 from hcrl.hercules.projection import spread
 from hcrl.inputs import Data, for_run
 from hcrl.nets.dense import DenseAutoencoder
-from hcrl.runs.folder import claim, digest, run_digest
+from hcrl.runs.folder import claim, data_request, run_digest
 from hcrl.runs.format import read_run, write_run
 from hcrl.settings import flatten
 from hcrl.storage import Location, as_path
@@ -93,12 +93,14 @@ def fit_vae(
     request = {
         "method": method,
         "starting point": on and run_digest(replace(on, levels=())),
-        "data": digest((rows.observations, rows.targets, rows.episodes)),
+        **data_request(rows.origin, rows.observations, rows.targets, rows.episodes),
+        **(columns := {"columns": [rows.observation_names, rows.target_names]}),
         "seeds": chosen,
         "vae": section.to_dict(),
         **{key: config.to_dict()[key] for key in ("precision", "autoencoder", "level")},
     }
-    with claim(folder, request) as manifest:
+    assumed = make_config().to_dict() | columns
+    with claim(folder, request, assumed=assumed) as manifest:
         if manifest["finished"]:
             return read_run(folder, manifest, ())
         monitor = replace(monitor, checkpoints=folder / "checkpoints" / method)

@@ -8,6 +8,7 @@ import numpy as np
 
 from hcrl.data import arrays, limits
 from hcrl.data.names import listed, positions, without
+from hcrl.data.origin import Origin
 from hcrl.data.reading import Reading
 from hcrl.data.records import is_packed, pack, unpack
 from hcrl.errors import InputError
@@ -42,6 +43,7 @@ class Sequences:
         reading: the choices with which the input was read.
         labels, frames: [rows]; each row's episode as the input names it, and its place there, which
             dropped rows do not change. `places` gives them where they are None.
+        origin: what generated it, if hcrl did.
     """
 
     observations: np.ndarray
@@ -63,6 +65,7 @@ class Sequences:
     frames: np.ndarray | None = None
     input_rows: int | None = None
     held: Sequence[str] = ()
+    origin: Origin | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         source = self.source

@@ -18,6 +18,7 @@ from hcrl.dcnet.model import Model
 from hcrl.dcnet.primitives.law import Law
 from hcrl.dcnet.primitives.library import Library
 from hcrl.dcnet.recognition import train_recognition
+from hcrl.dcnet.request import labels_of, request_of
 from hcrl.dcnet.run import Dynamics, check_scenes
 from hcrl.dcnet.sampling import draw_rows
 from hcrl.dcnet.scenes.encoding import Entity, encode
@@ -27,8 +28,8 @@ from hcrl.dcnet.scenes.survey import survey
 from hcrl.dcnet.training import train_seeds
 from hcrl.errors import InputError
 from hcrl.fitting import check_seeds
-from hcrl.runs.folder import claim, digest
-from hcrl.storage import Location, as_path
+from hcrl.runs.folder import claim
+from hcrl.storage import Location, as_path, digest
 from hcrl.training.monitor import Monitor
 
 _MOST_KEPT, _EXAMPLES, _FEWEST_STEPS, _STEPS = 48, 3, 50, 1500
@@ -61,13 +62,15 @@ def fit_dynamics(
         return _train(model, training, kept, seeds, Monitor(label))
     folder = as_path(out)
     request = {
-        "data": digest((data.states, data.actions, data.kinds, data.graphs)),
-        "columns": [data.features, data.action_names],
+        **request_of(model, data),
         "library": storage.describe_laws(library),
         "seeds": seeds,
         **{key: value for key, value in config.items() if key != "checkpoint_seconds"},
+        "knowledge": config.knowledge and digest([model.knowledge.triples]),
     }
-    with claim(folder, request, storage.KIND) as manifest:
+    with claim(
+        folder, request, storage.KIND, make_config().to_dict() | labels_of(data)
+    ) as manifest:
         if manifest["finished"]:
             return storage.read_dynamics(folder, manifest, laws)
         monitor = Monitor(label, folder / "checkpoints", config.checkpoint_seconds)

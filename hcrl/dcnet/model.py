@@ -97,12 +97,16 @@ class Proposals(NamedTuple):
     is_own: Array
 
 
-def init_params(model: Model, seed: int) -> Params:
-    rng, config, schema, bank = np.random.default_rng(seed), model.config, model.schema, model.bank
-    blank = Entity(
+def blank_entity(schema: Schema) -> Entity:
+    return Entity(
         *(jnp.zeros(schema.width), jnp.zeros((HISTORY, len(schema.counts)))),
         *(jnp.zeros(len(schema.kinds)), jnp.zeros(len(schema.actions)), jnp.array(True)),
     )
+
+
+def init_params(model: Model, seed: int) -> Params:
+    rng, config, schema, bank = np.random.default_rng(seed), model.config, model.schema, model.bank
+    blank = blank_entity(schema)
     seen = jax.eval_shape(lambda each: readings(model.pair({}, each, each, each.alive)), blank)
     count, terms, groups = bank.gains.shape
     banks = {

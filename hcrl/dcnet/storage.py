@@ -20,9 +20,9 @@ from hcrl.dcnet.routing.knowledge import Knowledge
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.schema import Schema
 from hcrl.errors import InputError
-from hcrl.runs.folder import claim, digest
+from hcrl.runs.folder import claim
 from hcrl.runs.format import DYNAMICS, Manifest, damage_check, write_manifest
-from hcrl.storage import Location, as_path, read_arrays, write_arrays
+from hcrl.storage import Location, as_path, digest, read_arrays, write_arrays
 
 KIND, _ARRAYS = DYNAMICS, "dynamics.npz"
 _OF_EXAMPLES = ("states", "entities", "kinds", "actions", "episodes", "steps")

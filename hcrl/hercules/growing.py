@@ -83,7 +83,7 @@ def level_trainer(
 
         def init(key: Array, rows: PyTree) -> Params:
             noise_key, key = jax.random.split(key)
-            return _checked(mine, mine.init(key, transitions(rows, noise_key, 1), given.parent))
+            return check_params(mine, mine.init(key, transitions(rows, noise_key, 1), given.parent))
 
         def loss(params: Params, rows: PyTree, key: Array) -> tuple[Array, Metrics]:
             noise_key, key = jax.random.split(key)
@@ -102,7 +102,7 @@ def _pieces(config: ConfigDict) -> int:
     return math.gcd(config.batch_size, wanted) if jax.default_backend() == "cpu" else 1
 
 
-def _checked(kind: LevelKind, params: Params) -> Params:
+def check_params(kind: LevelKind, params: Params) -> Params:
     """Only dicts of arrays can be saved without running code to restore them."""
     paths = [path for path, _ in jax.tree.leaves_with_path(params)]
     keys = [getattr(key, "key", None) for path in paths for key in path]

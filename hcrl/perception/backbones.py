@@ -14,7 +14,7 @@ from flax.traverse_util import flatten_dict
 from hcrl.errors import InputError
 from hcrl.nets.distilbert import WORDS, DistilBert, distilbert_variables
 from hcrl.nets.resnet import ResNet18, resnet_variables
-from hcrl.runs.folder import digest
+from hcrl.storage import digest
 from hcrl.training.devices import exact_jit
 
 RESNET, DISTILBERT = "timm/resnet18.a1_in1k", "distilbert/distilbert-base-uncased"

@@ -12,8 +12,7 @@ from hcrl.perception.backbones import Backbone, feature_maps
 from hcrl.perception.caching import Arrays, cached
 from hcrl.perception.motion import velocities
 from hcrl.perception.tracking import track
-from hcrl.runs.folder import digest
-from hcrl.storage import Location
+from hcrl.storage import Location, digest
 
 FEATURES = ("x", "y", "vx", "vy", "radius", "charge")
 _CELLS, _STRIDE, _STAGES, _WORST_MISFIT, _CLEAR = 16, 4, 3, 0.15, 0.95

@@ -21,8 +21,7 @@ from hcrl.perception.caching import Arrays, cached
 from hcrl.perception.engine import LOADERS, Engine, inputs_of
 from hcrl.perception.reader import Read, Reader
 from hcrl.perception.sight import Sight, padded
-from hcrl.runs.folder import digest
-from hcrl.storage import Location
+from hcrl.storage import Location, digest
 from hcrl.training.loop import HEALTHY, Metrics, PyTree, minimise, train
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw

@@ -1,15 +1,14 @@
 """Saving and restoring runs. A folder belongs to the request that began it, and to no other."""
 
-import hashlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import filelock
-import numpy as np
 from etils import epath
 
+from hcrl.data.origin import Origin, identity
 from hcrl.errors import InputError
 from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.kind import LevelKind
@@ -24,19 +23,18 @@ from hcrl.runs.format import (
     write_run,
 )
 from hcrl.settings import flatten
-from hcrl.storage import PARTIAL, Location, as_path, is_local, to_json, writing
+from hcrl.storage import PARTIAL, Location, as_path, digest, is_local, to_json, writing
 
+Request = dict[str, Any]
+# Entries of a request: digests of its data's bits, of generated data's settings, and of user code.
+DATA, WORLD, CODE = "data", "generated data", "custom code"
 _LOCK = ".lock"
 
 
-def digest(arrays: Iterable[np.ndarray | None]) -> str:
-    """A fingerprint of arrays' shapes and values."""
-    total = hashlib.sha256()
-    for array in arrays:
-        values = np.ascontiguousarray([] if array is None else array)
-        total.update(repr(values.shape).encode())
-        total.update(values.reshape(-1).data)
-    return total.hexdigest()[:16]
+def data_request(origin: Origin | None, *arrays: Any) -> Request:
+    """The entries for the `arrays` of a data set that are learnt from."""
+    generated = identity(origin, arrays)
+    return {DATA: digest(arrays)} | ({WORLD: generated} if generated else {})
 
 
 def run_digest(run: Run) -> str:
@@ -53,11 +51,16 @@ def is_unused(folder: epath.Path) -> bool:
 
 
 @contextmanager
-def claim(folder: epath.Path, request: dict[str, Any], kind: str = HERCULES) -> Iterator[Manifest]:
-    """Hold `folder` for `request`, and yield its manifest, which lists what is already done."""
-    request = json.loads(to_json(request))
+def claim(
+    folder: epath.Path, request: Request, kind: str = HERCULES, assumed: Request | None = None
+) -> Iterator[Manifest]:
+    """Hold `folder` for `request`, and yield its manifest, which lists what is already done.
+
+    `request` is all that decides the result. A folder that is older than one of its entries is
+    taken to have the `assumed` value, such as a setting's default.
+    """
     with writing(folder):
-        _check_owner(folder, request)
+        check_owner(folder, request, assumed)
         folder.mkdir(parents=True, exist_ok=True)
         try:
             lock = (
@@ -68,7 +71,7 @@ def claim(folder: epath.Path, request: dict[str, Any], kind: str = HERCULES) -> 
                 f"Another command is writing to {folder}. Wait for it, or choose another --out."
             ) from None
         with lock:
-            _check_owner(folder, request)
+            check_owner(folder, request, assumed)
             for leftover in folder.glob(f".*{PARTIAL}"):
                 leftover.unlink(missing_ok=True)
             if is_unused(folder):
@@ -87,15 +90,25 @@ def holds_a_run(folder: epath.Path) -> bool:
     return True
 
 
-def _check_owner(folder: epath.Path, request: dict[str, Any]) -> None:
+def check_owner(folder: epath.Path, request: Request, assumed: Request | None = None) -> None:
+    """Refuse a folder of another request. `CODE` may be left out until it can be traced."""
     if not holds_a_run(folder):
         return
-    held, wanted = dict(flatten(read_manifest(folder)["request"] or {})), dict(flatten(request))
-    if differing := [key for key in held or wanted if held.get(key) != wanted.get(key)]:
-        raise InputError(
-            f"{folder} holds another run, which differs in its {differing[0]}. Choose another "
-            "--out, or repeat that run's own command to resume it."
-        )
+    older, held, wanted = (
+        dict(flatten(json.loads(to_json(each or {}))))
+        for each in (assumed, read_manifest(folder)["request"], request)
+    )
+    held = {key: value for key, value in older.items() if key in wanted} | held
+    excused = {WORLD} if CODE in wanted else {WORLD, CODE}
+    if WORLD in held and held[WORLD] == wanted.get(WORLD):
+        excused.add(DATA)
+    for key in wanted | held:
+        if key not in excused and held.get(key) != wanted.get(key):
+            what = f"{key} (or in the version of JAX that traced it)" if key == CODE else key
+            raise InputError(
+                f"{folder} holds another run, which differs in its {what}. Choose another --out, "
+                "or repeat that run's own command to resume it."
+            )
 
 
 def save(run: Run, path: Location) -> None:

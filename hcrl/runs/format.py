@@ -124,7 +124,7 @@ def read_run(folder: epath.Path, manifest: Manifest, kinds: Sequence[LevelKind])
 
     def level(entry: Manifest, saved: dict[str, Any]) -> Level:
         section = override(config.level, entry["config"])
-        known = {kind.name: kind for kind in (*kinds, *KINDS.values(), BISCUIT)} | {
+        known = {kind.name: kind for kind in (*KINDS.values(), BISCUIT, *kinds)} | {
             NAME: hercules_level(section)
         }
         if entry["kind"] not in known:

@@ -15,9 +15,9 @@ from hcrl.errors import InputError
 from hcrl.fitting import Job, plan_levels
 from hcrl.hercules.growing import Plan
 from hcrl.hercules.hierarchy import Run
-from hcrl.runs.folder import digest, is_unused
+from hcrl.runs.folder import is_unused
 from hcrl.runs.scores import keep_scores
-from hcrl.storage import Location, as_path, write_json
+from hcrl.storage import Location, as_path, digest, write_json
 from hcrl.sweeps.cells import Cell, by_program, differing, fingerprint, share
 from hcrl.sweeps.experiment import Datasets, load_data, model_config
 from hcrl.sweeps.memory import wave_size

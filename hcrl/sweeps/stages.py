@@ -10,12 +10,19 @@ from hcrl.config import make_config
 from hcrl.fitting import Job
 from hcrl.hercules.growing import Plan
 from hcrl.hercules.hierarchy import Run
+from hcrl.runs.folder import DATA, WORLD
 from hcrl.sweeps.cells import fingerprint
 
 
 def cached(job: Job, folder: epath.Path) -> Run:
     """Run `job` in its own place under `folder`, or read what it left there."""
-    return job.run(folder / fingerprint([job.request(), jax.process_index()]), progress=True)
+    request = job.request()
+    by_bits, by_world = (
+        folder
+        / fingerprint([{k: v for k, v in request.items() if k != other}, jax.process_index()])
+        for other in (WORLD, DATA)
+    )
+    return job.run(by_bits if WORLD not in request or by_bits.exists() else by_world, progress=True)
 
 
 def pretrained(config: ConfigDict, seeds: tuple[int, ...], plan: Plan, folder: epath.Path) -> Run:

@@ -18,7 +18,8 @@ from hcrl.data import Sequences
 from hcrl.fitting import check_seeds
 from hcrl.hercules.hierarchy import Run
 from hcrl.inputs import Data, for_run
-from hcrl.runs.folder import claim, digest, run_digest
+from hcrl.runs.code import frozen_digests
+from hcrl.runs.folder import CODE, claim, data_request, run_digest
 from hcrl.runs.format import BRIDGE
 from hcrl.storage import Location, as_path
 from hcrl.training.monitor import Monitor
@@ -44,12 +45,14 @@ def fit_bridge(
     folder = as_path(out)
     request = {
         "variables": run_digest(run),
-        "data": digest((data.observations, data.targets, data.episodes, data.actions)),
+        **(names := {"names of variables": run.levels[-1].names}),
+        CODE: frozen_digests(run.levels) or None,
+        **data_request(data.origin, data.observations, data.targets, data.episodes, data.actions),
         "columns": [data.target_names, data.action_names],
         "seeds": seeds,
         **config.to_dict(),
     }
-    with claim(folder, request, BRIDGE) as manifest:
+    with claim(folder, request, BRIDGE, mechanisms.make_config(None).to_dict() | names) as manifest:
         if manifest["finished"]:
             return read_bridge(folder, manifest, [each.kind for each in run.levels])
         bridge = _train(run, data, config, seeds, progress)

@@ -17,7 +17,7 @@ from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.kind import LevelKind
 from hcrl.runs import folder as folders
 from hcrl.runs.format import BRIDGE, Manifest, damage_check, write_manifest
-from hcrl.storage import Location, as_path, read_arrays, write_arrays
+from hcrl.storage import Location, as_path, digest, read_arrays, write_arrays
 
 _ARRAYS, _VARIABLES = "mechanisms.npz", "variables"
 _OF_SEEDS = ("params", "history", "diverged_at", "validation")
@@ -79,7 +79,7 @@ def write_bridge(folder: epath.Path, run: Bridge, request: dict[str, Any]) -> No
 
 
 def save(run: Bridge, path: Location) -> None:
-    request = {"weights": folders.digest(array for _, array in sorted(_arrays(run).items()))}
+    request = {"weights": digest(array for _, array in sorted(_arrays(run).items()))}
     with folders.claim(folder := as_path(path), request, BRIDGE):
         write_bridge(folder, run, request)
 

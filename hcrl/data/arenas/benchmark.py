@@ -22,6 +22,7 @@ from hcrl.data.arenas.staging import STAGES, Look
 from hcrl.data.arenas.tabletop import CHAIN, PUSH, STACK
 from hcrl.data.arenas.video import Video
 from hcrl.data.arenas.wording import word
+from hcrl.data.origin import Origin
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.files import to_csv, to_table
 from hcrl.data.trajectories.graphs import graph_table
@@ -91,7 +92,9 @@ class Episodes:
         )
         edits = plan_edits(first, list(map(parse_all, plans)), arena.features + arena.hidden)
         states, graphs = arena.simulate(scenes, edits)
-        return replace(first, states=states[..., :shown].round(_DIGITS) + 0.0, graphs=graphs)
+        data = replace(first, states=states[..., :shown].round(_DIGITS) + 0.0, graphs=graphs)
+        settings = self.world, self.config.to_dict(), split, list(episodes), list(plans)
+        return replace(data, origin=Origin.of(settings, [data.states, data.graphs]))
 
     def looks(self, split: str = "test") -> list[list[Look]]:
         """Each episode's entities' colours, shapes and charges, as its video shows them."""

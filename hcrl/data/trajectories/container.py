@@ -11,6 +11,7 @@ import numpy as np
 from hcrl.data import limits
 from hcrl.data.cells import Table
 from hcrl.data.names import check_unique, listed, positions
+from hcrl.data.origin import Origin
 from hcrl.data.reading import Reading
 from hcrl.errors import InputError
 
@@ -31,6 +32,7 @@ class Trajectories:
             changes the target by the next.
         episodes, steps: the labels [episode] and [episode, step] that a table gives them.
         table, rows: the table that this was read from, and each state's row in it or -1.
+        origin: what generated it, if hcrl did.
     """
 
     states: np.ndarray
@@ -47,6 +49,7 @@ class Trajectories:
     reading: Reading = field(default_factory=Reading)
     table: Table | None = field(default=None, repr=False)
     rows: np.ndarray | None = field(default=None, repr=False)
+    origin: Origin | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         states = np.asarray(self.states, np.float64)

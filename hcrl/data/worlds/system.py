@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from hcrl.data.origin import Origin
 from hcrl.data.sequences import Sequences, Triplets
 from hcrl.data.worlds.config import SCENES
 from hcrl.data.worlds.graphs import parse_graph, random_graph
@@ -18,6 +19,7 @@ from hcrl.data.worlds.rollouts import Markov, rollout
 from hcrl.data.worlds.sensors import Sensors, random_sensors
 from hcrl.data.worlds.targets import add_false_positives, arm_positions, draw_targets, per_variable
 from hcrl.data.worlds.voronoi import Voronoi, random_voronoi
+from hcrl.storage import digest
 
 
 class _Stream(IntEnum):
@@ -67,7 +69,9 @@ class System:
         flags = per_variable(targets, grouping) | ~np.isnan(forced)
         observer = self.observer if is_last else self.earlier
         observations = observer.observe(factors, observer_rng)
-        return replace(self._labelled(observations, factors, flags, f"level {level}"), **arm)
+        data = self._labelled(observations, factors, flags, f"level {level}")
+        settings = self.world, self.config.to_dict(), level, seed, digest([forced])
+        return replace(data, origin=Origin.of(settings, [data.observations]), **arm)
 
     def scheduled(self, flags: np.ndarray, seed: int) -> Sequences:
         """A sequence with the given targets [row, variable], as the last level would show it."""

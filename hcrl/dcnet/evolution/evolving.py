@@ -21,10 +21,12 @@ from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.evolution.sandbox import Sandbox
 from hcrl.dcnet.evolution.surgery import Variant, with_room, without_room
 from hcrl.dcnet.fitting import checked, recognition_of, split
+from hcrl.dcnet.request import labels_of, request_of
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.sampling import Rows
 from hcrl.errors import InputError
-from hcrl.runs.folder import claim, digest
+from hcrl.runs.code import python_digest
+from hcrl.runs.folder import claim
 from hcrl.storage import Location, as_path
 from hcrl.training.monitor import progress_bar
 
@@ -74,12 +76,13 @@ def evolve(
         return make(None)
     request = {
         "run": storage.weights_digest(run),
-        "data": digest((data.states, data.actions, data.kinds, data.graphs)),
+        **request_of(run.model, data),
         "seed": seed,
-        "source": source is not None,
+        "source": source is not None and python_digest(source),
         **{key: value for key, value in config.items() if key != "checkpoint_seconds"},
     }
-    with claim(folder := as_path(out), request, storage.KIND) as manifest:
+    assumed = make_config(None).to_dict() | labels_of(data)
+    with claim(folder := as_path(out), request, storage.KIND, assumed) as manifest:
         if manifest["finished"]:
             return storage.read_dynamics(folder, manifest, run.model.library.laws)
         result = make(folder / checkpoint.NAME)

@@ -1,0 +1,134 @@
+"""Fingerprints of a user's code: the same in every process, whatever its comments and layout."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from functools import partial
+from numbers import Number
+from pathlib import PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from hcrl.baselines.kind import KINDS
+from hcrl.biscuit import BISCUIT
+from hcrl.hercules.growing import INIT_ROWS, Plan, check_params
+from hcrl.hercules.hierarchy import Level
+from hcrl.hercules.kind import LevelKind, Parent, Transitions
+from hcrl.hercules.level import NAME
+from hcrl.storage import digest
+
+_SYMBOL = re.compile(r'(?:(?<=private )|(?<=[ .]call )|(?<=module ))@(?:"[^"]*"|[\w.$]+)')
+_INSTALLED = re.compile(r"[\\/](site-packages|dist-packages|lib[\\/]python[\d.]+)[\\/]")
+
+
+def program_digest(code: Any, function: Callable[..., Any], *arguments: Any) -> str:
+    """Of the program that JAX makes of `function`, which calls `code`, for these shapes.
+
+    The program holds every helper that it calls and every value that it captures. Only a callback
+    to Python is hidden from it, so then the Python code counts too.
+    """
+    # JAX keeps the traces of a function that it has seen, whose globals may have changed since.
+    traced = jax.jit(lambda *given: function(*given)).trace(*arguments)
+    text, numbers = traced.lower(lowering_platforms=("cpu",)).as_text(), dict[str, int]()
+    text = _SYMBOL.sub(lambda name: f"@{numbers.setdefault(name[0], len(numbers))}", text)
+    return digest([text.encode(), python_digest(code) if "callback" in text else None])
+
+
+def is_custom(kind: LevelKind) -> bool:
+    return kind.name != NAME and kind not in (BISCUIT, *KINDS.values())
+
+
+def kind_digest(kind: LevelKind, plan: Plan, config: ConfigDict, latents: int) -> str:
+    """Of all five functions, and of the gradient, which the loss' value does not settle."""
+    groups, actions = len(plan.groups), len(plan.data.action_names)
+
+    def batch(rows: int, draws: int) -> Transitions:
+        shapes = (rows, draws, latents), (rows, draws, latents), (rows, groups), (rows, actions)
+        return Transitions(*(jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes))  # type: ignore[arg-type]
+
+    def everything(key: jax.Array, first: Transitions, step: Transitions, parent: Parent) -> Any:
+        params = check_params(kind, kind.init(key, first, parent))
+        learnt = jax.value_and_grad(kind.loss, has_aux=True)(params, step, key, parent)
+        moved = [move(params, step.after[:, 0], parent) for move in (kind.forward, kind.inverse)]
+        return params, learnt, moved, kind.blocks(params, parent)
+
+    mask, slots = np.ones((latents, latents), bool), np.ones((latents, groups + 1), bool)
+    parent = Parent(mask, mask[0], slots, np.ones(groups, int))  # type: ignore[arg-type]
+    batches = batch(INIT_ROWS, 1), batch(config.batch_size, config.draws)
+    return program_digest(kind, everything, jax.random.key(0), *batches, parent)
+
+
+def frozen_digests(levels: Sequence[Level]) -> list[str]:
+    """Of each custom level's `forward` and `inverse`, which are all that is used of it now."""
+    found = []
+    for level in levels:
+        if is_custom(level.kind) and level.params:
+            params, parent = jax.tree.map(lambda leaf: leaf[0], (level.params, level.parent))
+            latents = np.zeros((2, len(parent.active)), np.float32)
+            moves = level.kind.forward, level.kind.inverse
+            found += [program_digest(move, move, params, latents, parent) for move in moves]
+    return found
+
+
+def python_digest(code: Any) -> str:
+    """For code that cannot be traced: its bytecode, and the helpers and the data that it names.
+
+    Installed code counts by its name, and an object that is not plain data by its class.
+    """
+    return digest(_parts(code, {}))
+
+
+def _parts(value: Any, seen: dict[int, Any], names: Sequence[str] = ()) -> Iterator[Any]:
+    """`names` are the attributes that the function which refers to `value` may look up."""
+    if isinstance(value, str | bytes | Number | PurePath | range | None):
+        yield repr(value)
+    elif isinstance(value, set | frozenset):
+        yield from sorted(digest(_parts(each, dict(seen))) for each in value)
+    elif isinstance(value, np.ndarray | jax.Array) and value.dtype != object:
+        is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+        yield np.asarray(jax.random.key_data(value) if is_key else value)
+    elif isinstance(value, tuple) or id(value) not in seen:
+        seen[id(value)] = value
+        yield type(value).__name__
+        for each in _contents(value, names):
+            yield from _parts(each, seen, _names(value.__code__) if _is_own(value) else names)
+
+
+def _contents(value: Any, names: Sequence[str]) -> list[Any]:
+    if isinstance(value, Mapping | ConfigDict):
+        return list(value.items())
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_names, value.co_consts]
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if _is_own(value):
+        named = [value.__globals__.get(name) for name in _names(value.__code__)]
+        cells = inspect.getclosurevars(value).nonlocals
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, named]
+    if isinstance(value, ModuleType):
+        is_installed = _INSTALLED.search(getattr(value, "__file__", None) or "")
+        return [value.__name__] if is_installed else [vars(value).get(name) for name in names]
+    if isinstance(value, type):
+        return [value.__name__, *filter(_is_own, vars(value).values())]
+    if isinstance(value, FunctionType) or hasattr(value, "__wrapped__"):
+        return [value.__name__, getattr(value, "__wrapped__", None)]
+    shown = [field.name for field in fields(value) if field.repr] if is_dataclass(value) else []
+    return [type(value), *(getattr(value, name) for name in shown)]
+
+
+def _is_own(value: Any) -> bool:
+    return isinstance(value, FunctionType) and not _INSTALLED.search(value.__code__.co_filename)
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return [*code.co_names, *(name for each in inner for name in _names(each))]
