@@ -1,5 +1,7 @@
 """Joining the processes of a sweep that runs on several hosts."""
 
+import ipaddress
+
 import jax
 
 from hcrl.errors import InputError
@@ -10,7 +12,8 @@ def join_hosts(
 ) -> None:
     """Join the cluster that JAX detects, or the one that the three arguments describe.
 
-    It must be called before anything runs on a device.
+    It must be called before anything runs on a device. Process 0 listens on all its addresses,
+    unless the coordinator is a loopback one.
     """
     # JAX's preemption service would take SIGTERM away from the training loop.
     jax.config.update("jax_enable_preemption_service", False)
@@ -23,8 +26,8 @@ def join_hosts(
                 "and --process-id."
             ) from error
         return
-    port = (coordinator or "").rpartition(":")[2]
-    if not port.isdigit() or processes is None or process_id not in range(processes):
+    host, _, port = (coordinator or "").rpartition(":")
+    if not (host and port.isdigit()) or processes is None or process_id not in range(processes):
         raise InputError(
             "Give all of --coordinator HOST:PORT, --processes N and --process-id from 0 to N - 1."
         )
@@ -32,6 +35,14 @@ def join_hosts(
         coordinator,
         processes,
         process_id,
-        coordinator_bind_address=coordinator,
+        coordinator_bind_address=coordinator if _is_loopback(host) else None,
         cluster_detection_method="deactivate",
     )
+
+
+def _is_loopback(host: str) -> bool:
+    """A name is not looked up: a host often resolves its own to loopback, unlike its peers."""
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

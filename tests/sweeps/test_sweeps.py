@@ -93,6 +93,23 @@ def test_a_rerun_trains_only_new_cells_and_halves_waves_that_do_not_fit(config, 
     assert tried == [[2, 3, 4, 2, 3], [2, 3], [2]]
 
 
+@pytest.mark.parametrize(
+    ("host", "is_private"),
+    [
+        ("127.0.0.1", True),
+        ("[::1]", True),
+        ("localhost", True),
+        ("node1", False),
+        ("192.0.2.1", False),
+    ],
+)
+def test_only_a_loopback_coordinator_listens_on_one_address(host, is_private, monkeypatch):
+    calls = []
+    monkeypatch.setattr(jax.distributed, "initialize", lambda *_, **options: calls.append(options))
+    join_hosts(f"{host}:1234", 2, 0)
+    assert calls[0]["coordinator_bind_address"] == (f"{host}:1234" if is_private else None)
+
+
 @pytest.mark.slow
 def test_two_hosts_in_waves_of_one_give_the_results_of_one_host(config, swept, tmp_path):
     with socket.socket() as probe:
