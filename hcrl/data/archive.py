@@ -106,4 +106,4 @@ def _check_shape(place: str, shape: tuple[int, ...]) -> None:
     if len(shape) == 2 or (len(shape) == 3 and shape[1] == 3):
         limits.check_columns(place, shape[-1])
     elif len(shape) > 2:
-        limits.check_image_side(place, max(shape[1:]))
+        limits.check_image_side(place, max(shape[1:][-3:]))

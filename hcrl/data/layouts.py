@@ -1,5 +1,6 @@
 """Sequences and triplets from the .npz layouts of CITRIS, Causal3DIdent, BISCUIT and hcrl."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +22,10 @@ IDENT_KINDS = {
     **dict.fromkeys(("shape", "material"), "categorical"),
 }
 IMAGE_KEYS = ("images", "frames", "imgs")
-WORLD_IMAGES = {"optimized_images.npz": "imgs", "observations.npz": "obs"}
+ITHOR_STATES = ("_open", "_on", "_sliced", "_broken", "_pickedup", "_cooked")
+# CausalWorld's files of images: the array's name, and the axes of one observation.
+WORLD_IMAGES = {"optimized_images.npz": ("imgs", 3), "observations.npz": ("obs", 4)}
+WORLD_LABELS = ("interventions.npz", "causal_vars.npz", "triplet_masks.npz")
 
 
 class Columns(NamedTuple):
@@ -102,23 +106,62 @@ def read_triplets(path: Path) -> Triplets:
 
 
 def is_world_folder(path: Path) -> bool:
-    """Whether this is one sequence of BISCUIT's CausalWorld, which takes several files."""
-    has_images = any((path / name).is_file() for name in WORLD_IMAGES)
-    return has_images and (path / "interventions.npz").is_file()
+    """Whether this is one sequence or test set of BISCUIT's CausalWorld, in several files."""
+    return all(any((path / n).is_file() for n in names) for names in (WORLD_IMAGES, WORLD_LABELS))
 
 
 def read_world_folder(path: Path, reading: Reading) -> Sequences:
-    name = next(name for name in WORLD_IMAGES if (path / name).is_file())
-    images = Archive(path / name)[WORLD_IMAGES[name]]
-    if images.ndim == 5:
-        cameras = [arrays.images(view, str(path / name)) for view in images.swapaxes(0, 1)]
-        images = np.concatenate(cameras, axis=-1)
-    targets = _variables(path / "interventions.npz", len(images))
-    factors = _variables(path / "causal_vars.npz", len(images))
+    """A sequence or a stack of them, which have targets; or independent frames, with factors."""
+    if (path / "triplet_masks.npz").is_file():
+        raise InputError(
+            f"{path} holds CausalWorld's triplets, which come without factors. "
+            "Give train, val or test; or val_indep or test_indep to score."
+        )
+    images, rows = _world_images(path)
+    targets = _variables(path / "interventions.npz", rows)
+    factors = _variables(path / "causal_vars.npz", rows)
+    # The other arrays are the simulator's settings, and a height that BISCUIT does not score.
+    factors = factors.keep([n for n in factors.names if "/" not in n and not n.endswith("_height")])
+    is_angle = [name.endswith("_angle") for name in factors.names]
+    if factors.values is not None:
+        factors.values[:, is_angle] %= 2 * np.pi
+    length = 1 if targets.values is None else rows[-1]
+    joints = _variables(path / "step_infos.npz", rows, ["joint_positions"])
+    actions = _with_previous(joints, length)
     data = Sequences(
-        images, *targets, factors=factors.values, factor_names=factors.names, source=str(path)
+        images,
+        *targets,
+        episodes=np.arange(len(images)) // length,
+        actions=actions.values,
+        action_names=actions.names,
+        factors=factors.values,
+        factor_names=factors.names,
+        factor_kinds=["circular" if each else "continuous" for each in is_angle],
+        source=str(path),
     )
     return _apply(data, reading)
+
+
+def _world_images(path: Path) -> tuple[np.ndarray, tuple[int, ...]]:
+    """The images, with cameras as channels, and the axes of their rows: [episodes,] steps."""
+    file = next(path / name for name in WORLD_IMAGES if (path / name).is_file())
+    key, axes = WORLD_IMAGES[file.name]
+    images = Archive(file)[key]
+    leading = max(1, images.ndim - axes)
+    rows, images = images.shape[:leading], images.reshape(-1, *images.shape[leading:])
+    if images.ndim == 5:
+        cameras = [arrays.images(view, str(file)) for view in images.swapaxes(0, 1)]
+        images = np.concatenate(cameras, axis=-1)
+    return images, rows
+
+
+def _with_previous(joints: Columns, length: int) -> Columns:
+    """BISCUIT's action is the robot's motion: its pose, and that of the episode's step before."""
+    if joints.values is None:
+        return joints
+    row = np.arange(len(joints.values))
+    values = np.hstack([joints.values, joints.values[row - (row % length > 0)]])
+    return Columns(values, [*joints.names, *(f"previous_{name}" for name in joints.names)])
 
 
 def _contents(archive: Archive) -> Contents:
@@ -133,6 +176,8 @@ def _contents(archive: Archive) -> Contents:
         return found
     if "ball_vel_dir" in keys:
         return _pong(found)
+    if "causal_keys" in archive and factors.values is not None:
+        return _ithor(found)
     if "keys_targets" in archive:
         kinds = ["categorical" if name == "score" else "continuous" for name in factors.names]
         return found._replace(kinds=kinds)
@@ -163,6 +208,15 @@ def _pong(found: Contents) -> Contents:
     special |= {name: "categorical" for name in factors.names if name.startswith("score")}
     kinds = [special.get(name, "continuous") for name in factors.names]
     return Contents(found.observations, targets, factors, kinds)
+
+
+def _ithor(found: Contents) -> Contents:
+    """An object's states are classes. The generator sums or averages those of its pieces."""
+    values, names = found.factors
+    is_state = [name.endswith(ITHOR_STATES) for name in names]
+    factors = Columns(np.where(is_state, np.asarray(values) > 0, np.asarray(values)), names)
+    kinds = ["categorical" if each else "continuous" for each in is_state]
+    return found._replace(factors=factors, kinds=kinds)
 
 
 def _causal3dident(archive: Archive) -> Contents:
@@ -203,12 +257,19 @@ def _actions(archive: Archive, rows: int) -> np.ndarray | None:
     return np.concatenate([np.zeros((1, *actions.shape[1:]), actions.dtype), actions])
 
 
-def _variables(path: Path, rows: int) -> Columns:
+def _variables(path: Path, rows: tuple[int, ...], keys: Sequence[str] = ()) -> Columns:
     """An archive with one array for each variable; a vector gives NAME_0, NAME_1 and so on."""
     if not path.is_file():
         return Columns()
-    archive = Archive(path)
-    blocks = {key: arrays.matrix(archive[key], rows, f"{path}: {key}") for key in archive}
+    archive, blocks = Archive(path), {}
+    for key in keys or archive:
+        values = arrays.numeric(archive[key], f"{path}: {key}")
+        if values.shape[: len(rows)] != rows or not values.size:
+            raise InputError(
+                f"{path}: {key} has shape {values.shape}, but the images' rows have {rows}. "
+                "Give one row for each image."
+            )
+        blocks[key] = values.reshape(math.prod(rows), -1).astype(np.float64)
     names = [
         key if block.shape[1] == 1 else f"{key}_{i}"
         for key, block in blocks.items()

@@ -83,24 +83,61 @@ def test_causal3dident(save):
 
 
 def test_ithor_folder(save, tmp_path):
-    frames = IMAGES[..., :3].transpose(0, 3, 1, 2)
-    for name in ("seq_0.npz", "seq_1.npz"):
-        save(name, frames=frames, targets=ALIGNED, actions=LATENTS, causal_keys=["egg", "tap"])
+    keys = ["Egg_afaaaca3_center_x", "Microwave_d8b935e4_open"]
+    latents = np.float32([[0.4, 0], [0.4, 1], [0.9, 1], [0.9, 0]])
+    arrays = {"frames": IMAGES[..., :3].transpose(0, 3, 1, 2), "actions": LATENTS}
+    for name in ("train_seq_000001", "train_seq_000002"):
+        save(f"{name}.npz", **arrays, latents=latents, targets=ALIGNED, causal_keys=keys)
+        (tmp_path / f"{name}_infos.json").write_text("{}")
     data = load(tmp_path)
     np.testing.assert_array_equal(data.observations[4:], IMAGES[..., :3])
     assert data.targets.tolist() == ALIGNED * 2
-    assert data.target_names == ("egg", "tap")
+    assert data.actions.tolist() == LATENTS.tolist() * 2
+    assert data.factors.tolist() == latents.tolist() * 2
+    assert data.target_names == data.factor_names == tuple(keys)
+    assert data.factor_kinds == ("continuous", "categorical")
     assert data.episodes.tolist() == [0] * 4 + [1] * 4
 
 
-def test_causal_world_folder(save, tmp_path):
-    save("seq_0/observations.npz", obs=np.stack([IMAGES[..., :3], IMAGES[..., 1:]], axis=1))
-    save("seq_0/interventions.npz", cube=[0, 1, 0, 0])
-    save("seq_0/causal_vars.npz", cube=LATENTS)
+# Two episodes of four steps, from three cameras. Optimised images add a channel of motion to each.
+VIEWS = RNG.integers(0, 256, (2, 4, 3, 32, 32, 3), dtype=np.uint8)
+OPTIMISED = RNG.integers(0, 256, (2, 4, 12, 16, 16), dtype=np.uint8)
+JOINTS = RNG.random((2, 4, 9))
+TOUCHED = np.uint8([[0, 1, 0, 0], [0, 0, 1, 1]])
+
+
+@pytest.mark.parametrize("optimised", [True, False])
+@pytest.mark.parametrize("folders", [{"seq_0000": 0, "seq_0001": 1}, {".": slice(None)}])
+def test_causal_world_sequences_in_folders_or_along_an_axis(save, tmp_path, folders, optimised):
+    for name, own in folders.items():
+        save(f"{name}/observations.npz", obs=VIEWS[own])
+        save(f"{name}/interventions.npz", object_pos=TOUCHED[own], floor_color=1 - TOUCHED[own])
+        save(f"{name}/step_infos.npz", joint_positions=JOINTS[own], floor_color=JOINTS[own, :, :3])
+        if optimised:
+            save(f"{name}/optimized_images.npz", imgs=OPTIMISED[own])
     data = load(tmp_path)
-    np.testing.assert_array_equal(data.observations, IMAGES[..., [0, 1, 2, 1, 2, 3]])
-    assert data.targets[:, 0].tolist() == [0, 1, 0, 0]
-    assert data.factor_names == ("cube_0", "cube_1")
+    expected = np.moveaxis(OPTIMISED[1, 2], 0, -1) if optimised else np.dstack(VIEWS[1, 2])
+    np.testing.assert_array_equal(data.observations[6], expected)
+    assert data.episodes.tolist() == [0] * 4 + [1] * 4
+    assert data.target_names == ("object_pos", "floor_color")
+    assert data.targets[:, 0].tolist() == TOUCHED.ravel().tolist()
+    assert data.actions[6].tolist() == [*JOINTS[1, 2], *JOINTS[1, 1]]
+    assert data.actions[4].tolist() == [*JOINTS[1, 0], *JOINTS[1, 0]]
+
+
+def test_causal_world_independent_frames(save, tmp_path):
+    save("optimized_images.npz", imgs=OPTIMISED[0])
+    factors = {"floor_color": LATENTS[:, 0], "object_orientation_angle": [-12, -1, 1, 12]}
+    others = {"object_position_height": np.ones(4), "intervention_dict/joint_positions": JOINTS[0]}
+    save("causal_vars.npz", **factors, **others)
+    data = load(tmp_path)
+    assert data.factor_names == tuple(factors)
+    assert data.factor_kinds == ("continuous", "circular")
+    np.testing.assert_allclose(np.sin(data.factors[:, 1]), np.sin([-12, -1, 1, 12]))
+    assert (data.targets, len(data.transitions), data.warnings) == (None, 0, ())
+    save("triplet_masks.npz", mask=FLAGS)
+    with pytest.raises(InputError, match="triplets"):
+        load(tmp_path)
 
 
 def test_triplets_have_their_own_reader(save):
