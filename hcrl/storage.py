@@ -5,11 +5,13 @@ import io
 import json
 import math
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 from uuid import uuid4
 
+import fsspec
 import numpy as np
 from etils import epath
 
@@ -17,10 +19,29 @@ from hcrl.errors import InputError
 
 Location = str | os.PathLike[str]
 PARTIAL = ".hcrl-partial"
+_SCHEMES = "gs", "s3", "az", "hf"  # those of epath
 
 
 def as_path(location: Location) -> epath.Path:
-    return epath.Path(location).expanduser()
+    """A path on a disk, or in a bucket whose client is installed."""
+    if not is_url(location):
+        return epath.Path(location).expanduser()
+    scheme = os.fspath(location).partition("://")[0]
+    if scheme not in _SCHEMES:
+        raise InputError(f"Cannot use {location}. Give a local path, or gs://BUCKET/PATH.")
+    try:
+        fsspec.get_filesystem_class(scheme)
+    except ImportError as error:
+        remedy = "pip install 'hcrl[gcs]'" if scheme == "gs" else error
+        raise InputError(f"The client for {location} is missing: {remedy}.") from error
+    # Other hosts write to the same bucket, and by default a listing is remembered for ever.
+    fsspec.config.conf.setdefault(scheme, {})["use_listings_cache"] = False
+    return epath.Path(location)
+
+
+def is_url(location: Location) -> bool:
+    """Also if `pathlib` has taken one of its two slashes."""
+    return bool(re.match(r"[a-z][a-z0-9]+:/", os.fspath(location)))
 
 
 def is_local(path: epath.Path) -> bool:

@@ -8,16 +8,23 @@ import jax
 import orbax.checkpoint as ocp
 from etils import epath
 
+from hcrl.storage import is_local
+from hcrl.training.mirror import copy_tree
 from hcrl.training.trainer import PyTree
 
 _METADATA_BYTES = 2**18
+# A bucket cannot rename a folder in one go. A step there is whole if it has this file of orbax.
+_WHOLE = "_CHECKPOINT_METADATA"
 _log = logging.getLogger("hcrl")
 
 
 class Checkpoints:
-    """The last two checkpoints in a folder. They hold host arrays, so any devices can resume."""
+    """The last two checkpoints in a folder. They hold host arrays, so any devices can resume.
 
-    def __init__(self, folder: epath.Path) -> None:
+    orbax works in `local`, which `on_disk(folder)` gives. A bucket holds a copy of that.
+    """
+
+    def __init__(self, folder: epath.Path, local: epath.Path) -> None:
         me = jax.process_index()
         # Each host trains its own seeds, so none waits for another to save.
         alone = ocp.options.MultiprocessingOptions(
@@ -32,9 +39,12 @@ class Checkpoints:
             enable_async_checkpointing=False,
             multiprocessing_options=alone,
         )
-        folder.mkdir(parents=True, exist_ok=True)
-        self._folder = folder
-        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+        local.mkdir(parents=True, exist_ok=True)
+        self._folder, self._local = folder, local
+        if not is_local(folder):
+            for mark in folder.glob(f"*/{_WHOLE}"):
+                copy_tree(mark.parent, local / mark.parent.name)
+        self._manager = ocp.CheckpointManager(local.resolve(), options=options)
 
     def save(self, step: int, tree: PyTree) -> None:
         """Write a checkpoint; it appears whole or not at all."""
@@ -45,12 +55,21 @@ class Checkpoints:
             self._manager.save(step, args=ocp.args.StandardSave(_full(tree)), force=True)
         except ValueError as error:  # That is how tensorstore reports a full disk.
             raise OSError(str(error).partition(" [")[0]) from error
+        if not is_local(self._folder):
+            self._upload(str(step))
+
+    def _upload(self, step: str) -> None:
+        """Copy a step to the bucket, and only then drop those that orbax has dropped."""
+        _discard(self._folder / step)
+        copy_tree(self._local / step, self._folder / step, last=_WHOLE)
+        for path in self._folder.glob("*"):
+            if not (self._local / path.name).exists():
+                _discard(path)
 
     def _try_room(self, size: int) -> None:
         """Meet a full disk here if possible: orbax's writers would each print a traceback."""
-        if "://" not in str(self._folder):
-            with tempfile.TemporaryFile(dir=self._folder) as file:
-                file.write(bytes(size + _METADATA_BYTES))
+        with tempfile.TemporaryFile(dir=self._local) as file:
+            file.write(bytes(size + _METADATA_BYTES))
 
     def latest(self, template: PyTree) -> tuple[int, PyTree] | None:
         """The newest checkpoint that can be read, with the structure of `template`."""
@@ -68,6 +87,11 @@ class Checkpoints:
                     structure, [saved.get(str(i), x) for i, x in enumerate(leaves)]
                 )
         return None
+
+
+def _discard(step: epath.Path) -> None:
+    (step / _WHOLE).unlink(missing_ok=True)
+    step.rmtree(missing_ok=True)
 
 
 def _full(tree: PyTree) -> dict[str, Any]:

@@ -13,6 +13,8 @@ from etils import epath
 from tqdm.auto import tqdm
 
 from hcrl.errors import Stopped
+from hcrl.storage import is_local
+from hcrl.training.mirror import copy_tree, on_disk
 from hcrl.training.trainer import PyTree
 
 Report = Callable[[int, dict[str, np.ndarray], Callable[[], PyTree]], None]
@@ -46,11 +48,13 @@ class Monitor:
             if self.checkpoints is not None:
                 from hcrl.training.checkpoints import Checkpoints  # orbax is slow to import
 
-                store = Checkpoints(self.checkpoints)
+                store = Checkpoints(
+                    self.checkpoints, stack.enter_context(on_disk(self.checkpoints))
+                )
                 start, resumed = store.latest(template()) or (0, None)
                 signals = stack.enter_context(_deferred(signal.SIGTERM))
             bar = stack.enter_context(progress_bar(self.label, start, steps))
-            write = stack.enter_context(_event_writer(self.events))
+            write, publish = stack.enter_context(_event_writer(self.events))
             saved_at = time.monotonic()
 
             def report(
@@ -65,6 +69,7 @@ class Monitor:
                 write(done, metrics)
                 if store and (signals or time.monotonic() - saved_at >= self.seconds):
                     store.save(done, snapshot())
+                    publish()
                     saved_at = time.monotonic()
                     if signals:
                         raise Stopped
@@ -97,17 +102,28 @@ def _deferred(number: signal.Signals) -> Iterator[list[int]]:
 
 
 @contextmanager
-def _event_writer(folder: epath.Path | None) -> Iterator[Callable[[int, dict], None]]:
+def _event_writer(folder: epath.Path | None) -> Iterator[tuple[Callable, Callable]]:
+    """Yield a function that adds a step's metrics, and one that brings a bucket up to date."""
     if folder is None:
-        yield lambda *_: None
+        yield lambda *_: None, lambda: None
         return
     from tensorboardX import SummaryWriter  # an optional dependency
 
-    with SummaryWriter(str(folder)) as writer:
+    with on_disk(folder) as local:
+        writer = SummaryWriter(str(local))
 
         def write(step: int, metrics: dict[str, np.ndarray]) -> None:
             for name, values in metrics.items():
                 for index, value in enumerate(values.mean(1)):
                     writer.add_scalar(f"{name}/{index}", value, step)
 
-        yield write
+        def publish() -> None:
+            if not is_local(folder):
+                writer.flush()
+                copy_tree(local, folder)
+
+        try:
+            yield write, publish
+        finally:
+            writer.close()
+            publish()

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from hcrl.errors import InputError
 from hcrl.settings import flatten
-from hcrl.storage import PARTIAL, as_path, replacing, writing
+from hcrl.storage import PARTIAL, as_path, is_url, replacing, writing
 
 Writer = Callable[[IO[bytes]], object]
 
@@ -20,6 +20,8 @@ _SETTINGS, _CLAIM, _PARTIAL = "settings.json", ".unfinished", f".*{PARTIAL}"
 
 def check_folder(folder: Path, description: Mapping[str, Any]) -> None:
     """Require a folder that is new, empty, or begun with the same `description`."""
+    if is_url(folder):
+        raise InputError("Data sets are kept on a disk, not in a bucket. Choose a local folder.")
     with writing(folder):
         if not folder.exists() or all(path.match(_PARTIAL) for path in folder.iterdir()):
             return
