@@ -5,6 +5,8 @@ SCALE ?= small
 RECIPE ?= ours
 BIN := .venv/bin
 READY := .venv/.ready$(if $(EXTRAS),-$(EXTRAS))
+# DoWhy needs an older SciPy than the locked one, so for it pip may move what it must.
+PINS := $(if $(findstring interop,$(EXTRAS)),,--constraint requirements.lock)
 
 .PHONY: train table dynamics picture sweep bench test lint env lock
 
@@ -40,7 +42,7 @@ $(READY): requirements.lock pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hcrl needs Python 3.11 or later: set PYTHON=")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --requirement requirements.lock
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.$(if $(EXTRAS),[$(EXTRAS)])'
+	$(BIN)/pip install --quiet $(PINS) --editable '.$(if $(EXTRAS),[$(EXTRAS)])'
 	touch $@
 
 # Needs uv. Run it after changing the dependencies in pyproject.toml.
