@@ -18,12 +18,13 @@ from hcrl.dcnet.scenes.encoding import Entity, encode, pick
 from hcrl.dcnet.scenes.survey import survey
 from hcrl.dcnet.stepping import Step, predict
 from hcrl.metrics import time_per_step
+from hcrl.training.devices import exact_jit
 
 _SIZES, _WIDTH = (32, 64, 128, 256, 512, 1024), 16
 
 
 def _milliseconds(function: Any, *arguments: Any) -> float:
-    compiled, arguments = jax.jit(function), jax.device_put(arguments)
+    compiled, arguments = exact_jit(function), jax.device_put(arguments)
     return round(time_per_step(lambda: jax.block_until_ready(compiled(*arguments)), 200), 3)
 
 

@@ -19,6 +19,7 @@ from hcrl.dcnet.primitives.sensing import readings
 from hcrl.dcnet.primitives.vocabulary import DIRECTIONS, FACTS
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scenes.free import free_change
+from hcrl.training.devices import exact_jit
 from hcrl.training.loop import Metrics, minimise, train
 from hcrl.training.optimisers import adamw
 
@@ -86,7 +87,7 @@ def train_recognition(
     drawn = np.searchsorted(np.cumsum(favour), (np.arange(count) + 0.5) / count * favour.sum())
     episode, step = index = np.unravel_index(drawn, is_eventful.shape)
     now, later = pick(scenes, index)._replace(alive=lasts[index]), scenes.state[episode, step + 1]
-    seen = jax.device_get(jax.jit(jax.vmap(partial(_features, model)))(now, later))
+    seen = jax.device_get(exact_jit(jax.vmap(partial(_features, model)))(now, later))
     weight = (1 / favour[drawn] / np.mean(1 / favour[drawn])).astype(np.float32)
 
     def loss(params: Params, batch: tuple[Array, ...], _: Array) -> tuple[Array, Metrics]:

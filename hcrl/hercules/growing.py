@@ -20,7 +20,7 @@ from hcrl.hercules.hierarchy import Level, Run, move
 from hcrl.hercules.kind import LevelKind, Params, Parent, Transitions
 from hcrl.hercules.layout import NOISE, Blocks
 from hcrl.hercules.level import hercules_level, optimiser
-from hcrl.training.devices import compute_dtype
+from hcrl.training.devices import compute_dtype, exact_jit
 from hcrl.training.loop import HEALTHY, Metrics, PyTree, Result, Trainer, minimise, train
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw, count_steps
@@ -160,7 +160,7 @@ def add_level(run: Run, plan: Plan, monitor: Monitor) -> Run:
     if parent.active.any():
         state, history, diverged = _train(run, plan, parent, monitor)
         params = state.params
-        found = np.asarray(jax.jit(jax.vmap(kind.blocks))(params, parent))
+        found = np.asarray(exact_jit(jax.vmap(kind.blocks))(params, parent))
         _check_blocks(kind, found, parent)
 
     if plan.children:

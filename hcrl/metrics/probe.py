@@ -13,6 +13,7 @@ import optax
 from jaxtyping import Array, Float
 
 from hcrl.metrics.heads import Head, balanced_loss, head_losses, make_heads
+from hcrl.training.devices import exact_jit
 from hcrl.training.loop import Metrics, PyTree, State, Trainer, minimise, train
 
 HIDDEN = 128
@@ -78,7 +79,7 @@ def probe(
         seed_data=inputs[:, held:],
         given=inputs[:, :held],
     ).state
-    best, apply = jax.device_get(search.best), jax.jit(network.apply)
+    best, apply = jax.device_get(search.best), exact_jit(network.apply)
     predicted = np.empty((*queries.shape[:2], len(heads)))
     for index, factor in np.ndindex(len(queries), len(heads)):
         params = jax.tree.map(itemgetter((index, factor)), best)

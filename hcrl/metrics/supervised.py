@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from hcrl.errors import InputError
 from hcrl.metrics.checks import check_factors
 from hcrl.metrics.heads import Head, balanced_loss, head_losses, make_heads
+from hcrl.training.devices import exact_jit
 from hcrl.training.loop import Metrics, PyTree, Trainer, train
 
 CHUNK = 256
@@ -86,7 +87,7 @@ def fit_supervised(
         )
     state = jax.tree.map(lambda leaf: leaf[0], result.state)
     apply = partial(
-        jax.jit(partial(encoder.apply, train=False)), {"params": state.params, **state.statistics}
+        exact_jit(partial(encoder.apply, train=False)), {"params": state.params, **state.statistics}
     )
     return partial(_predict, lambda batch: apply(scale(batch)), heads, inputs.shape[1:])
 

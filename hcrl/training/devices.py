@@ -118,4 +118,4 @@ class Placement:
                 mapped, mesh=self.mesh, in_specs=specs, out_specs=P(_AXIS), check_vma=False
             )
         spec = P() if self.by_batch else P(_AXIS)
-        return jax.jit(mapped, donate_argnums=0, out_shardings=NamedSharding(self.mesh, spec))
+        return exact_jit(mapped, donate_argnums=0, out_shardings=NamedSharding(self.mesh, spec))

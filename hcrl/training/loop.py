@@ -66,8 +66,7 @@ class Loop:
 
     def _start(self, _: None, own: PyTree, __: None) -> tuple[PyTree, jax.Array]:
         given, (key, batch) = own
-        with jax.default_matmul_precision("highest"):  # A start may solve linear systems.
-            state = self._build(given).init(key, batch)
+        state = self._build(given).init(key, batch)
         # Strip weak types, which a step would change and so compile twice.
         return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), state), jnp.int32(HEALTHY)
 

@@ -21,6 +21,7 @@ from hcrl.dcnet.routing.firing import Observed
 from hcrl.dcnet.routing.marginal import count_cost
 from hcrl.dcnet.routing.wiring import wire, with_scores
 from hcrl.dcnet.scenes.schema import Schema
+from tests.accelerator import MANTISSA_BITS, shortened_products
 
 TRAITS = ("space", "floor", "others", "counts", "actions", "wall_1", "wall_2", "wall_3")
 EVERYTHING = Schema(tuple("xvtc"), ("a",), ("",), (0,), (1,), (2,), (3,), (), (), TRAITS)
@@ -161,3 +162,22 @@ def test_the_marginal_likelihood_of_a_count_is_the_sum_over_all_firings(rng, cha
     observed = Observed(*np.array([[change], [-1], [2]], np.float32))
     cost = jax.jit(lambda p, o: count_cost(model, p, o, np.ones((1, 2), bool)))(proposals, observed)
     assert np.exp(-cost[0]) == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("kind", MANTISSA_BITS)
+def test_an_unlikely_count_has_the_right_gradient_on_an_accelerator(kind):
+    library = Library.choose(ONE_COUNT, ["grow"])
+    model = Model(None, ONE_COUNT, {"high": np.array([3])}, library, None, None, None)
+    model = replace(model, bank=library.bank(ONE_COUNT))
+    observed = Observed(*np.array([[0], [-1], [3]], np.float32))
+    odds, ones = np.float32([[2.0], [2.5], [3.0]]), np.ones((3, 1, 1), np.float32)
+
+    def cost(odds):
+        directions = ones.repeat(model.bank.directions.shape[-1], 1)
+        proposals = Proposals(odds, directions, ones[..., None], *[None] * 4)
+        return count_cost(model, proposals, observed, np.ones((1, 3), bool))[0]
+
+    with shortened_products(kind):
+        found = jax.jit(jax.grad(cost))(odds)
+    # The count stays only if none of the three fires, at a cost of softplus(odds) each.
+    np.testing.assert_allclose(found, jax.nn.sigmoid(odds), rtol=0.05)

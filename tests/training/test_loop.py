@@ -15,6 +15,7 @@ from hcrl.training import feed
 from hcrl.training.loop import Loop, minimise, train
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw, count_steps
+from tests.accelerator import shortened_products
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((500, 3), "f4")
@@ -39,6 +40,16 @@ def test_it_finds_the_least_squares_solution():
     np.testing.assert_allclose(result.state.params["w"] - np.linalg.lstsq(X, Y)[0], 0, atol=0.02)
     assert result.history["loss"].shape == (2, 200)
     assert result.history["loss"][:, -50:].mean() == pytest.approx(0.01, rel=0.2)
+
+
+def test_an_accelerator_shortens_no_product_of_a_step():
+    def product():
+        return jnp.asarray(X) @ jnp.asarray(X).T
+
+    expected, exact = run(), product()
+    with shortened_products("bfloat16"):
+        assert np.abs(product() - exact).max() > 0.01
+        chex.assert_trees_all_equal(run(), expected)
 
 
 def test_a_batch_taken_in_pieces_gives_the_step_of_the_whole_batch():

@@ -19,6 +19,7 @@ from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scenes.survey import survey
 from hcrl.dcnet.stepping import observe
 from hcrl.errors import InputError
+from hcrl.training.devices import exact_jit
 
 _ROWS, _AT_ONCE, _EXAMPLES = 80_000, 2_000, 100
 
@@ -50,7 +51,7 @@ def _draw(frame: Dynamics, data: Trajectories, count: int) -> Row:
     labelled = scenes._replace(changes=np.moveaxis(np.indices(scenes.alive.shape)[:2], 0, -1))
     drawn = draw_rows(model, labelled, data.present, data.graphs, count)
     past, evidence = frame.over_episodes(views.memories, {}, scenes)
-    program, parts = jax.jit(jax.vmap(partial(_row, model))), []
+    program, parts = exact_jit(jax.vmap(partial(_row, model))), []
     for start in range(0, len(drawn.target), _AT_ONCE):
         part = slice(start, start + _AT_ONCE)
         (episode, step), target = drawn.scene.changes[part, 0].T, drawn.target[part]

@@ -8,6 +8,7 @@ import numpy as np
 import optax
 
 from hcrl.dcnet.layers import Params, Rng, init_mlp, mlp
+from hcrl.training.devices import exact_jit
 
 Array = jax.Array
 FEWEST = 10
@@ -25,7 +26,7 @@ def _negative_elbo(params: Params, features: Array, key: Array) -> Array:
     return (((mlp(params["decoder"], drawn) - features) ** 2).sum() + divergence) / len(mean) / 2
 
 
-@jax.jit
+@exact_jit
 def _embedded(params: Params, features: Array, key: Array) -> Array:
     tx = optax.flatten(optax.adam(1e-2))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from hcrl.dcnet.evolution.cpo import Experience, improve, log_chances
 from hcrl.dcnet.layers import Params
+from hcrl.training.devices import exact_jit
 
 Array = jax.Array
 DISCOUNT, _HORIZON, _ROLLOUTS, _UPDATES = 0.8, 5, 256, 4
@@ -70,7 +71,7 @@ def _imagine(policy: Params, forecast: Forecast, start: Array, key: Array) -> tu
     return jax.lax.scan(step, start, jax.random.split(steps, _HORIZON))[1]
 
 
-@jax.jit
+@exact_jit
 def plan(policy: Params, forecast: Forecast, state: Array, risk: float, key: Array) -> Params:
     """A few steps of CPO from `state`, with at most a share `risk` of trials breaking a limit."""
     times = np.arange(_HORIZON)

@@ -10,6 +10,7 @@ from flax.traverse_util import unflatten_dict
 from jaxtyping import Array, Float
 
 from hcrl.dcnet.layers import Params, Rng, init_mlp, mlp, normal
+from hcrl.training.devices import exact_jit
 
 WIDTH, ROUNDS = 16, 8
 WEIGHTS = "entailment.npz"
@@ -44,7 +45,7 @@ def contradiction(params: Params, formula: Formula) -> Array:
     return jnp.where(holds.any(0), mlp(params["vote"], literals)[:, 0], -30).max()
 
 
-_contradictions = jax.jit(jax.vmap(contradiction, (None, 0)))
+_contradictions = exact_jit(jax.vmap(contradiction, (None, 0)))
 
 
 @cache

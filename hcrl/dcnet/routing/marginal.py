@@ -11,6 +11,8 @@ Array = jax.Array
 _LEAK, _UNEXPLAINED = 1e-3, 2e-6
 
 
+# Small probabilities come out as differences of terms near 1, which shortened products lose.
+@jax.default_matmul_precision("highest")
 def count_cost(model: Model, proposals: Proposals, observed: Observed, sources: Array) -> Array:
     """The negative log-likelihood for each choice of `sources` [choice, source] that may act.
 
