@@ -23,6 +23,7 @@ from hcrl.dcnet.whatif import whatif as whatif_of_entities
 from hcrl.errors import InputError
 from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.kind import LevelKind
+from hcrl.hercules.outcome import check_variables
 from hcrl.inputs import Data
 from hcrl.runs import folder
 from hcrl.runs.format import BRIDGE, DYNAMICS, read_run
@@ -143,6 +144,7 @@ def evaluate(
     if isinstance(test, Trajectories):
         raise InputError("Trajectories can only score a run of `hcrl dynamics`.")
     run = run.variables if isinstance(run, Bridge) else run
+    check_variables(run, level)
     return evaluation.evaluate(run, test, level, triplets, judge)
 
 

@@ -23,6 +23,7 @@ from hcrl.hercules.growing import Plan, add_level, chosen_blocks
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.kind import LevelKind
 from hcrl.hercules.level import NAME
+from hcrl.hercules.outcome import check_progress, check_variables
 from hcrl.hercules.pretraining import check_autoencoder, fit_autoencoder
 from hcrl.hercules.projection import spread
 from hcrl.inputs import Data, as_sequences, for_run
@@ -68,10 +69,15 @@ def fit(
         kind: a kind of level other than the paper's. By default, data with actions and no targets
             gets `BISCUIT`.
         progress: whether to show progress bars.
+
+    Raises:
+        InputError: on bad input, or if no seed finds a variable at some level.
     """
     config, seeds = make_config(preset, settings), check_seeds(seeds)
     plans = plan_levels(levels, kind)
-    return Job(config, seeds, plans, plans[0]).run(out, progress)
+    run = Job(config, seeds, plans, plans[0]).run(out, progress)
+    check_progress(run)
+    return run
 
 
 def refine(
@@ -89,6 +95,7 @@ def refine(
     Groups that `data` does not split pass through unchanged, as do those that a non-empty `only`
     does not name. `settings` change those of the last level; the rest is as in `fit`.
     """
+    check_variables(run)
     config, data = configure(run.config, settings), for_run(run, data)
     if config.autoencoder != run.config.autoencoder:
         raise InputError("A run's autoencoder is frozen. Set only level.* here, or fit a new run.")
@@ -100,7 +107,9 @@ def refine(
         _check_room(run.levels[-1], plan.children, data.source)
     given = dict(flatten(settings or {}))
     varied = {key: values for key, values in run.varied.items() if f"level.{key}" not in given}
-    return Job(config, run.seeds, [plan], replace(run, varied=varied)).run(out, progress)
+    run = Job(config, run.seeds, [plan], replace(run, varied=varied)).run(out, progress)
+    check_progress(run, len(run.levels))
+    return run
 
 
 def _check_room(level: Level, children: Sequence[Sequence[grouping.Group]], source: str) -> None:
@@ -294,11 +303,17 @@ def _notes(plan: Plan) -> tuple[str, ...]:
     data, families = plan.data, plan.children or ()
     settled = [f[0][0] for f in families if len(families) > 1 and sum(map(len, f)) == 1]
     names = without(data.target_names, settled)
+    notes = tuple(data.warnings)
+    if plan.kind is None and data.action_names:
+        notes += (
+            f"{data.source}: the action(s) {listed(data.action_names)} are not used, since a level "
+            "with targets learns from those alone. --kind biscuit learns from the actions instead.",
+        )
     if not (families and names):
-        return tuple(data.warnings)
+        return notes
     flags = grouping.group_targets(data, [(name,) for name in names])
     own = replace(data, targets=flags, target_names=names)
-    return (*data.warnings, *grouping.target_warnings(own))
+    return (*notes, *grouping.target_warnings(own))
 
 
 def _warn(notes: Iterable[str]) -> None:

@@ -9,6 +9,8 @@ import pytest
 import hcrl
 from hcrl import InputError
 from hcrl.hercules.hierarchy import move
+from hcrl.hercules.outcome import level_notes, usable
+from hcrl.report import render
 
 
 def fit(levels, tiny, settings=None, **options):
@@ -161,6 +163,42 @@ def test_a_kind_without_targets_can_come_first_and_sees_the_actions(
 def test_a_group_left_short_of_latents_is_reported(with_actions, tiny):
     run = fit(with_actions, tiny, kind=constant_kind(uses_targets=True))
     assert "c2+c3 holds fewer latents than its 2" in run.warnings[-1]
+    assert f"autoencoder.latents={len(with_actions.observation_names)}." in run.warnings[-1]
+
+
+def test_a_fit_that_finds_no_variable_fails_every_time_and_so_does_its_use(
+    with_actions, sensor_world, tiny, tmp_path
+):
+    kind, message = constant_kind(-1), "Level 1 found no variable.*'scale' took every latent"
+    for _ in range(2):
+        with pytest.raises(InputError, match=message):
+            fit(with_actions, tiny, kind=kind, out=tmp_path)
+    run, data = hcrl.restore(tmp_path, kinds=[kind]), sensor_world.levels[0]
+    for use in (hcrl.encode, hcrl.evaluate, hcrl.graph, hcrl.diagnose, hcrl.advise, hcrl.refine):
+        with pytest.raises(InputError, match=message):
+            use(run, data)
+    with pytest.raises(InputError, match=message):
+        hcrl.fit_dynamics(data, variables=run)
+    assert "Level 1 found no variable" in render(run)
+
+
+def test_a_refinement_that_finds_nothing_new_fails(coarse_run, with_actions):
+    with pytest.raises(InputError, match="Level 2 found no new variable"):
+        hcrl.refine(coarse_run, with_actions, kind=constant_kind(-1), progress=False)
+
+
+def test_a_seed_without_variables_is_named_and_left_out(coarse_run, sensor_world):
+    [level] = coarse_run.levels
+    blocks = level.blocks._replace(assignment=np.where([[True], [False]], -1, level.assignment))
+    run = replace(coarse_run, levels=(replace(level, blocks=blocks),))
+    assert list(level_notes(run)) == ["seed(s) 0 found no variable; use the others."]
+    assert usable(run).seeds == (1,)
+    with pytest.raises(InputError, match=r"no variable in .*, in seed\(s\) 0\."):
+        hcrl.encode(run.pick(0), sensor_world.test)
+
+
+def test_actions_beside_targets_are_said_to_be_unused(coarse_run, with_actions):
+    assert "action(s) a0 are not used" in hcrl.refine(coarse_run, with_actions).warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,8 @@ def _step(
         group = tuple(f"{name}[{number + 1}]" for number in range(found))
         reason = (
             f"Interventions on {name} move it in {found} directions, so it may hold up to {found} "
-            f"variables, here called {listed(group)}. One angle also takes two."
+            f"variables, here called {listed(group)}. One angle also takes two. Refine with "
+            f"--groups '{name}={','.join(group)}'."
         )
     else:
         return None

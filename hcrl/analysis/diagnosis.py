@@ -13,24 +13,27 @@ from hcrl.data.groups import FEWEST_INTERVENTIONS
 from hcrl.data.names import listed
 from hcrl.errors import InputError
 from hcrl.hercules.hierarchy import Run
+from hcrl.hercules.outcome import more_latents, usable
 from hcrl.inputs import Data, for_run
 
 _MOST_LEAK, _LEAST_AGREEMENT, _LEAST_SIGNAL = 0.2, 0.7, 0.5
 _TABLES = "variables", "findings"
-_MORE_LATENTS = "Fit again with more autoencoder.latents."
+_LACKS_LATENTS = "empty", "dead", "starved"
 _FAULTS = {
-    "empty": f"has no latent. {_MORE_LATENTS}",
-    "dead": f"has only latents that vary less than the autoencoder's noise. {_MORE_LATENTS}",
-    "starved": "has {alive} live latent(s) for {size} variables. " + _MORE_LATENTS,
-    "few_interventions": "is intervened on in only {count} steps, too few to tell.",
+    "empty": "has no latent.",
+    "dead": "has only latents that vary less than the autoencoder's noise.",
+    "starved": "has {alive} live latent(s) for {size} variables.",
+    "few_interventions": (
+        f"is intervened on in only {{count}} steps. Record at least {FEWEST_INTERVENTIONS}."
+    ),
     "weak": (
         "hardly responds to its own interventions: they raise the variance of its prediction error "
-        "by {response:.0%}, and a clear response doubles it. The observations may barely show it, "
-        "or the interventions are too few or too gentle."
+        "by {response:.0%}, and a clear response doubles it. Intervene on it more often or more "
+        "strongly, or add a sensor that shows it."
     ),
     "mixed": (
         "also responds to interventions on {other}. Either the run mixes the two, or that one acts "
-        "on it within a step. Train longer, or record faster."
+        "on it within a step. Fit again with more level.steps, or record faster."
     ),
     "instantaneous": (
         "follows {causes} within a step, and the method assumes that effects take one. "
@@ -69,7 +72,7 @@ class Diagnosis:
     """What `diagnose` returns.
 
     Attributes:
-        scores: for each seed, a stand-in for R² diag minus sep; NaN if the seed diverged.
+        scores: for each seed, a stand-in for R² diag minus sep; NaN if the seed is left out.
     """
 
     level: int
@@ -106,13 +109,14 @@ class Diagnosis:
 
 
 class Examination(NamedTuple):
-    """A run's healthy seeds on some data. `best` is an index into them."""
+    """A run's usable seeds on some data. `best` is an index into them."""
 
     run: Run
     variables: Variables
     forecasts: list[Forecast]
     evidence: list[Evidence]
     warnings: tuple[str, ...]
+    latent_remedy: str = ""
 
     @property
     def best(self) -> int:
@@ -124,18 +128,20 @@ class Examination(NamedTuple):
 
 
 def examine(run: Run, data: Data, level: int | None) -> Examination:
-    run, sequences = run.healthy(), for_run(run, data)
+    run, sequences = usable(run, level), for_run(run, data)
     variables = of_level(run, sequences, level, with_noise=True)
     flags = variables.flags[:, variables.transitions, :-1]
     if flags.all() or not flags.any():
         raise InputError(
             f"{sequences.source} must have steps with and without interventions on "
-            f"{listed(variables.names[:-1])}. Give sequences with do_NAME columns, such as those "
-            "that the level learnt from."
+            f"{listed(variables.names[:-1])}. Give sequences such as those that the level learnt "
+            f"from, or mark the steps in columns such as do_{variables.names[0].split('+')[0]}."
         )
     found = forecasts(variables)
     evidence = [weigh(each, variables.sizes) for each in found]
-    return Examination(run, variables, found, evidence, variables.warnings)
+    return Examination(
+        run, variables, found, evidence, variables.warnings, more_latents(run, level)
+    )
 
 
 def diagnose(run: Run, data: Data, *, level: int | None = None) -> Diagnosis:
@@ -162,6 +168,9 @@ def judge(run: Run, seen: Examination, level: int | None) -> Diagnosis:
     if run.diverged:
         text = f"Seed(s) {listed(run.diverged)} diverged in training, and are left out."
         findings.append(Finding("diverged", None, text, serious=False))
+    if empty := [seed for seed in run.seeds if seed not in (*seen.run.seeds, *run.diverged)]:
+        text = f"Seed(s) {listed(empty)} found no variable, and are left out."
+        findings.append(Finding("no_variables", None, text, serious=False))
     scores = {
         s: float(e.quality.mean()) for s, e in zip(seen.run.seeds, seen.evidence, strict=True)
     }
@@ -182,14 +191,14 @@ def _on_the_data(forecast: Forecast) -> Iterator[Finding]:
             "no_time_dependence",
             None,
             "No row depends on the row before. Either the rows are not in time order, or the "
-            "system settles between two of them. Sort them, or record faster.",
+            "system settles between two of them. Sort them, lower any --stride, or record faster.",
         )
     elif (shift := assumptions.best_shift(forecast)) is None:
         yield Finding(
             "unrelated_targets",
             None,
             "Nothing unusual happens on the rows that the targets mark, nor near them. Check that "
-            "they belong to these observations, and are in the same order.",
+            "they, or the actions that stand for them, belong to these rows, in this order.",
         )
     elif shift:
         yield Finding(
@@ -225,4 +234,6 @@ def _on_a_block(seen: Examination, block: int, agreed: float) -> Iterator[Findin
     }
     for code in [code for code, applies in faults.items() if applies][:1]:
         text = _FAULTS[code].format(other=names[leaks.argmax()], causes=listed(causes), **facts)
+        if code in _LACKS_LATENTS:
+            text += f" {seen.latent_remedy}"
         yield Finding(code, names[block], f"{names[block]} {text}", code != "seeds_disagree")

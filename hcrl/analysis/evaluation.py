@@ -13,6 +13,7 @@ from hcrl.data.names import listed, name_key, positions, without
 from hcrl.errors import InputError
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.layout import NOISE
+from hcrl.hercules.outcome import empty_notes
 from hcrl.inputs import Data, for_run
 from hcrl.storage import Location
 
@@ -39,14 +40,14 @@ def evaluate(
             f"{data.source} has no ground truth. Name its columns with --factors, or give an "
             ".npz with `latents`."
         )
-    truth, warnings = (data.factors, data.factor_kinds), list(data.warnings)
+    truth, warnings = (data.factors, data.factor_kinds), [*data.warnings, *empty_notes(run, level)]
     if triplets is not None:
         triplets = _aligned(
             triplets if isinstance(triplets, Triplets) else load_triplets(triplets), data
         )
     latents = run.lift(run.with_noise(run.autoencoder.encode(data.observations), level), level)
 
-    names, assignment = chosen.names, chosen.assignment
+    names, assignment = chosen.names or ("",), chosen.assignment  # An empty block scores 0.
     found = metrics.correlations(latents, assignment, len(names), *truth)
     holds = _members(chosen, data)
     unnamed = holds.sum(1, keepdims=True) == 0
@@ -93,7 +94,7 @@ def _members(level: Level, data: Sequences) -> np.ndarray:
     """[block, factor]: the factors that share a name with a member of the block's group."""
     keys = [name_key(name) for name in data.factor_names]
     if not level.blocks.named_by_targets:
-        return np.zeros((len(level.names), len(keys)), bool)
+        return np.zeros((len(level.names) or 1, len(keys)), bool)
     groups = expand(level.blocks.groups, data.reading.groups)
     return np.array([np.isin(keys, [name_key(name) for name in group]) for group in groups])
 
@@ -113,7 +114,8 @@ def _aligned(triplets: Triplets, data: Sequences) -> Triplets:
         )
     if missing := without(data.factor_names, triplets.factor_names):
         raise InputError(
-            f"{triplets.source} has no factor {listed(missing)}, which the test set has."
+            f"{triplets.source} has no factor {listed(missing)}, which the test set has. Give "
+            "triplets of the same system, or leave the factor out with --ignore."
         )
     order = np.array(positions(data.factor_names, triplets.factor_names))
     columns = triplets.factors[..., order], triplets.from_second[:, order]

@@ -16,6 +16,7 @@ from hcrl.data.spelling import dot_text
 from hcrl.errors import InputError
 from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.layout import NOISE
+from hcrl.hercules.outcome import usable
 from hcrl.inputs import Data, as_sequences, for_run
 
 _REPEATS = 3
@@ -113,7 +114,7 @@ def graph(
         return _learn(of_columns(as_sequences(source)), config)
     if data is None:
         raise InputError("A run's graph is learnt from sequences. Give some after the run.")
-    run, sequences, found = source.healthy(), for_run(source, data), None
+    run, sequences, found = usable(source, level), for_run(source, data), None
     for number, each in enumerate(run.up_to(level), 1):
         own = _learn(of_level(run, sequences, number), config)
         notes = tuple(_disagreements(own, found, each.blocks.parents)) if found else ()

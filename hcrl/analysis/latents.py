@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from hcrl.data.names import listed, name_key
 from hcrl.errors import InputError
 from hcrl.hercules.hierarchy import Level, Run
+from hcrl.hercules.outcome import check_variables
 from hcrl.inputs import Data, for_run
 
 
@@ -27,6 +28,7 @@ class Encoding(NamedTuple):
 
 def encode(run: Run, data: Data, level: int | None = None) -> Encoding:
     """Encode `Sequences`, a file or an array of observations. Levels count from 1."""
+    check_variables(run, level)
     chosen = run.up_to(level)[-1]
     codes = run.autoencoder.encode(for_run(run, data).observations)
     return Encoding(run.lift(codes, level), chosen.assignment.copy(), chosen.names)
@@ -67,6 +69,7 @@ def swap(
     run: Run, first: Data, second: Data, names: str | Sequence[str], level: int | None = None
 ) -> np.ndarray:
     """`first`, with the blocks `names` taken from `second`, as observations [seed, row, ...]."""
+    check_variables(run, level)
     taken = _named(run.up_to(level)[-1], [names] if isinstance(names, str) else names)
     return mix(run, first, second, taken[None, None], level)
 

@@ -92,8 +92,6 @@ def of_level(
     if with_noise:
         assignment = np.where(assignment == NOISE, len(names), assignment)
         names, flags = (*names, "noise"), np.pad(flags, ((0, 0), (0, 0), (0, 1)))
-    if not names:
-        raise InputError("This level took every latent for noise, so it has no variables.")
     padding = Padding.of(run.lift(run.with_noise(codes, level), level), assignment, len(names))
     values = padding.pad(run.lift(codes, level))
     found = Variables(names, values, padding, flags, data.transitions, sizes)

@@ -18,7 +18,10 @@ def fine_tuning(coarse: Level, fine: Plan) -> Plan:
     """
     owner = {name_key(name): i for i, group in enumerate(coarse.blocks.groups) for name in group}
     if any(name_key(group[0]) not in owner for group in fine.groups):
-        raise InputError(f"{fine.data.source} has targets that {coarse.source} has not.")
+        raise InputError(
+            f"{fine.data.source} has targets that {coarse.source} has not. Fit the run on data "
+            "with a column for each of them."
+        )
     parents = np.array([*(owner[name_key(group[0])] for group in fine.groups), -1])
     parts = (parents[:, None] == parents).sum(1, dtype=np.float32)
     start = {

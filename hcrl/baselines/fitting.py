@@ -82,9 +82,17 @@ def fit_vae(
     if on is None:
         if config.autoencoder.kind == "none":
             raise InputError("A variational baseline needs networks. Set autoencoder.kind=dense.")
+        if not (config.autoencoder.latents or plan.data.target_names):
+            raise InputError(
+                f"{plan.data.source} has no targets to count its variables by. "
+                "Set autoencoder.latents."
+            )
         check_autoencoder(config.autoencoder, plan.data, len(plan.groups))
     elif len(on.autoencoder.diverged) > 1 or config.autoencoder != on.config.autoencoder:
-        raise InputError("`on` must have one autoencoder for all seeds, whose settings are frozen.")
+        raise InputError(
+            "`on` must have one autoencoder for all seeds, whose settings are frozen. Give "
+            "`run.pick(seed)`, and set only vae.*."
+        )
 
     monitor = Monitor(method if progress else None, seconds=config.checkpoint_seconds)
     if out is None:

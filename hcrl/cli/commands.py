@@ -125,6 +125,7 @@ def report(args: Namespace) -> None:
 def _hierarchy_page(
     args: Namespace, run: "Run", test: Sequences | None, title: str, graph: dict[str, Any] | None
 ) -> str:
+    from hcrl.hercules.outcome import empty_notes
     from hcrl.report import render
 
     if args.do or args.episode:
@@ -132,6 +133,7 @@ def _hierarchy_page(
     scores = kept(args.run)
     if test is not None:
         scores = [_score(args, run, test, level=n + 1) for n in range(len(run.levels))]
+    warn(empty_notes(run))
     graphs, diagnoses = (kept(args.run, f"{name}_*") for name in ("graph", "diagnosis"))
     return render(run, scores, title, graphs[-1] if graphs else graph, diagnoses)
 

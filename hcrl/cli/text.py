@@ -59,7 +59,7 @@ def score_table(scores: dict[str, Any]) -> str:
 
 def sweep_table(results: pd.DataFrame) -> str:
     """The main scores of each setting, as means over seeds."""
-    main = results[results.metric.isin(("r2_diag", "r2_sep", "loss", "diverged"))]
+    main = results[results.metric.isin(("r2_diag", "r2_sep", "loss", "diverged", "failed"))]
     values = main.groupby(["setting", "metric"], sort=False).value
     return (
         values.agg(lambda each: each.mean(skipna=False))

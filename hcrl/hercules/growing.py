@@ -1,7 +1,7 @@
 """Adding one level to a hierarchy whose earlier levels stay frozen."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from hcrl.hercules.hierarchy import Level, Run, move
 from hcrl.hercules.kind import LevelKind, Params, Parent, Transitions
 from hcrl.hercules.layout import NOISE, Blocks
 from hcrl.hercules.level import hercules_level, optimiser
+from hcrl.hercules.outcome import level_notes
 from hcrl.training.devices import compute_dtype, exact_jit
 from hcrl.training.loop import HEALTHY, Metrics, PyTree, Result, Trainer, minimise, train
 from hcrl.training.monitor import Monitor
@@ -168,9 +169,9 @@ def add_level(run: Run, plan: Plan, monitor: Monitor) -> Run:
     else:
         blocks = layout.name_freely(before, chosen, found)
     about = run.config.level, plan.data.source, history, diverged, tuple(plan.data.action_names)
-    level = Level(kind, params, parent, blocks, *about)
-    notes = [f"Level {len(run.levels) + 1}: {note}" for note in _findings(level, run.seeds)]
-    return replace(run, levels=(*run.levels, level), warnings=(*run.warnings, *notes))
+    run = replace(run, levels=(*run.levels, Level(kind, params, parent, blocks, *about)))
+    notes = [f"Level {len(run.levels)}: {note}" for note in level_notes(run)]
+    return replace(run, warnings=(*run.warnings, *notes))
 
 
 def _check_blocks(kind: LevelKind, found: np.ndarray, parent: Parent) -> None:
@@ -181,26 +182,3 @@ def _check_blocks(kind: LevelKind, found: np.ndarray, parent: Parent) -> None:
             f"The blocks of the kind {kind.name!r} must be one whole number for each latent, "
             f"from -1 to {limit - 1}."
         )
-
-
-def _findings(level: Level, seeds: Sequence[int]) -> Iterator[str]:
-    if not level.params:
-        yield f"{level.source} splits no group, so the level equals the one before."
-    for seed, step in zip(seeds, level.diverged, strict=True):
-        if step != HEALTHY:
-            yield (
-                f"seed {seed} diverged near step {step}; do not use it. "
-                "If others do too, lower level.learning_rate."
-            )
-    if level.blocks.named_by_targets:
-        for group, name, sizes in zip(
-            level.blocks.groups, level.names, level.blocks.sizes.T, strict=True
-        ):
-            if short := [
-                seed for seed, size in zip(seeds, sizes, strict=True) if size < len(group)
-            ]:
-                yield (
-                    f"{name} holds fewer latents than its {len(group)} variable(s) in seed(s) "
-                    f"{listed(short)}, which no later level can repair. Fit again with more "
-                    "autoencoder.latents, and level.warm_start=true."
-                )

@@ -161,7 +161,10 @@ class Run:
     def healthy(self) -> "Run":
         """The run without the seeds that diverged."""
         if self.has_diverged.all():
-            raise InputError("Every seed of the run diverged. Fit again at a lower learning rate.")
+            stage = "autoencoder" if (self.autoencoder.diverged != HEALTHY).any() else "level"
+            raise InputError(
+                f"Every seed of the run diverged. Fit again with a lower {stage}.learning_rate."
+            )
         return (
             self.pick(np.array(self.seeds)[~self.has_diverged].tolist()) if self.diverged else self
         )

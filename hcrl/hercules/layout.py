@@ -37,7 +37,7 @@ class Blocks(NamedTuple):
 
     @property
     def named_by_targets(self) -> bool:
-        return self.names == tuple(map(group_name, self.groups))
+        return bool(self.groups) and self.names == tuple(map(group_name, self.groups))
 
     @property
     def sizes(self) -> np.ndarray:

@@ -99,7 +99,7 @@ def check_autoencoder(config: ConfigDict, data: Sequences, groups: int) -> None:
     if config.kind == "glimpse" and data.shape[2:] != (3,):
         raise InputError(
             f"{data.source}: autoencoder.kind=glimpse takes RGB images, but an observation has "
-            f"shape {data.shape}. Set autoencoder.kind=dense or conv."
+            f"shape {data.shape}. Use the preset quick, which takes any."
         )
     if (data.observations[0] == spread(data.observations, 4096)).all():
         raise InputError(f"{data.source}: the observations never change. Check the recording.")

@@ -7,6 +7,7 @@ import jinja2
 import numpy as np
 
 from hcrl.hercules.hierarchy import Run
+from hcrl.hercules.outcome import empty_notes
 from hcrl.report import curves, heatmaps
 from hcrl.report.graphs import drawing
 from hcrl.report.scores import level_scores
@@ -37,6 +38,7 @@ def render(
         title=title,
         run=run,
         diverged=run.diverged,
+        failures=list(empty_notes(run)),
         has_images=has_images,
         sensors=sensors,
         tree=tree(run),

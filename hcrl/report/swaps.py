@@ -7,6 +7,7 @@ import numpy as np
 from hcrl.analysis.latents import mix
 from hcrl.data.records import is_packed
 from hcrl.hercules.hierarchy import Run
+from hcrl.hercules.outcome import is_empty
 from hcrl.report.heatmaps import Heatmap, heatmap
 from hcrl.report.pictures import image_uri, viewable
 
@@ -25,9 +26,8 @@ class Grid(NamedTuple):
 
 
 def shown_seed(run: Run) -> int | None:
-    """The index of the first seed that did not diverge."""
-    diverged = run.diverged
-    return next((index for index, seed in enumerate(run.seeds) if seed not in diverged), None)
+    """The index of the first seed that has variables and did not diverge."""
+    return next(iter(np.flatnonzero(~run.has_diverged & ~is_empty(run)).tolist()), None)
 
 
 def image_grids(run: Run, seed: int) -> list[Grid]:

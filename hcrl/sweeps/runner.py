@@ -15,6 +15,7 @@ from hcrl.errors import InputError
 from hcrl.fitting import Job, plan_levels
 from hcrl.hercules.growing import Plan
 from hcrl.hercules.hierarchy import Run
+from hcrl.hercules.outcome import empty_notes, has_failed, is_empty
 from hcrl.runs.folder import is_unused
 from hcrl.runs.scores import keep_scores
 from hcrl.storage import Location, as_path, digest, write_json
@@ -107,9 +108,11 @@ def _train_wave(
 
     path = f"waves/{fingerprint([cell.name for cell in wave])}"
     run = Job(config, seeds, plans, base).run(folder / path, progress=True)
+    for note in empty_notes(run):
+        _log.warning(note)
     metrics = _training_metrics(run)
     if data.test:
-        scores = evaluate(run, data.test, triplets=data.triplets)
+        scores = evaluate(run, data.test, triplets=None if is_empty(run).all() else data.triplets)
         keep_scores(folder / path, scores)
         metrics = per_seed(scores) | metrics
     records = {
@@ -129,7 +132,8 @@ def _train_wave(
 
 
 def _training_metrics(run: Run) -> dict[str, list[float]]:
-    metrics = {"diverged": run.has_diverged.astype(float).tolist()}
+    flags = {"diverged": run.has_diverged, "failed": has_failed(run)}
+    metrics = {name: seeds.astype(float).tolist() for name, seeds in flags.items()}
     if (loss := run.levels[-1].history.get("loss")) is not None:
         metrics["loss"] = loss[:, -max(1, loss.shape[1] // 20) :].mean(1).tolist()
     return metrics

@@ -15,8 +15,10 @@ from hcrl.analysis.mechanisms import Steps
 from hcrl.analysis.variables import flags_of, of_level
 from hcrl.config import Settings
 from hcrl.data import Sequences
+from hcrl.errors import InputError
 from hcrl.fitting import check_seeds
 from hcrl.hercules.hierarchy import Run
+from hcrl.hercules.outcome import usable
 from hcrl.inputs import Data, for_run
 from hcrl.runs.code import frozen_digests
 from hcrl.runs.folder import CODE, claim, data_request, run_digest
@@ -39,7 +41,7 @@ def fit_bridge(
 ) -> Bridge:
     """`fit_dynamics` documents the arguments."""
     config, seeds = mechanisms.make_config(settings), check_seeds(seeds)
-    run, data = replace(variables, levels=variables.up_to(level)), for_run(variables, data)
+    run, data = usable(replace(variables, levels=variables.up_to(level))), for_run(variables, data)
     if out is None:
         return _train(run, data, config, seeds, progress)
     folder = as_path(out)
@@ -66,7 +68,7 @@ def _train(
     def monitor(label: str) -> Monitor:
         return Monitor(label if progress else None)
 
-    run, doubts = _best(run.healthy(), data)
+    run, doubts = _best(run, data)
     own = of_level(run, data)
     for note in (*own.warnings, *doubts):
         _log.warning(note)
@@ -86,8 +88,13 @@ def _train(
 
 def _best(run: Run, data: Sequences) -> tuple[Run, tuple[str, ...]]:
     """The best seed, and the verdict on it if that is bad. A lone one may do without targets."""
-    if len(run.seeds) == 1 and not flags_of(run.levels[-1], data).any():
-        return run, ()
+    if not flags_of(run.levels[-1], data).any():
+        if len(run.seeds) == 1:
+            return run, ()
+        raise InputError(
+            f"{data.source} has no interventions by which to choose among the run's seeds. Choose "
+            "one with --variables-seed (in Python, `run.pick`)."
+        )
     diagnosis = diagnose(run, data)
     doubt = f"{diagnosis.verdict} See `hcrl diagnose`."
     return run.pick(diagnosis.best_seed), (doubt,) * (not diagnosis.ok)
