@@ -24,6 +24,7 @@ from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.kind import LevelKind
 from hcrl.hercules.level import NAME
 from hcrl.hercules.outcome import check_progress, check_variables
+from hcrl.hercules.outliers import divergence_remedy, winsorised
 from hcrl.hercules.pretraining import check_autoencoder, fit_autoencoder
 from hcrl.hercules.projection import spread
 from hcrl.inputs import Data, as_sequences, for_run
@@ -163,6 +164,7 @@ def _plan(
 ) -> Plan:
     if kind and kind.name == NAME:
         raise InputError(f"The name {NAME!r} belongs to the built-in kind. Choose another.")
+    data = winsorised(data)
     if kind is None and data.targets is None and data.actions is not None:
         kind = BISCUIT
     if kind is BISCUIT and data.actions is None:
@@ -262,7 +264,7 @@ class Job:
         run = Run(self.seeds, self.config, data.reading, autoencoder, examples)
         note = (
             f"The autoencoder diverged for seed(s) {listed(run.diverged)}; do not use them. "
-            "Lower autoencoder.learning_rate."
+            + divergence_remedy(data, "autoencoder.learning_rate")
         )
         return replace(run, warnings=(note,)) if run.diverged else run
 

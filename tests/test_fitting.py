@@ -191,7 +191,9 @@ def test_a_seed_without_variables_is_named_and_left_out(coarse_run, sensor_world
     [level] = coarse_run.levels
     blocks = level.blocks._replace(assignment=np.where([[True], [False]], -1, level.assignment))
     run = replace(coarse_run, levels=(replace(level, blocks=blocks),))
-    assert list(level_notes(run)) == ["seed(s) 0 found no variable; use the others."]
+    assert list(level_notes(run, sensor_world.levels[0])) == [
+        "seed(s) 0 found no variable; use the others."
+    ]
     assert usable(run).seeds == (1,)
     with pytest.raises(InputError, match=r"no variable in .*, in seed\(s\) 0\."):
         hcrl.encode(run.pick(0), sensor_world.test)

@@ -12,6 +12,7 @@ from hcrl.data.names import listed, positions, without
 from hcrl.errors import InputError
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.layout import NOISE
+from hcrl.hercules.outliers import winsorised
 
 MOST_VARIABLES = 64
 # Errors below this share of a variable's variance count as none. A latent's are the encoder's own.
@@ -84,7 +85,7 @@ def of_level(
 
     Latents are scaled by their spread under the autoencoder's noise, so a dead one stays small.
     """
-    check_length(data)
+    check_length(data := winsorised(data))
     chosen, codes = run.up_to(level)[-1], run.autoencoder.encode(data.observations)
     names, assignment, flags = chosen.names, chosen.assignment, flags_of(chosen, data)
     groups = chosen.blocks.groups if chosen.blocks.named_by_targets else [("",)] * len(names)
@@ -160,7 +161,7 @@ def of_columns(data: Sequences) -> Variables:
             f"{data.source} is not a table of at most {MOST_VARIABLES} variables. Find its "
             "variables first with `hcrl fit`, and give that run."
         )
-    check_length(data)
+    check_length(data := winsorised(data))
     x, flags = data.observations[None], group_targets(data, [(name,) for name in names])
     unmatched = without(data.target_names, names)
     if tuple(data.target_names) == tuple(f"c{i}" for i in range(len(names))) and unmatched:

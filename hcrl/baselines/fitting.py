@@ -23,6 +23,7 @@ from hcrl.hercules.growing import Plan
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.kind import Params
 from hcrl.hercules.level import NAME
+from hcrl.hercules.outliers import divergence_remedy
 from hcrl.hercules.pretraining import check_autoencoder, network_inputs
 from hcrl.hercules.projection import spread
 from hcrl.inputs import Data, for_run
@@ -173,6 +174,7 @@ def _train(
     run = Run(seeds, config, data.reading, autoencoder, examples, (level,), tuple(data.warnings))
     if not run.diverged:
         return run
-    note = f"Seed(s) {listed(run.diverged)} diverged; do not use them. Lower vae.learning_rate."
+    remedy = divergence_remedy(data, "vae.learning_rate")
+    note = f"Seed(s) {listed(run.diverged)} diverged; do not use them. {remedy}"
     _log.warning(note)
     return replace(run, warnings=(*run.warnings, note))

@@ -170,7 +170,7 @@ def add_level(run: Run, plan: Plan, monitor: Monitor) -> Run:
         blocks = layout.name_freely(before, chosen, found)
     about = run.config.level, plan.data.source, history, diverged, tuple(plan.data.action_names)
     run = replace(run, levels=(*run.levels, Level(kind, params, parent, blocks, *about)))
-    notes = [f"Level {len(run.levels)}: {note}" for note in level_notes(run)]
+    notes = [f"Level {len(run.levels)}: {note}" for note in level_notes(run, plan.data)]
     return replace(run, warnings=(*run.warnings, *notes))
 
 

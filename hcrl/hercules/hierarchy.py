@@ -161,10 +161,8 @@ class Run:
     def healthy(self) -> "Run":
         """The run without the seeds that diverged."""
         if self.has_diverged.all():
-            stage = "autoencoder" if (self.autoencoder.diverged != HEALTHY).any() else "level"
-            raise InputError(
-                f"Every seed of the run diverged. Fit again with a lower {stage}.learning_rate."
-            )
+            why = next((note for note in self.warnings if " diverged" in note), "")
+            raise InputError(f"Every seed of the run diverged, so fit it again. {why}")
         return (
             self.pick(np.array(self.seeds)[~self.has_diverged].tolist()) if self.diverged else self
         )

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hcrl.data import Sequences
 from hcrl.data.names import listed
 from hcrl.errors import InputError
 from hcrl.hercules.autoencoder import prepare
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.layout import NOISE
 from hcrl.hercules.level import NAME
+from hcrl.hercules.outliers import divergence_remedy
 from hcrl.training.loop import HEALTHY
 
 
@@ -72,8 +74,8 @@ def more_latents(run: Run, level: int | None = None) -> str:
     )
 
 
-def level_notes(run: Run) -> Iterator[str]:
-    """What to tell of the last level, short of what `check_progress` refuses."""
+def level_notes(run: Run, data: Sequences) -> Iterator[str]:
+    """What to tell of the last level, which learnt from `data`."""
     level, number = run.levels[-1], len(run.levels)
     if number > 1 and is_empty(run, number - 1).all():
         return
@@ -84,10 +86,8 @@ def level_notes(run: Run) -> Iterator[str]:
         )
     for seed, step in zip(run.seeds, level.diverged, strict=True):
         if step != HEALTHY:
-            yield (
-                f"seed {seed} diverged near step {step}; do not use it. "
-                "If others do too, lower level.learning_rate."
-            )
+            remedy = divergence_remedy(data, "level.learning_rate")
+            yield f"seed {seed} diverged near step {step}; do not use it. {remedy}"
     failed = _found_nothing(run, number)
     if failed.any() and not failed.all():
         yield f"seed(s) {listed(_seeds(run, failed))} found no variable; use the others."
