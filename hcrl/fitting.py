@@ -17,7 +17,10 @@ from hcrl.biscuit import BISCUIT
 from hcrl.config import Settings, configure, make_config
 from hcrl.data import Sequences, conform
 from hcrl.data import groups as grouping
+from hcrl.data.mending import without_faults
 from hcrl.data.names import listed, without
+from hcrl.data.pixels import on_one_scale
+from hcrl.data.summary import truth_warnings
 from hcrl.errors import InputError
 from hcrl.hercules.growing import Plan, add_level, chosen_blocks
 from hcrl.hercules.hierarchy import Level, Run
@@ -142,15 +145,15 @@ def check_seeds(seeds: int | Sequence[int]) -> tuple[int, ...]:
 
 def plan_levels(levels: Data | Sequence[Data], kind: LevelKind | None = None) -> list[Plan]:
     """Read each level's data, and check that it can be learnt and refines the one before."""
-    plans: list[Plan] = []
+    sets: list[Sequences] = []
     for each in (
         [levels] if isinstance(levels, Sequences | str | os.PathLike | np.ndarray) else levels
     ):
-        last = plans[-1] if plans else None
-        data = as_sequences(each, last.data.reading if last else None)
-        if last:
-            data = conform(data, last.data.observation_names, last.data.shape)
-        plans.append(_plan(data, kind, last.groups if last else ()))
+        data = as_sequences(each, replace(sets[-1].reading, pixel_range=None) if sets else None)
+        sets.append(conform(data, sets[0].observation_names, sets[0].shape) if sets else data)
+    plans: list[Plan] = []
+    for data in on_one_scale(sets):
+        plans.append(_plan(data, kind, plans[-1].groups if plans else ()))
     if not plans:
         raise InputError("There is no data to fit. Give one data set for each level.")
     return plans
@@ -164,12 +167,14 @@ def _plan(
 ) -> Plan:
     if kind and kind.name == NAME:
         raise InputError(f"The name {NAME!r} belongs to the built-in kind. Choose another.")
-    data = winsorised(data)
+    data = winsorised(without_faults(data) if data.input_rows is None else data)
+    if notes := truth_warnings(data):
+        data = replace(data, warnings=(*data.warnings, *notes))
     if kind is None and data.targets is None and data.actions is not None:
         kind = BISCUIT
     if kind is BISCUIT and data.actions is None:
         raise InputError(
-            f"{data.source} has no actions for BISCUIT to learn from. Add columns action_NAME "
+            f"{data.source} has no actions for BISCUIT to learn from. Name them with --actions "
             "(in an .npz or in Python, an array `actions`)."
         )
     if kind and not kind.uses_targets:

@@ -8,7 +8,9 @@ import numpy as np
 
 from hcrl.data import Sequences, conform, read
 from hcrl.data.groups import expand_targets
+from hcrl.data.mending import with_actions
 from hcrl.data.pacing import stacked, strided
+from hcrl.data.pixels import restretched
 from hcrl.data.reading import Reading
 from hcrl.errors import InputError
 from hcrl.hercules.hierarchy import Run
@@ -35,7 +37,9 @@ def as_sequences(
                 f"The array has {len(data.observation_names)} columns, but the run was trained "
                 f"on {len(names)} sensors. Pass (rows, {len(names)})."
             )
+    data = restretched(data, remembered.pixel_range if remembered else None)
     own, reading = data.reading, data.reading.over(remembered)
+    data = with_actions(replace(data, reading=reading)) if reading.actions else data
     if own.stride is None and (reading.stride or 1) > 1:
         if (own.stack or 1) > 1:
             raise InputError(

@@ -55,7 +55,7 @@ def _written(args: Namespace, outcome: Sequences) -> bytes:
     source, suffix = Path(args.data).expanduser(), Path(args.out).suffix.lower()
     is_table = source.is_file() and ".npz" not in (suffix, source.suffix.lower())
     if is_table and (outcome.reading.stride or 1) == 1:
-        return in_layout(outcome, source, reading(args))
+        return in_layout(outcome, source, reading(args), suffix)
     return to_bytes(outcome, suffix)
 
 

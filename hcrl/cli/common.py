@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 ALL_DIVERGED = 1
 _READING = (
     *("factors", "ignore", "groups", "sep", "decimal", "header_row", "time", "timing"),
-    *("video", "stride", "stack"),
+    *("video", "stride", "stack", "actions", "roles", "missing", "pixel_range"),
 )
 _log = logging.getLogger("hcrl")
 

@@ -12,8 +12,9 @@ import hcrl
 from hcrl.cli import bridge, text
 from hcrl.cli.common import exit_status, reading, use_every_core, warn
 from hcrl.data.names import listed
+from hcrl.data.table_writing import table_bytes
 from hcrl.data.trajectories import Trajectories, read_trajectories
-from hcrl.data.trajectories.files import to_csv, to_table
+from hcrl.data.trajectories.files import to_table
 from hcrl.data.trajectories.interventions import parse_all
 from hcrl.errors import InputError
 from hcrl.storage import as_path, to_json, write_bytes
@@ -21,7 +22,7 @@ from hcrl.storage import as_path, to_json, write_bytes
 if TYPE_CHECKING:
     from hcrl import Bridge, Dynamics
 
-_OF_SEQUENCES = "factors", "groups", "time", "level", "variables_seed"
+_OF_SEQUENCES = "factors", "groups", "level", "variables_seed"
 
 
 def read(args: Namespace, path: str, run: "Dynamics | None" = None) -> Trajectories:
@@ -77,7 +78,8 @@ def whatif(args: Namespace) -> None:
     warn(answer.warnings)
     if args.out:
         outcome = answer.counterfactual
-        write_bytes(as_path(args.out), to_csv(to_table(outcome), outcome.table))
+        out = as_path(args.out)
+        write_bytes(out, table_bytes(to_table(outcome), out.suffix, outcome.table))
     print(to_json(answer.summary()) if args.json else answer_text(answer.summary()))
 
 

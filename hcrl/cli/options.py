@@ -3,6 +3,8 @@
 import argparse
 from collections.abc import Callable
 
+from hcrl.data.reading import ROLES
+
 Parser = argparse.ArgumentParser
 
 
@@ -23,6 +25,10 @@ def seeds_of(text: str) -> int | list[int]:
 def add_spelling(parser: Parser) -> Callable[..., object]:
     add = parser.add_argument_group("reading files (a run remembers these)").add_argument
     add("--ignore", action="append", default=[], metavar="a,b", help="columns to leave out")
+    add("--actions", action="append", default=[], metavar="a,b", help="columns that are actions")
+    roles = f"the columns of some roles: {', '.join(ROLES)}"
+    add("--roles", action="append", metavar="entity=ID,step=Frame", help=roles)
+    add("--missing", metavar="CODES", help="the numbers that mean no reading, or 'none'")
     add("--sep", help="the separator: a character, 'tab' or 'space'")
     add("--decimal", help="the decimal mark: '.' or ','")
     add("--header-row", type=int, metavar="LINE", help="the line of column names, from 1")
@@ -43,6 +49,7 @@ def add_reading(parser: Parser) -> None:
     add("--video", metavar="FILE", help="a frame for each row, or 'none'; log.mp4 for log.csv")
     add("--stride", type=int, metavar="N", help="keep every Nth row; a flag in between counts")
     add("--stack", type=int, metavar="N", help="observe N rows at once, to show velocity")
+    add("--pixel-range", metavar="LOW,HIGH", help="the 16-bit values that become black and white")
 
 
 def add_timing(parser: Parser) -> None:

@@ -1,6 +1,7 @@
 """A table's separator, header line and decimal mark, found from a sample of its lines."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import median_high, median_low
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from hcrl.errors import InputError
 
 HEAD_LINES = 200
 SAMPLE_CELLS = 20_000
+
+_COMMENT = re.compile(r"#(?![,;|\t])|%\s|//")
 
 
 class Record(NamedTuple):
@@ -30,6 +33,26 @@ def records(lines: Iterable[str], sep: str, first_line: int = 1) -> Iterator[Rec
         following = first_line + reader.line_num
         yield Record(line, following - 1, cells)
         line = following
+
+
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line))
+
+
+def uncommented(head: Sequence[str]) -> list[str]:
+    """Blank the comments that open a file. Where data follows them, the last is its header."""
+    opening = next((i for i, x in enumerate(head) if x.strip() and not is_comment(x)), None)
+    comments = [i for i, line in enumerate(head[: opening or 0]) if line.strip("#%/-= \t\n")]
+    if not comments or opening is None:
+        return list(head)
+    first, second = [*filter(str.strip, head[opening:]), ""][:2]
+    lines = ["\n"] * opening + list(head[opening:])
+    words, below = (sum(map(is_word, re.split(r"[\s,;|]+", x.strip()))) for x in (first, second))
+    if words <= below or not (words and second):
+        names = head[comments[-1]].lstrip("#%/ \t")
+        is_spaced = "\t" in first and "\t" not in names
+        lines[comments[-1]] = "\t".join(names.split()) + "\n" if is_spaced else names
+    return lines
 
 
 def find_header(
@@ -71,7 +94,7 @@ def find_decimal(
     doubtful = None
     for i in range(0, len(body), step):
         for cell in next(records([body[i]], sep)).cells:
-            fits = [mark for mark in votes if number(cell, mark) is not None]
+            fits = [mark for mark in votes if number(cell.rstrip("% "), mark) is not None]
             if len(fits) == 1:
                 votes[fits[0]] += 1
             elif doubtful is None and is_ambiguous(cell) and ("," in cell or sep == ";"):

@@ -1,7 +1,6 @@
 """From paths to sequences and triplets."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,25 +9,21 @@ from pathlib import Path
 import numpy as np
 
 from hcrl.data import layouts, limits
-from hcrl.data.folders import TABLES, data_files, join
+from hcrl.data.folders import data_files, join
 from hcrl.data.groups import expand_targets
-from hcrl.data.names import listed, name_key, typed, without
+from hcrl.data.mending import with_actions, without_faults
+from hcrl.data.names import listed, name_key, typed
 from hcrl.data.pacing import stacked, strided
-from hcrl.data.reading import Expansions, Names, Reading
+from hcrl.data.pixels import on_one_scale
+from hcrl.data.reading import Expansions, Names, Numbers, Reading
+from hcrl.data.roles import check_named
 from hcrl.data.sequences import Sequences, Triplets
+from hcrl.data.table_files import TABLES
 from hcrl.data.tables import read_table
 from hcrl.data.video_files import VIDEOS, beside, read_video
 from hcrl.errors import InputError
 from hcrl.storage import Location
 
-_MARKS_DEED = re.compile(r"flag|intervention|(do|actions?)(\d+|[.:/(\[].+)?")
-_CAMEL_DEED = re.compile(r"([dD]o|[aA]ction)[A-Z]\w*")
-_MARKS_EPISODE = re.compile(
-    r"(episode|ep|trial|run|rollout|traj|trajectory|session)"
-    r"([-_ ]?(id|idx|index|no|nr|num|number))?"
-    r"|done|terminal|terminated|truncated|reset|is_(first|last|terminal)"
-)
-_FILLS = (99, 999, 999.9, 999.25, 9999, 9999.9, 99999, 999999, 32767, 32768, 65535, 9.9e37)
 _DARKEST = 16
 
 
@@ -45,6 +40,10 @@ def load(
     video: Location | None = None,
     stride: int | None = None,
     stack: int | None = None,
+    actions: Names = (),
+    roles: Expansions | None = None,
+    missing: Numbers | None = None,
+    pixel_range: Numbers | None = None,
 ) -> Sequences:
     """Read one level's data from a table, an .npz file, a video, or a folder or list of those.
 
@@ -56,6 +55,10 @@ def load(
         video: the table's video, or "none". By default, one of the same name beside it.
         stride: keep one row in this many; a flag on any of them counts.
         stack: put this many consecutive rows into each observation, to show velocity.
+        actions: columns that are actions, whatever their names.
+        roles: the columns of some roles, as a mapping or as "episode=subject,step=year".
+        missing: the codes for "no reading", or "none"; by default, the customary ones.
+        pixel_range: the values of 16-bit pixels that become black and white; by default, their own.
     """
     reading = Reading.parse(
         factors=factors,
@@ -68,6 +71,10 @@ def load(
         video=video,
         stride=stride,
         stack=stack,
+        actions=actions,
+        roles=roles,
+        missing=missing,
+        pixel_range=pixel_range,
     )
     return read(path, reading)
 
@@ -93,14 +100,15 @@ def read(
         _check_video(files, reading)
         for file in files:
             part, size = _read_file(file, reading, remembered)
-            remembered = replace(remembered, classes=part.reading.classes)
+            settled = {"classes": part.reading.classes, "observed": part.reading.observed}
+            remembered = replace(remembered, **settled)
             parts.append(expand_targets(part, part.reading.groups))
             sizes.append(size)
             limits.check_rows(source, sum(sizes))
             held += part.observations.nbytes
             if len(files) > 1:
                 limits.check_unpacked(source, held)
-        _check_named(parts, reading, source)
+        check_named(_columns(parts), reading, source)
         data = replace(join(parts, sizes, source), input_rows=sum(sizes))
         notes = [f"{data.source}: {note}" for note in (*_column_notes(data), *_image_notes(data))]
         return stacked(replace(data, warnings=(*data.warnings, *notes)), data.reading.stack)
@@ -109,12 +117,12 @@ def read(
 def read_levels(paths: Sequence[Location], reading: Reading) -> list[Sequences]:
     """Read one data set from each path. A column that `reading` names may be in any of them."""
     _check_video([Path(path) for path in paths], reading)
-    spelling = replace(reading, factors={}, ignore=(), time=None)
-    levels = [read(paths[0], spelling, reading)]
+    levels = [read(paths[0], reading.unnamed(), reading)]
     for path in paths[1:]:
-        levels.append(read(path, remembered=levels[-1].reading))
-    _check_named(levels, reading, listed(paths, 3))
-    return levels
+        earlier = replace(levels[-1].reading, pixel_range=reading.pixel_range)
+        levels.append(read(path, remembered=earlier))
+    check_named(_columns(levels), reading, listed(paths, 3))
+    return on_one_scale(levels)
 
 
 def load_triplets(path: Location) -> Triplets:
@@ -158,29 +166,17 @@ def _read_file(path: Path, reading: Reading, remembered: Reading) -> tuple[Seque
         data = layouts.read_archive(path, reading.over(remembered))
     else:
         return read_table(path, reading, remembered)
-    return strided(data, data.reading.stride), len(data)
+    return strided(without_faults(with_actions(data)), data.reading.stride), len(data)
 
 
-def _check_named(parts: Sequence[Sequences], reading: Reading, source: str) -> None:
-    """Every name given in an option must have met its column in some file."""
-    factors = [name for part in parts for name in part.factor_names]
-    ignored = [name for part in parts for name in part.ignored]
-    time = [reading.time] if reading.time and name_key(reading.time) != "none" else []
-    unmatched = {
-        "--factors": without(reading.factors, factors),
-        "--ignore": without(reading.ignore, ignored),
-        "--time": without(time, ignored),
-    }
-    first = parts[0]
-    columns = [*first.observation_names, *first.factor_names, *first.ignored]
-    columns += [f"do_{name}" for name in first.target_names]
-    columns += [f"action_{name}" for name in first.action_names]
-    for option, names in unmatched.items():
-        if names:
-            raise InputError(
-                f"{source} has no column {listed(names)}, which {option} names. "
-                f"Choose from {listed(columns, 50)}."
-            )
+def _columns(parts: Sequence[Sequences]) -> list[str]:
+    """What an option may name."""
+    return [
+        name
+        for part in parts
+        for name in part.columns
+        or (*part.observation_names, *part.action_names, *part.factor_names, *part.ignored)
+    ]
 
 
 def _image_notes(data: Sequences) -> Iterator[str]:
@@ -189,26 +185,8 @@ def _image_notes(data: Sequences) -> Iterator[str]:
         return
     yield (
         f"the images are nearly black: no pixel is above {data.images.max()} of 255. Stretch "
-        "masks, depth maps and 12-bit pixels to their type's range, and lay transparent images "
-        "over a background."
+        "8-bit masks to their range, and lay transparent images over a background."
     )
-
-
-def _fill_notes(names: Sequence[str], sensors: np.ndarray) -> Iterator[str]:
-    """A logger's code for "no reading" lies further from a sensor's values than they spread."""
-    extremes = np.stack([sensors.min(axis=0), sensors.max(axis=0)])
-    for side, column in np.argwhere(np.isin(np.abs(extremes), _FILLS)):
-        fill, values = extremes[side, column], sensors[:, column]
-        rest = values[values != fill]
-        if len(rest) > 1 and np.abs(rest - fill).min() > np.ptp(rest):
-            yield (
-                f"{names[column]} is {fill:g} in {len(values) - len(rest)} row(s), far from its "
-                "other values, and is read so. If that marks a missing reading, empty those cells."
-            )
-
-
-def _tells_a_deed(name: str) -> bool:
-    return bool(_MARKS_DEED.fullmatch(name_key(name)) or _CAMEL_DEED.fullmatch(name))
 
 
 def _column_notes(data: Sequences) -> Iterator[str]:
@@ -217,21 +195,10 @@ def _column_notes(data: Sequences) -> Iterator[str]:
         constant = np.array(names)[np.ptp(data.sensors, axis=0) == 0]
         if len(constant):
             yield f"{listed(constant)}: constant, so kept as observations but of no use."
-        yield from _fill_notes(names, data.sensors)
-    if truth := without(names, without(names, data.target_names)):
-        yield (
-            f"{listed(truth)}: read as observations, but named like targets, so they may be "
-            f"ground truth. If so, pass --factors {typed(truth)}."
-        )
-    if marks := list(filter(_tells_a_deed, names)):
+    if marks := [name for name in names if name_key(name) in ("flag", "intervention")]:
         yield (
             f"{listed(marks)}: read as observations. If they tell what was done, make them "
-            f"do_NAME or action_NAME columns, or pass --ignore {typed(marks)}."
-        )
-    if marks := [name for name in names if _MARKS_EPISODE.fullmatch(name_key(name))]:
-        yield (
-            f"{listed(marks)}: read as observations. Only a column named episode, with a label on "
-            f"each row, divides the episodes; or pass --ignore {typed(marks)}."
+            f"do_NAME columns, or pass --actions {typed(marks)} or --ignore {typed(marks)}."
         )
     for i, (name, kind) in enumerate(zip(data.factor_names, data.factor_kinds, strict=True)):
         if kind == "circular" and np.ptp(np.asarray(data.factors)[:, i]) > 4 * np.pi:

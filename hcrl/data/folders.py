@@ -10,11 +10,12 @@ from hcrl.data.groups import FEWEST_INTERVENTIONS, count_interventions, find_gro
 from hcrl.data.image_files import IMAGES
 from hcrl.data.layouts import is_world_folder
 from hcrl.data.names import listed, name_key, natural_key, positions, without
+from hcrl.data.pixels import on_one_scale
 from hcrl.data.sequences import Sequences, conform
-from hcrl.data.video_files import VIDEOS
+from hcrl.data.table_files import TABLES
+from hcrl.data.video_files import VIDEOS, stem
 from hcrl.errors import InputError
 
-TABLES = (".csv", ".tsv", ".txt", ".dat")
 SUFFIXES = (".npz", *TABLES)
 
 _NOT_DATA = re.compile(r"[.~]|(readme|licen[cs]e|notes)(\.|$)")
@@ -31,8 +32,8 @@ def data_files(path: Path) -> list[Path]:
         return [path]
     entries = sorted(path.iterdir(), key=lambda entry: natural_key(entry.name))
     entries = [entry for entry in entries if not _NOT_DATA.match(entry.name.lower())]
-    files = [e for e in entries if e.suffix.lower() in SUFFIXES or is_world_folder(e)]
-    videos, stems = [e for e in entries if e.suffix.lower() in VIDEOS], {f.stem for f in files}
+    files = [e for e in entries if e.name.lower().endswith(SUFFIXES) or is_world_folder(e)]
+    videos, stems = [e for e in entries if e.suffix.lower() in VIDEOS], set(map(stem, files))
     alone = [video.name for video in videos if video.stem not in stems]
     if 0 < len(alone) < len(videos):
         raise InputError(
@@ -66,7 +67,7 @@ def join(parts: Sequence[Sequences], sizes: Sequence[int], source: str) -> Seque
             f"{listed(blind, 3)}: no images, but the other files of {source} have them. "
             "Give every log its video or images, or pass --video none."
         )
-    parts = [conform(part, first.observation_names, first.shape) for part in parts]
+    parts = [conform(part, first.observation_names, first.shape) for part in on_one_scale(parts)]
     target_names = _union([part.target_names for part in parts])
     action_names = _union([part.action_names for part in parts])
     factor_names = _union([part.factor_names for part in parts])
@@ -97,6 +98,8 @@ def join(parts: Sequence[Sequences], sizes: Sequence[int], source: str) -> Seque
         warnings=notes,
         rows=np.concatenate([p.rows + n for p, n in zip(parts, offsets, strict=True)]),
         ignored=_union([part.ignored for part in parts]),
+        held=_union([part.held for part in parts]),
+        columns=_union([part.columns for part in parts]),
         reading=parts[-1].reading,
     )
 

@@ -95,9 +95,17 @@ def refine_groups(
 def check_length(data: Sequences) -> None:
     """Refuse data too short to learn from."""
     if (count := len(data.transitions)) < FEWEST_TRANSITIONS:
+        rows, remedy = data.input_rows or len(data), "Record more; thousands work best."
+        if rows > FEWEST_TRANSITIONS and (data.reading.stride or 1) > 1:
+            remedy = "Lower --stride, or record more."
+        elif rows > 2 * count > 0 or rows > FEWEST_TRANSITIONS:
+            remedy = (
+                f"Of its {rows} rows, {len(data)} are kept, in {len(data) - count} episodes: "
+                "`hcrl inspect` shows what splits them. Mend that, or record more."
+            )
         raise InputError(
             f"{data.source} has {count} transitions (consecutive rows of one episode), and "
-            f"training needs at least {FEWEST_TRANSITIONS}. Record more; thousands work best."
+            f"training needs at least {FEWEST_TRANSITIONS}. {remedy}"
         )
 
 
@@ -106,8 +114,8 @@ def check_trainable(data: Sequences) -> None:
     if data.targets is None:
         raise InputError(
             f"{data.source} has no intervention targets. Add a 0/1 column do_NAME for each thing "
-            "that is intervened on (in an .npz or in Python, an array `targets`), or name each "
-            "actuator's column action_NAME."
+            "that is intervened on (in an .npz or in Python, an array `targets`), or name the "
+            "actuators' columns with --actions."
         )
     check_length(data)
     flags = data.targets[data.transitions]

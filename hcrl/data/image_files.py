@@ -8,6 +8,7 @@ from PIL import Image, ImageOps
 
 from hcrl.data import limits
 from hcrl.data.cells import Table
+from hcrl.data.pixels import Span, stretched
 from hcrl.errors import InputError
 
 IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
@@ -18,8 +19,11 @@ def names_images(table: Table, column: str) -> bool:
     return str(table.frame[column].iloc[0]).strip().lower().endswith(IMAGES)
 
 
-def read_images(table: Table, column: str) -> np.ndarray:
-    """[rows, height, width, 1 or 3] bytes; grey if every image is. Paths start at the table."""
+def read_images(table: Table, column: str, span: Span | None) -> tuple[np.ndarray, Span | None]:
+    """[rows, height, width, 1 or 3] bytes, and the range of deeper pixels that they span.
+
+    They are grey if every image is. Paths start at the table.
+    """
     folder = Path(table.source).parent
     codes, names = table.texts(column)
     images = np.empty((0, 0, 0, 0), np.uint8)
@@ -31,13 +35,18 @@ def read_images(table: Table, column: str) -> np.ndarray:
                 f"{place} is {image.shape[1]}x{image.shape[0]} pixels, but the images before it "
                 f"are {images.shape[2]}x{images.shape[1]}. Bring them all to one size."
             )
+        if row and image.dtype != images.dtype:
+            raise InputError(
+                f"{place} has {8 * image.itemsize}-bit pixels, but the images before it have "
+                f"{8 * images.itemsize}-bit ones. Save them all alike."
+            )
         if image.shape[2] > images.shape[3]:
-            limits.check_unpacked(table.source, len(codes) * image.size)
-            earlier, images = images[:row], np.empty((len(codes), *image.shape), np.uint8)
+            limits.check_unpacked(table.source, len(codes) * image.nbytes)
+            earlier, images = images[:row], np.empty((len(codes), *image.shape), image.dtype)
             if row:
                 images[:row] = earlier
         images[row] = image
-    return images
+    return stretched(images, span, table.source)
 
 
 def _read_image(path: Path, place: str) -> np.ndarray:
@@ -48,7 +57,7 @@ def _read_image(path: Path, place: str) -> np.ndarray:
             # A camera's JPEG may hold a preview as its second frame.
             if image.format != "MPO" and getattr(image, "is_animated", False):
                 raise InputError(f"{place} holds several frames. Save one file for each row.")
-            return _pixels(ImageOps.exif_transpose(image), place)
+            return _pixels(ImageOps.exif_transpose(image))
     except FileNotFoundError as error:
         raise InputError(
             f"{place} does not exist. Give its path from the table's folder."
@@ -61,12 +70,12 @@ def _read_image(path: Path, place: str) -> np.ndarray:
         raise InputError(f"{place} cannot be read ({error}). Save it as PNG or JPEG.") from error
 
 
-def _pixels(image: Image.Image, place: str) -> np.ndarray:
+def _pixels(image: Image.Image) -> np.ndarray:
     """Transparent parts are laid over black, since the colour beneath them is arbitrary."""
     if image.mode.startswith("I;16"):
-        return np.rint(np.asarray(image) / 257).astype(np.uint8)[..., None]
+        return np.asarray(image, np.uint16)[..., None]
     if image.mode in ("I", "F"):
-        raise InputError(f"{place} has 32-bit pixels of unknown range. Save an 8- or 16-bit PNG.")
+        return np.asarray(image, np.float32)[..., None]
     grey = image.mode in ("1", "L", "LA")
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))

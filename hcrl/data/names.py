@@ -4,13 +4,23 @@ import re
 import shlex
 import unicodedata
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 
 from hcrl.errors import InputError
+
+_WITH_FRACTION = re.compile(r"[0-9]{1,30}([.,][0-9]*|([.,][0-9]*)?[eE]\+[0-9]{2})")
 
 
 def name_key(name: str) -> str:
     """What two spellings of one name share: case and padding do not count."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def label(name: object) -> str:
+    """One spelling for a name that is a whole number: 3 may be saved as 3.0 or 3.0e+00."""
+    text = str(name).strip()
+    number = Decimal(text.replace(",", ".")) if _WITH_FRACTION.fullmatch(text) else None
+    return text if number is None or number != int(number) else str(int(number))
 
 
 def natural_key(name: str) -> list[str | int]:

@@ -2,21 +2,26 @@
 
 import csv
 import json
+import math
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
-from numbers import Integral
+from dataclasses import asdict, dataclass, field, replace
+from itertools import combinations
+from numbers import Integral, Real
 from typing import Any, Self
 
 from hcrl.data import limits
-from hcrl.data.names import name_key, without
+from hcrl.data.names import listed, name_key, without
 from hcrl.errors import InputError
 
 KINDS = ("continuous", "circular", "categorical")
+ROLES = ("episode", "step", "entity", "kind", "done", "variable", "value", "observation")
+_ROLE_WORDS = {"time": "step", "feature": "observation"}
 SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 Names = str | Iterable[str]
 Expansions = Mapping[str, Names] | Names
+Numbers = str | float | Iterable[float]
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,12 @@ class Reading:
         video: the file with a frame for each row, or "none". Only "none" is remembered.
         stride: one row in this many is kept.
         stack: each row holds this many, itself and those before it.
+        actions: columns that are actions, whatever their names.
+        roles: the role, among `ROLES`, that each of these columns is given.
+        missing: the numbers that mean "no reading", in place of the customary ones. If there are
+            none, wild readings are kept too.
+        pixel_range: the values of 16-bit and 32-bit pixels that become black and white.
+        observed: columns that earlier data had as observations, so that later data has them too.
     """
 
     factors: Mapping[str, str | None] = field(default_factory=dict)
@@ -49,6 +60,11 @@ class Reading:
     video: str | None = None
     stride: int | None = None
     stack: int | None = None
+    actions: tuple[str, ...] = ()
+    roles: Mapping[str, str] = field(default_factory=dict)
+    missing: tuple[float, ...] | None = None
+    pixel_range: tuple[float, ...] | None = None
+    observed: tuple[str, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\r\n'):
@@ -70,8 +86,28 @@ class Reading:
                 raise InputError(
                     f"--factors gives {name} the kind {kind!r}. Use one of {', '.join(KINDS)}."
                 )
-            if not without([name], self.ignore):
-                raise InputError(f"{name} is in both --factors and --ignore. Keep it in one.")
+        span = self.pixel_range
+        if span is not None and not (len(span) == 2 and 0 < span[1] - span[0] < math.inf):
+            raise InputError(f"--pixel-range is {listed(span)}. Give LOW,HIGH, such as 0,4095.")
+        for (option, names), (other, more) in combinations(self.named.items(), 2):
+            if (both := without(names, without(names, more))) and "--time" not in (option, other):
+                raise InputError(f"{both[0]} is in both {option} and {other}. Keep it in one.")
+
+    @property
+    def named(self) -> dict[str, list[str]]:
+        """The columns that each option names."""
+        time = [self.time] if self.time and name_key(self.time) != "none" else []
+        return {
+            "--factors": list(self.factors),
+            "--ignore": list(self.ignore),
+            "--actions": list(self.actions),
+            "--roles": list(self.roles),
+            "--time": time,
+        }
+
+    def unnamed(self) -> "Reading":
+        """These choices, without those that name columns."""
+        return replace(self, factors={}, ignore=(), actions=(), roles={}, time=None)
 
     @property
     def names_video(self) -> bool:
@@ -92,6 +128,10 @@ class Reading:
         video: str | os.PathLike[str] | None = None,
         stride: int | None = None,
         stack: int | None = None,
+        actions: Names = (),
+        roles: Expansions | None = None,
+        missing: Numbers | None = None,
+        pixel_range: Numbers | None = None,
     ) -> Self:
         """From options as they are typed: "a,b:circular", "arm=shoulder,elbow", "tab"."""
         return cls(
@@ -106,24 +146,31 @@ class Reading:
             video=os.fspath(video) if video else None,
             stride=stride,
             stack=stack,
+            actions=_items(actions),
+            roles=_roles(roles or ()),
+            missing=_numbers(missing, "--missing"),
+            pixel_range=_numbers(pixel_range, "--pixel-range"),
         )
 
     def to_json(self) -> dict[str, Any]:
         """A dict for `json.dumps`, which `from_json` turns back."""
-        return json.loads(json.dumps({k: v for k, v in asdict(self).items() if v is not None}))
+        given = {k: v for k, v in asdict(self).items() if v is not None and k != "observed"}
+        return json.loads(json.dumps(given | {"pixel_range": self.pixel_range}))
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> Self:
-        fields = {**saved, "ignore": tuple(saved.get("ignore", ()))}
+    def from_json(cls, saved: Mapping[str, Any], observed: Iterable[str] = ()) -> Self:
+        """A run that was stored without a `pixel_range` learnt from the whole 16-bit range."""
+        fields = {"pixel_range": (0, 2**16 - 1), **saved}
+        fields = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
         for key in ("groups", "classes"):
             fields[key] = {name: tuple(items) for name, items in saved.get(key, {}).items()}
-        return cls(**fields)
+        return cls(**fields, observed=tuple(observed))
 
     def over(self, older: "Reading | None") -> "Reading":
         """These choices laid over older ones: where both speak of one thing, these win."""
         if older is None:
             return self
-        named = [*self.factors, *self.ignore]
+        named = [name for names in self.named.values() for name in names]
         old_kinds = {name_key(name): kind for name, kind in older.factors.items()}
         factors = {name: older.factors[name] for name in without(older.factors, named)}
         factors |= {n: kind or old_kinds.get(name_key(n)) for n, kind in self.factors.items()}
@@ -135,12 +182,17 @@ class Reading:
             sep=self.sep or older.sep,
             decimal=self.decimal or older.decimal,
             header_row=self.header_row or older.header_row,
-            time=self.time or older.time,
+            time=self.time or (None if older.time in named else older.time),
             classes={**older.classes, **self.classes},
             timing=self.timing or older.timing,
             video=self.video or (None if older.names_video else older.video),
             stride=self.stride or older.stride,
             stack=self.stack or older.stack,
+            actions=(*without(older.actions, named), *self.actions),
+            roles={n: older.roles[n] for n in without(older.roles, named)} | dict(self.roles),
+            missing=older.missing if self.missing is None else self.missing,
+            pixel_range=self.pixel_range or older.pixel_range,
+            observed=older.observed or self.observed,
         )
 
 
@@ -177,3 +229,42 @@ def _items(names: Names) -> tuple[str, ...]:
 def _factor(item: str) -> tuple[str, str | None]:
     name, colon, kind = item.rpartition(":")
     return (name.strip(), name_key(kind)) if colon else (item, None)
+
+
+def _roles(roles: Expansions) -> dict[str, str]:
+    """Each column's role, from "entity=ID,step=Frame" or from the columns of each role."""
+    if isinstance(roles, Mapping):
+        items = [f"{role}={name}" for role, names in roles.items() for name in _one_or_more(names)]
+    else:
+        items = list(_items(roles))
+    columns: dict[str, str] = {}
+    for item in items:
+        role, _, name = (part.strip() for part in item.partition("="))
+        role = _ROLE_WORDS.get(name_key(role), name_key(role))
+        if role not in ROLES or not name:
+            raise InputError(
+                f"--roles cannot read {item!r}. Write ROLE=COLUMN, as in entity=ID,step=Frame. "
+                f"The roles are {listed(ROLES)}."
+            )
+        if not without([name], columns):
+            raise InputError(f"--roles names {name} twice. Give it one role.")
+        columns[name] = role
+    return columns
+
+
+def _one_or_more(names: Names) -> Iterable[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _numbers(given: Numbers | None, option: str) -> tuple[float, ...] | None:
+    if given is None:
+        return None
+    items: Any = _items(given) if isinstance(given, str) else given
+    try:
+        items = [items] if isinstance(items, Real) else items
+        numbers = tuple(float(item) for item in items if str(item).lower() != "none")
+    except (TypeError, ValueError):
+        numbers = (math.nan,)
+    if not all(map(math.isfinite, numbers)):
+        raise InputError(f"{option} is {given!r}. Give finite numbers between commas.")
+    return numbers

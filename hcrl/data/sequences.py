@@ -39,7 +39,7 @@ class Sequences:
             and the rest in another order.
         input_rows: how many data rows the input has, if it was read from files.
         held: the sensors that report more slowly than the others, and keep their last reading.
-        ignored: the input's columns that were not used.
+        columns, ignored: the columns of a table, and those of the input that were not used.
         reading: the choices with which the input was read.
         labels, frames: [rows]; each row's episode as the input names it, and its place there, which
             dropped rows do not change. `places` gives them where they are None.
@@ -65,6 +65,7 @@ class Sequences:
     frames: np.ndarray | None = None
     input_rows: int | None = None
     held: Sequence[str] = ()
+    columns: Sequence[str] = ()
     origin: Origin | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -215,10 +216,12 @@ def conform(data: Sequences, observation_names: Sequence[str], shape: Sequence[i
     if tuple(observation_names) == data.observation_names and data.shape == shape:
         return data
     if missing := without(observation_names, data.observation_names):
+        remedy = "Add or rename the columns."
+        if not without(missing, (*data.factor_names, *data.ignored, *data.action_names)):
+            remedy = "Leave out the option that gives it another role, or fit again with that."
         raise InputError(
             f"{data.source} has no observation named {listed(missing)}, which the earlier data "
-            f"had; it has {listed(data.observation_names) or 'only images'}. "
-            "Add or rename the columns."
+            f"had; it has {listed(data.observation_names) or 'only images'}. {remedy}"
         )
     order = np.array(positions(observation_names, data.observation_names))
     sensors = np.asarray(data.sensors)[:, order] if len(order) else None

@@ -2,14 +2,19 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 FLAG_WORDS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on"), 1.0),
     **dict.fromkeys(("false", "f", "no", "n", "off"), 0.0),
 }
-MISSING = ("", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL")
+MISSING = ("", "NaN", "nan", "-nan", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL")
 _FORMULA = tuple("=+-@\t\r")
-MISSING_WORDS = {word.lower() for word in MISSING} | {"none", "-", "--", "–", "—", "?"}
+MISSING_WORDS = {word.lower() for word in MISSING} | {"none", "nat", "-", "--", "–", "—", "?"}
+# As C libraries print a NaN, and as spreadsheets show a failed formula.
+_NOT_A_NUMBER = re.compile(
+    r"[+-]?(nan(\(\w*\))?|1[.,]#(qnan|snan|ind|inf)0*)|-{3,}|n\.a\.|#(div/0|value|num|ref|null)!"
+)
 
 _PLAIN = {
     mark: re.compile(rf"[+-]?((\d+[{mark}]?\d*|[{mark}]\d+)(e[+-]?\d+)?|inf|infinity)")
@@ -19,8 +24,13 @@ _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other}'’\s]\d{{3}})+([{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
-# Such as (0.5), [1, 2], $3, <0.1, tensor(0.5) and np.float64(0.5).
-_WRAPPED = re.compile(r"(tensor|array|np\.\w+)?[(\[$€£<>~][(\[\s]*[-+−]?[.,]?\d", re.IGNORECASE)
+# Such as (0.5), [1, 2], $3, <0.1, tensor(0.5), np.float64(0.5), 1.5 kV and 40%.
+_WRAPPED = re.compile(
+    r"(tensor|array|np\.\w+)?[(\[$€£<>~][(\[\s]*[-+−]?[.,]?\d|"
+    r"[-+−]?\d*[.,]\d+(?![.,]?\d)(?! ?[^\d\s]+ [^\d\s])|[-+−]?\d+ ?[%°]",
+    re.IGNORECASE,
+)
+_WITH_UNIT = re.compile(r"(.*\d)\s?(?!(?:st|nd|rd|th)$)((?:[%‰°]|[^\W\d_])[^\d\s]{0,6}\d?)")
 
 
 def number(cell: str, decimal: str) -> float | None:
@@ -30,7 +40,21 @@ def number(cell: str, decimal: str) -> float | None:
         return float(text.replace(",", "."))
     if _GROUPED[decimal].fullmatch(text):
         return float(re.sub(rf"[^-\d{decimal}]", "", text).replace(",", "."))
-    return math.nan if text in MISSING_WORDS else FLAG_WORDS.get(text)
+    is_gap = text in MISSING_WORDS or _NOT_A_NUMBER.fullmatch(text)
+    return math.nan if is_gap else FLAG_WORDS.get(text)
+
+
+def numbers(cells: Sequence[str], decimal: str) -> list[float | None]:
+    """The `number` of each distinct cell of a column. A unit that all of them bear is taken off."""
+    plain = [number(cell, decimal) for cell in cells]
+    if None not in plain or any(value and not math.isnan(value) for value in plain):
+        return plain
+    split = [_WITH_UNIT.fullmatch(cell) for cell in cells]
+    bare = [number(match[1], decimal) if match else None for match in split]
+    units = [match[2] for match, x in zip(split, bare, strict=True) if match and x is not None]
+    if len(set(units)) != 1 or (len(units) == 1 and units[0][0] not in "%°"):
+        return plain
+    return [value if x is None else x for value, x in zip(plain, bare, strict=True)]
 
 
 def is_ambiguous(cell: str) -> bool:
@@ -46,10 +70,24 @@ def is_word(cell: str) -> bool:
     return number(text, ".") is None and not re.match(r"[-+−]?[.,]?\d", text)
 
 
-def is_remark(cell: str) -> bool:
-    """Whether a cell is blank, or a word that is not just a number in some wrapping."""
-    text = cell.strip()
-    return not text or (is_word(text) and not _WRAPPED.match(text))
+def is_wrapped(cell: str) -> bool:
+    """Whether a cell is a number in some wrapping, rather than a note."""
+    return bool(_WRAPPED.match(cell.strip()))
+
+
+def is_signed(cell: str, decimal: str) -> bool:
+    """Whether a cell that begins with a sign is a number or a gap, and so no formula."""
+    unit = _WITH_UNIT.fullmatch(cell)
+    return number(unit[1] if unit and unit[2] in ("%", "°C", "°F") else cell, decimal) is not None
+
+
+def respelt(cell: str, value: float, decimal: str) -> str:
+    """A cell with another number in it, and the same unit. NaN empties it."""
+    if math.isnan(value):
+        return ""
+    unit = _WITH_UNIT.fullmatch(cell) if number(cell, decimal) is None else None
+    digits = repr(value).removesuffix(".0").replace(".", decimal)
+    return digits + (cell[unit.end(1) :] if unit else "")
 
 
 def as_text(value: object) -> object:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from hcrl.data.groups import find_groups, group_targets, target_warnings
+from hcrl.data.names import listed, typed, without
 from hcrl.data.sequences import Sequences
 
 
@@ -27,5 +28,16 @@ def describe(data: Sequences) -> dict[str, Any]:
         "actions": list(data.action_names),
         "factors": dict(zip(data.factor_names, data.factor_kinds, strict=True)),
         "ignored": list(data.ignored),
-        "warnings": [*data.warnings, *target_warnings(data)],
+        "warnings": [*data.warnings, *truth_warnings(data), *target_warnings(data)],
     }
+
+
+def truth_warnings(data: Sequences) -> list[str]:
+    """Sensors that are named like targets may be ground truth, which must not be learnt from."""
+    names = data.observation_names
+    truth = without(names, without(names, data.target_names))
+    note = (
+        f"{data.source}: {listed(truth)}: read as observations, but named like targets, so they "
+        f"may be ground truth. If so, pass --factors {typed(truth)}."
+    )
+    return [note] * bool(truth)

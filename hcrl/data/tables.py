@@ -1,129 +1,131 @@
 """Sequences from a table with one row per step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
-from hcrl.data import clocks, spelling
-from hcrl.data.cells import Table, read_cells
+from hcrl.data import gaps, spelling
+from hcrl.data.cells import Table
+from hcrl.data.clocks import FEWEST_STEPS, steps_of
+from hcrl.data.episodes import Timeline, find_timeline
+from hcrl.data.factors import read_factors
 from hcrl.data.image_files import names_images, read_images
-from hcrl.data.names import listed, name_key, natural_key, typed, without
+from hcrl.data.names import listed, name_key, typed, without
 from hcrl.data.pacing import strided
 from hcrl.data.reading import Reading
 from hcrl.data.records import pack
-from hcrl.data.roles import Role, assign_roles, bare_name, role_by_name
+from hcrl.data.reshaping import open_table
+from hcrl.data.roles import (
+    EPISODE,
+    Role,
+    Roles,
+    assign_roles,
+    bare_name,
+    left_open,
+    moved,
+    role_by_name,
+    single,
+    unused_notes,
+    words,
+)
 from hcrl.data.sequences import Sequences
 from hcrl.data.video_files import read_frames, video_of
 from hcrl.errors import InputError
 
 CHAMBER_TARGETS = ("red", "green", "blue", "pol_1", "pol_2")
-FEWEST_RISES = 20
-COMMON_CLASS = 5
+_USED = (Role.OBSERVATION, Role.TARGET, Role.ACTION, Role.FACTOR, Role.IMAGE)
 
 
 def read_table(path: Path, reading: Reading, remembered: Reading) -> tuple[Sequences, int]:
     """The table's sequences, and the number of its data rows, dropped ones included."""
-    table = read_cells(
-        path, reading, remembered, lambda name: role_by_name(name) in (Role.EPISODE, Role.IMAGE)
-    )
-    reading = reading.over(remembered)
+    table, reading = open_table(path, reading, remembered), reading.over(remembered)
+    columns = table.all_names
     table = _with_chamber_targets(table, reading)
-    roles = assign_roles(table.frame.columns, reading)
-    episode = _single(table, roles[Role.EPISODE])
-    starts, notes = _episode_starts(table, episode)
-
-    others, image = roles[Role.OBSERVATION], _single(table, roles[Role.IMAGE])
-    timers = clocks.find_clocks(table, others, starts, reading.time)
-    for name in timers:
-        jumps, order_notes = clocks.check_order(table, name, starts)
-        starts = starts | jumps
-        notes += [f"{path}: {name} is a time stamp or row index, not an observation.", *order_notes]
-    others = without(others, timers)
-    unused = [name for name in others if names_images(table, name) or table.is_remark(name)]
-    sensors = without(others, unused)
-    notes += _unused_notes(table, unused)
+    roles = assign_roles(table, reading)
+    if len(table.heading) > 1:
+        scores = [name for name in left_open(table.names, reading) if name.endswith(" likelihood")]
+        roles = moved(roles, scores, Role.IGNORED)
+    timeline = find_timeline(table, roles, reading)
+    table, roles = table.take(timeline.order), timeline.roles
+    sensors = without(table.names, without(table.names, roles[Role.OBSERVATION]))
+    image = single(table, roles[Role.IMAGE])
+    notes = [*table.notes, *timeline.notes, *unused_notes(table, roles), *_hints(table, roles)]
     if image and reading.names_video:
         raise InputError(f"{path} names its images in {image}. Leave out --video, or --ignore it.")
     if video := None if image else video_of(path, reading):
         notes.append(f"{path}: its images are the frames of {video} (--video).")
     if not (sensors or image or video):
         raise InputError(
-            f"{table.source} has no observations among {listed(table.frame.columns)}. "
-            "Add sensor columns, an image_file column, or a video of the same name."
+            f"{table.source} has no observations among {listed(table.names)}. Add sensor columns, "
+            "an image_file column or a video of the same name, or pass --roles observation=COLUMN."
         )
 
-    values, gaps = _observed(table, sensors, image)
-    keep = np.asarray(~gaps.any(axis=1))
-    notes += _gap_notes(table, gaps, [*sensors, *filter(None, [image])])
-    notes += _sensor_notes(table, sensors, values, starts, reading)
-    kept = table.take(keep)
-    factors, kinds, classes = _factors(kept, roles[Role.FACTOR], reading)
-    notes += _class_notes(kept, roles[Role.FACTOR], factors, kinds)
-    labels, frames = _places(table, episode, starts)
+    readings, slow, more = _readings(
+        table, sensors, roles[Role.ACTION], timeline.recordings, reading
+    )
+    if not (image or video or reading.stride or without(sensors, slow)):
+        _check_pace(table, sensors)
+    values, actions = np.hsplit(readings, [len(sensors)])
+    missing = np.column_stack([np.isnan(readings), *(_blank(table, image) if image else ())])
+    keep = np.asarray(~missing.any(axis=1))
+    notes += more + _gap_notes(table, missing, [*sensors, *roles[Role.ACTION], *roles[Role.IMAGE]])
+    notes += _sensor_notes(table, sensors, values, timeline.recordings, reading)
+    kept = table.take(np.flatnonzero(keep))
+    factors = read_factors(kept, roles[Role.FACTOR], reading)
+    starts = (np.diff(timeline.recordings, prepend=-1) != 0) | timeline.skips | ~keep
+    frames = np.arange(len(keep)) - np.searchsorted(timeline.recordings, timeline.recordings)
+    unused = without(table.names, [name for role in _USED for name in roles[role]])
     data = Sequences(
         observations=values[keep] if sensors else np.zeros(keep.sum()),
         observation_names=sensors,
-        targets=_stack(kept, roles[Role.TARGET], _flags),
+        targets=_targets(kept, roles[Role.TARGET]),
         target_names=[bare_name(name) for name in roles[Role.TARGET]],
-        episodes=np.cumsum(starts | ~keep)[keep],
-        actions=_stack(kept, roles[Role.ACTION], _complete),
+        episodes=np.cumsum(starts)[keep],
+        actions=actions[keep],
         action_names=[bare_name(name) for name in roles[Role.ACTION]],
-        factors=factors,
+        factors=factors.values,
         factor_names=roles[Role.FACTOR],
-        factor_kinds=kinds,
+        factor_kinds=factors.kinds,
         source=str(path),
-        warnings=notes,
-        rows=np.flatnonzero(keep),
-        labels=labels[keep],
+        warnings=notes + factors.notes,
+        rows=timeline.order[keep],
+        labels=timeline.labels[keep],
         frames=frames[keep],
-        ignored=roles[Role.IGNORED] + timers + unused,
-        reading=replace(reading, classes=classes),
+        columns=columns,
+        ignored=[name for name in unused if not EPISODE.fullmatch(words(name))],
+        held=without(slow, roles[Role.ACTION]),
+        reading=replace(reading, classes=factors.classes, observed=reading.observed or (*sensors,)),
     )
     # Images come last, so that only those that the stride keeps are held in memory.
     data = strided(data, reading.stride)
-    rows = np.asarray(data.rows)
+    places = np.argsort(timeline.order)[np.asarray(data.rows)]
     if video:
-        images = read_frames(video, rows, len(keep), path)
+        _check_filmed(table, timeline)
+        images, span = read_frames(video, places, len(keep), path, reading.pixel_range)
     elif image:
-        images = read_images(table.take(np.isin(np.arange(len(keep)), rows)), image)
+        images, span = read_images(table.take(places), image, reading.pixel_range)
     else:
         return data, len(keep)
     observations = pack(images, data.observations if sensors else None)
-    return replace(data, observations=observations, observation_names=sensors), len(keep)
+    reading = replace(data.reading, pixel_range=span)
+    data = replace(data, observations=observations, observation_names=sensors, reading=reading)
+    return data, len(keep)
 
 
-def _places(table: Table, name: str | None, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's episode, by its label or else counted from 0, and its place in that episode."""
-    numbers = np.cumsum(starts) - starts[0]
-    frames = np.arange(len(starts)) - np.searchsorted(numbers, numbers)
-    if name is None:
-        return numbers, frames
-    codes, texts = table.texts(name)
-    return np.array(texts, object)[codes], frames
-
-
-def _unused_notes(table: Table, names: Sequence[str]) -> list[str]:
-    files = [name for name in names if names_images(table, name)]
-    notes = [f"{name} is not used. Only a column named image_file gives images." for name in files]
-    if words := without(names, files):
-        reason = "there is no number in them"
-        notes.append(f"these columns are not used, since {reason}: {listed(words)}.")
-    if not without(("step", "entity"), table.frame.columns):
-        notes.append("it looks like trajectories, which `dynamics` and `--trajectories` read.")
-    return [f"{table.source}: {note}" for note in notes]
-
-
-def _single(table: Table, names: Sequence[str]) -> str | None:
-    if len(names) > 1:
-        raise InputError(f"{table.source}: {listed(names)} have one role. --ignore all but one.")
-    return names[0] if names else None
+def _hints(table: Table, roles: Roles) -> Iterator[str]:
+    for name in roles[Role.TEXT]:
+        if names_images(table, name):
+            yield f"{table.source}: only a column named image_file gives images, and not {name}."
+    if not without(("step", "entity"), table.names):
+        yield (f"{table.source}: these look like trajectories, for `dynamics` or `--trajectories`.")
 
 
 def _with_chamber_targets(table: Table, reading: Reading) -> Table:
     """The Causal Chambers light tunnel numbers each row's one target in a column `flag`."""
-    columns = list(table.frame.columns)
+    columns = table.names
     flags = [name for name in without(columns, reading.ignore) if name_key(name) == "flag"]
     if not flags or without(CHAMBER_TARGETS, columns) or Role.TARGET in map(role_by_name, columns):
         return table
@@ -134,75 +136,81 @@ def _with_chamber_targets(table: Table, reading: Reading) -> Table:
     bad = ~np.isin(codes, range(len(CHAMBER_TARGETS) + 1))
     table.refuse(bad, flags[0], f"The light tunnel's flags are {meaning}; or pass --ignore flag.")
     targets = {f"do_{name}": codes == i for i, name in enumerate(CHAMBER_TARGETS, 1)}
-    return replace(table, frame=table.frame.drop(columns=flags).assign(**targets))
+    return replace(table, frame=table.frame.drop(columns=flags).assign(**targets), original=None)
 
 
-def _episode_starts(table: Table, name: str | None) -> tuple[np.ndarray, list[str]]:
-    if name is None:
-        return np.arange(len(table.frame)) == 0, []
-    codes, texts = table.texts(name)
-    distinct, merged = np.unique([name_key(text) for text in texts], return_inverse=True)
-    labels = merged[codes]
-    table.refuse((distinct == "")[labels], name, "Give every row its episode.")
-    starts = np.diff(labels, prepend=-1) != 0
-    returns = starts.copy()
-    returns[np.unique(labels, return_index=True)[1]] = False
-    oddities = {
-        "comes back after another, and counts as a new one. Sort the rows by episode": returns,
-        "has one row, so no transition. Check its spelling": starts & np.roll(starts, -1),
-    }
-    return starts, [
-        f'{table.place(row)}: episode "{texts[codes[row]]}" {oddity}.'
-        for oddity, rows in oddities.items()
-        for row in np.flatnonzero(rows)[:1]
-    ]
+def _readings(
+    table: Table, sensors: Sequence[str], actions: Sequence[str], series: np.ndarray, how: Reading
+) -> tuple[np.ndarray, list[str], list[str]]:
+    """Sensors and then actions, with NaN for gaps; the slow ones' names; and notes on both."""
+    raw = table.matrix(names := [*sensors, *actions])
+    faults = gaps.find_faults(raw, series, how.missing, sensors=len(sensors))
+    values, is_slow = gaps.held(np.where(faults, np.nan, raw), series)
+    # An action that is seldom given may last, or be 0 in between. In a long log it lasts.
+    for i, name in enumerate(() if table.original else actions, len(sensors)):
+        empty = np.isnan(raw[:, i])
+        if is_slow[i] or 2 * empty.sum() > len(raw):
+            table.refuse(empty, name, "Give the action on every row: its last level, or 0.")
+    slow = list(compress(names, is_slow))
+    notes = gaps.fault_notes(raw, faults, names, table.place) + gaps.hold_notes(table.source, slow)
+    return values, slow, notes
 
 
-def _observed(
-    table: Table, sensors: Sequence[str], image: str | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The sensor values, and where a sensor or, last, the image is missing; [rows, columns]."""
-    values = _stack(table, sensors, Table.numbers)
-    if not image:
-        return values, np.isnan(values)
+def _check_pace(table: Table, sensors: Sequence[str]) -> None:
+    """Refuse a log of slow sensors in which most rows would only repeat the row before."""
+    heard = np.flatnonzero(~np.isnan(table.matrix(sensors)).all(axis=1))
+    if (wait := int(np.median(np.diff(heard)))) > 1:
+        raise InputError(
+            f"{table.source}: only about one row in {wait} has a reading of {listed(sensors)}. "
+            f"Pass --stride {wait} to keep as many, or --stride 1 to repeat each reading."
+        )
+
+
+def _check_filmed(table: Table, timeline: Timeline) -> None:
+    if timeline.recordings[-1] and (np.diff(timeline.order) < 0).any():
+        raise InputError(
+            f"{table.source} holds several episodes whose rows are not in the order of time, so "
+            "they cannot be matched to the video's frames. Sort them, or pass --video none."
+        )
+
+
+def _blank(table: Table, image: str) -> list[np.ndarray]:
     codes, texts = table.texts(image)
-    blank = np.array([text.lower() in spelling.MISSING_WORDS for text in texts])
-    return values, np.column_stack([np.isnan(values), blank[codes]])
+    return [np.array([text.lower() in spelling.MISSING_WORDS for text in texts])[codes]]
 
 
-def _gap_notes(table: Table, gaps: np.ndarray, names: Sequence[str]) -> list[str]:
-    rows = np.flatnonzero(gaps.any(axis=1))
+def _gap_notes(table: Table, missing: np.ndarray, names: Sequence[str]) -> list[str]:
+    rows = np.flatnonzero(missing.any(axis=1))
     if not len(rows):
         return []
-    worst = names[int(gaps.sum(axis=0).argmax())]
-    if len(rows) == len(gaps):
+    worst = names[int(missing.sum(axis=0).argmax())]
+    if len(rows) == len(missing):
         raise InputError(
             f"{table.source}: every row lacks an observation, most often {worst}. "
             f"Fill the column in, or leave it out with --ignore {typed([worst])}."
         )
     notes = [
-        f"{table.place(row)}: no value for {listed(np.array(names)[gaps[row]])}, so the row is "
+        f"{table.place(row)}: no value for {listed(np.array(names)[missing[row]])}, so the row is "
         "dropped and its episode split."
         for row in rows[:3]
     ]
     if len(rows) > 3:
         notes.append(
-            f"{table.source}: {len(rows)} of {len(gaps)} rows are dropped in all; "
-            f"{worst} is missing most often."
+            f"{table.source}: {len(rows)} of {len(missing)} rows are dropped in all. {worst} is "
+            f"missing most often; --ignore {typed([worst])} does without it."
         )
     return notes
 
 
 def _sensor_notes(
-    table: Table, names: Sequence[str], values: np.ndarray, starts: np.ndarray, reading: Reading
+    table: Table, names: Sequence[str], values: np.ndarray, series: np.ndarray, reading: Reading
 ) -> list[str]:
     """Sensors that may be a clock, and those whose spelling allows another reading."""
     notes = []
-    steps = np.diff(values, axis=0)[~starts[1:]]
-    rises = (steps > 0).sum(axis=0) * ~(steps < 0).any(axis=0)
-    for name, count in zip(names, rises, strict=True):
-        if count >= FEWEST_RISES and reading.time is None:
-            notes.append(f'{name} only ever rises. If it is a clock, pass --time "{name}".')
+    for name, column in zip(names, values.T, strict=True):
+        steps = steps_of(column, series)
+        if (steps > 0).sum() >= FEWEST_STEPS and not (steps < 0).any() and reading.time is None:
+            notes.append(f"{name} only ever rises. If it is a clock, pass --time {typed([name])}.")
         if table.is_text(name) and reading.decimal is None:
             cells = map(str, table.frame[name].head(1000))
             grouped = (c for c in cells if spelling.is_ambiguous(c) and table.decimal not in c)
@@ -215,76 +223,14 @@ def _sensor_notes(
     return [f"{table.source}: {note}" for note in notes]
 
 
-def _stack(
-    table: Table, names: Sequence[str], read: Callable[[Table, str], np.ndarray]
-) -> np.ndarray:
-    columns = [read(table, name) for name in names]
-    return np.stack(columns, axis=1) if columns else np.empty((len(table.frame), 0))
-
-
-def _flags(table: Table, name: str) -> np.ndarray:
-    values, _ = table.parse(name)
-    remedy = "A target is 0 or 1 on every row; name a column of levels action_NAME."
-    table.refuse((values != 0) & (values != 1), name, remedy)
-    return values == 1
-
-
-def _complete(table: Table, name: str) -> np.ndarray:
-    values = table.numbers(name)
-    table.refuse(np.isnan(values), name, "Fill it in: only observations may be missing.")
-    return values
-
-
-def _factors(
-    table: Table, names: Sequence[str], reading: Reading
-) -> tuple[np.ndarray, list[str], dict[str, tuple[str, ...]]]:
-    """Values, kinds, and the labels behind class indices. A column of words is categorical."""
-    given = {name_key(name): kind for name, kind in reading.factors.items()}
-    values, kinds, classes = np.empty((len(table.frame), len(names))), [], dict(reading.classes)
+def _targets(table: Table, names: Sequence[str]) -> np.ndarray:
+    targets = np.empty((len(table), len(names)), bool)
     for i, name in enumerate(names):
-        key = name_key(name)
-        numbers, unread = table.parse(name)
-        words = key in classes or (unread.any() and np.isnan(numbers).all())
-        kind = given[key] or ("categorical" if words else "continuous")
-        if kind == "categorical":
-            values[:, i], classes[key] = _class_indices(table, name, classes.get(key, ()))
-        else:
-            values[:, i] = _complete(table, name)
-        kinds.append(kind)
-    return values, kinds, classes
-
-
-def _class_notes(
-    table: Table, names: Sequence[str], values: np.ndarray, kinds: Sequence[str]
-) -> list[str]:
-    """A word that only one row has, among classes that are common, may be misspelt."""
-    notes = []
-    for name, column, kind in zip(names, values.T, kinds, strict=True):
-        if kind == "categorical" and table.is_text(name):
-            _, first, counts = np.unique(column, return_index=True, return_counts=True)
-            if counts.min() == 1 and counts.max() >= COMMON_CLASS:
-                row = first[counts.argmin()]
-                notes.append(
-                    f'{table.place(row)}: no other {name} is "{table.frame[name].iloc[row]}". '
-                    "Check its spelling."
-                )
-    return notes
-
-
-def _class_indices(
-    table: Table, name: str, known: tuple[str, ...]
-) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Known labels keep their index; new ones follow in natural order."""
-    codes, texts = table.texts(name)
-    decimal = table.decimal if table.is_text(name) else "."
-    labels = [_label(text, decimal) for text in texts]
-    table.refuse(np.array([not label for label in labels])[codes], name, "Give every row a class.")
-    classes = (*known, *sorted(set(labels) - set(known), key=natural_key))
-    index = {label: i for i, label in enumerate(classes)}
-    return np.array([index[label] for label in labels])[codes], classes
-
-
-def _label(text: str, decimal: str) -> str:
-    """One spelling for each class: 1 and 1.0 are the same, and so are Cube and cube."""
-    value = None if spelling.is_word(text) else spelling.number(text, decimal)
-    return name_key(text) if value is None or np.isnan(value) else f"{value:.15g}"
+        values, _ = table.parse(name)
+        remedy = (
+            f"A target is 0 or 1 on every row. For an actuator's level pass --actions "
+            f"{typed([name])}, and for a sensor --roles {typed([f'observation={name}'])}."
+        )
+        table.refuse((values != 0) & (values != 1), name, remedy)
+        targets[:, i] = values == 1
+    return targets

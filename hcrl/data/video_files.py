@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from hcrl.data import limits
 from hcrl.data.names import listed
+from hcrl.data.pixels import Span, stretched
 from hcrl.data.reading import Reading
 from hcrl.data.sequences import Sequences
 from hcrl.errors import InputError
@@ -19,10 +21,15 @@ VIDEOS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 _CONTAINERS = {"format_whitelist": "mov,matroska,avi"}
 
 
+def stem(path: Path) -> str:
+    """A file's name without its suffix, or without both of `.csv.gz`."""
+    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+
+
 def beside(path: Path, suffixes: Sequence[str]) -> Path | None:
     """The file that differs from `path` only in having one of these suffixes."""
-    cased = (path.with_suffix(each) for suffix in suffixes for each in (suffix, suffix.upper()))
-    found = list({each.suffix.lower(): each for each in cased if each.is_file()}.values())
+    cased = (path.with_name(stem(path) + x) for each in suffixes for x in (each, each.upper()))
+    found = list({each.name.lower(): each for each in cased if each.is_file()}.values())
     if len(found) > 1:
         raise InputError(
             f"{path} could go with {listed(each.name for each in found)}. "
@@ -37,8 +44,13 @@ def video_of(table: Path, reading: Reading) -> Path | None:
     return Path(reading.video).expanduser() if reading.names_video else None
 
 
-def read_frames(path: Path, wanted: np.ndarray, rows: int, log: Path) -> np.ndarray:
-    """[wanted, height, width, 3] bytes, from a video with a frame for each of a log's `rows`."""
+def read_frames(
+    path: Path, wanted: np.ndarray, rows: int, log: Path, span: Span | None
+) -> tuple[np.ndarray, Span | None]:
+    """[wanted, height, width, 3] bytes, from a video with a frame for each of a log's `rows`.
+
+    Also the range of values that the bytes span, if the video is grey with deeper pixels.
+    """
     slots = {frame: slot for slot, frame in enumerate(wanted.tolist())}
     images, count = np.empty((0, 0, 0, 3), np.uint8), 0
     with _opened(path) as stream:
@@ -49,10 +61,10 @@ def read_frames(path: Path, wanted: np.ndarray, rows: int, log: Path) -> np.ndar
                 break
             if count - 1 not in slots:
                 continue
-            image = np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90)
+            image = np.rot90(_pixels(frame), frame.rotation // 90)
             if not len(images):
                 _check_size(path, frame, len(wanted))
-                images = np.empty((len(wanted), *image.shape), np.uint8)
+                images = np.empty((len(wanted), *image.shape), image.dtype)
             if image.shape != images.shape[1:]:
                 raise InputError(f"{path} changes size at frame {count}. Bring it to one size.")
             images[slots[count - 1]] = image
@@ -61,7 +73,14 @@ def read_frames(path: Path, wanted: np.ndarray, rows: int, log: Path) -> np.ndar
             f"{path} has {count:,} frames, but {log} has {rows:,} rows. Each row needs its own "
             "frame: trim or resample one to the other, or pass --video none to read the log alone."
         )
-    return images
+    images, span = stretched(images, span, str(path))
+    return images if images.shape[3] == 3 else images.repeat(3, axis=3), span
+
+
+def _pixels(frame: Any) -> np.ndarray:
+    if frame.format.name.startswith("gray1"):
+        return frame.to_ndarray(format="gray16le")[..., None]
+    return frame.to_ndarray(format="rgb24")
 
 
 def read_video(path: Path, reading: Reading) -> tuple[Sequences, int]:
@@ -73,7 +92,8 @@ def read_video(path: Path, reading: Reading) -> tuple[Sequences, int]:
         for count, frame in enumerate(stream.container.decode(stream), 1):
             _check_size(path, frame, count // stride)
     rows = np.arange(0, count, stride)
-    images = read_frames(path, rows, count, path)
+    images, span = read_frames(path, rows, count, path, reading.pixel_range)
+    reading = replace(reading, pixel_range=span)
     return Sequences(images, source=str(path), rows=rows, reading=reading), count
 
 

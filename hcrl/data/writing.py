@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hcrl.data.cells import read_cells
 from hcrl.data.names import positions
 from hcrl.data.pacing import newest
 from hcrl.data.reading import Reading
+from hcrl.data.reshaping import open_table
 from hcrl.data.roles import Role, assign_roles, bare_name
 from hcrl.data.sequences import Sequences
-from hcrl.data.trajectories.files import to_csv
+from hcrl.data.table_writing import rewritten, table_bytes
 from hcrl.errors import InputError
 
 
@@ -35,31 +35,27 @@ def to_bytes(data: Sequences, suffix: str) -> bytes:
     columns = {"episode": data.episodes} if np.any(data.episodes) else {}
     for prefix, names, values in parts:
         columns |= {prefix + name: np.asarray(values)[:, i] for i, name in enumerate(names)}
-    return to_csv(pd.DataFrame(columns))
+    return table_bytes(pd.DataFrame(columns), suffix)
 
 
-def in_layout(data: Sequences, path: Path, reading: Reading) -> bytes:
+def in_layout(data: Sequences, path: Path, reading: Reading, suffix: str) -> bytes:
     """The table at `path`, from which `data` was read, with its sensors and its targets.
 
     True factors are left out, since they would no longer be true.
     """
-    table, data = read_cells(path, reading, data.reading, lambda _: False), newest(data)
-    roles, rows = assign_roles(table.frame.columns, data.reading), np.asarray(data.rows)
-    flags = {bare_name(column): column for column in roles[Role.TARGET]}
-    given = dict(zip(data.observation_names, data.observations.T, strict=True))
-    given |= {
-        column: np.asarray(data.targets)[:, place]
-        for column, place in zip(
-            flags.values(), positions(list(flags), data.target_names), strict=True
-        )
-        if place is not None
-    }
-    frame = table.frame.drop(columns=roles[Role.FACTOR])
-    for place, values in zip(positions(list(given), list(frame)), given.values(), strict=True):
-        cells = table.parse(name := frame.columns[place])[0].copy()
-        cells[rows] = values
-        frame[name] = cells
-    return to_csv(frame.iloc[rows[0] - (data.places()[1][0]) : rows[-1] + 1], table)
+    table, data = open_table(path, reading, data.reading), newest(data)
+    roles, own = assign_roles(table, data.reading), np.asarray(data.rows)
+    given = dict(zip(data.observation_names, np.asarray(data.sensors).T, strict=True))
+    flags = positions([bare_name(name) for name in roles[Role.TARGET]], data.target_names)
+    for name, place in zip(roles[Role.TARGET], flags, strict=True):
+        if place is not None:
+            given[name] = np.asarray(data.targets)[:, place]
+    rows = np.arange(max(0, own.min() - data.places()[1][0] * (own[0] == own.min())), own.max() + 1)
+    values = {}
+    for place, new in zip(positions(list(given), table.names), given.values(), strict=True):
+        values[name := table.names[place or 0]] = np.full(len(rows), np.nan)
+        values[name][own - rows[0]] = new
+    return table_bytes(rewritten(table, rows, values, roles[Role.FACTOR]), suffix, table)
 
 
 def _archive(data: Sequences) -> bytes:

@@ -10,8 +10,8 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hcrl.data.names import listed, without
+from hcrl.data.roles import ACTION
 from hcrl.data.trajectories import Trajectories, read_trajectories
-from hcrl.data.trajectories.table import ACTION
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model

@@ -104,7 +104,7 @@ def read_dynamics(folder: epath.Path, manifest: Manifest, laws: Sequence[Law]) -
             features=schema.features,
             action_names=schema.actions,
             source=manifest["source"],
-            reading=Reading.from_json(manifest["reading"]),
+            reading=Reading.from_json(manifest["reading"], schema.features),
             **saved["examples"],
         )
         return Dynamics(

@@ -151,7 +151,7 @@ def read_run(folder: epath.Path, manifest: Manifest, kinds: Sequence[LevelKind])
         return Run(
             seeds=tuple(manifest["seeds"]),
             config=config,
-            reading=Reading.from_json(manifest["reading"]),
+            reading=Reading.from_json(manifest["reading"], manifest["observation_names"]),
             autoencoder=Autoencoder(
                 *described, first["weights"], first["history"], first["diverged"]
             ),

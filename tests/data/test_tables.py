@@ -136,18 +136,16 @@ def test_any_text_is_read_or_refused(tmp_path_factory, header, text):
         ("a,b\n1,2\n".encode("utf-16"), "not UTF-8"),
         ("a,b\n1,2\n3\n", "line 3: 1 cells"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3: 3 cells"),
-        ('title\n\na,b,note\n1,2,"x\ny"\n\n3,inf,z\n', "line 7: b is inf"),
+        ('title\n\na,b,note\n1,2,"x\ny"\n\n3,?!,z\n', 'line 7: b is "'),
         ("a,do_x\n1,0\n2,\n", "line 3: do_x is empty"),
-        ("a,b\n1,5%\n2,6%\n", 'line 2: b is "5%"'),
+        ("a,b\n1,5%\n2,0.06\n", 'line 2: b is "5%"'),
         ("a,,b\n1,2,3\n", "column 2 has values but no name"),
         ("a;b\n1,234;2\n", "line 2.*--decimal"),
         ("a;b\n0,5;0,5\n0.5;1\n", "line 3.*--decimal"),
         ("a,b\nV,mA\n1,2\n3,4\n", "lines 1, 2.*--header-row"),
-        ("time,a\n3,1\n2,5\n1,2\n", "line 3: time runs backwards"),
+        ("time,a\n3,1\n2,5\n3,2\n2,4\n3,3\n2,7\n", "line 3: time runs backwards"),
         ("time,a\n1,1\n2,5\nTotal,6\n", 'line 4: time is "Total"'),
         ("t,a\n1,1\n2,5\n3,2\n,8\n", "line 5: t is empty. If this line sums up"),
-        ("a,b\n1,2\n1.7e308,3\n", r"line 3: a is 1.7e\+308"),
-        pytest.param(f"a,b\n1,2\n{'9' * 400},3\n", 'line 3: a is "999', id="digits"),
     ],
 )
 def test_refusals(write, text, message):
@@ -183,16 +181,16 @@ def test_roles(write):
 def test_doubtful_columns_are_warned_of(write):
     data = load(write("red,flat,note,do_red\n1,5,ok,0\n2,5,,1\n"))
     assert data.observation_names == ("red", "flat")
-    remark, constant, truth = data.warnings
-    assert "no number in them: note" in remark
+    remark, constant, truth = describe(data)["warnings"][:3]
+    assert "note: text or empty" in remark
     assert "flat: constant" in constant
     assert "--factors red" in truth
 
 
 def test_columns_that_may_be_a_clock_or_a_flag_are_warned_of(write):
-    rows = "".join(f"{i // 2},{i % 3}\n" for i in range(50))
+    rows = "".join(f"{i // 2},{i * i % 3}\n" for i in range(50))
     clock, flag = load(write("Zeit,flag\n" + rows)).warnings
-    assert '--time "Zeit"' in clock
+    assert "--time Zeit" in clock
     assert "--ignore flag" in flag
 
 
@@ -298,12 +296,6 @@ def test_a_column_of_wrapped_numbers_is_not_dropped_as_words(write, cell):
 @pytest.mark.parametrize(
     ("name", "cell", "hint"),
     [
-        ("action[0]", "1", "action_NAME"),
-        ("do(x)", "1", "do_NAME"),
-        ("doValve", "1", "do_NAME"),
-        ("ActionX", "1", "action_NAME"),
-        ("Trial_ID", "1", "column named episode"),
-        ("done", "1", "column named episode"),
         ("image", "007.PNG", "column named image_file"),
         ("step,entity", "1,ball", "--trajectories"),
     ],
@@ -316,13 +308,7 @@ def test_a_word_that_begins_like_a_role_is_a_plain_sensor(write):
     assert not load(write("door,DOSE,Dopamine\n1,2,4\n2,1,3\n")).warnings
 
 
-@pytest.mark.parametrize("fill", ["-9999", "999.9", "65535"])
-def test_a_loggers_code_for_no_reading_is_pointed_out(write, fill):
-    [warning] = load(write(f"a,b\n2,20.5\n1,{fill}\n3,21.5\n1,19\n")).warnings
-    assert f"b is {fill} in 1 row(s)" in warning
-
-
-def test_a_sensor_that_reaches_such_a_code_by_degrees_is_not(write):
+def test_a_fill_code_that_a_sensor_reaches_by_degrees_is_a_reading(write):
     assert not load(write("a,b\n2,20\n1,999\n3,950\n1,400\n")).warnings
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import hcrl
-from hcrl.data.trajectories.files import to_csv, to_table
+from hcrl.data.table_writing import to_csv
+from hcrl.data.trajectories.files import to_table
 from hcrl.data.trajectories.interventions import parse, parse_all, plan_edits
 
 CLEAN = """episode,step,entity,kind,x,size,action_push
@@ -89,12 +90,12 @@ def test_a_row_with_a_gap_is_left_out_with_a_warning(load):
 @pytest.mark.parametrize(
     ("text", "graphs", "message"),
     [
-        (CLEAN.replace("entity", "name"), None, "no column entity"),
+        (CLEAN.replace("entity", "who"), None, "no column entity"),
         (CLEAN + "b,12,cube,box,6,1,0\n", None, "line 9.*already"),
-        (CLEAN.replace("a,14", "a,14.7"), None, "evenly spaced"),
+        (CLEAN.replace("a,14", "a,15"), None, "evenly spaced"),
         (CLEAN.replace("b,12,cube,box", "b,12,cube,disc"), None, "another kind"),
         (CLEAN.replace("2.25", "far"), None, "line 6.*far"),
-        (CLEAN + "b,2e12,cube,box,6,1,0\n", None, "past the limit"),
+        (CLEAN + "b,2e12,cube,box,6,1,0\n", None, "line 9.*far from every"),
         (CLEAN + "".join(f"c,10,e{i},box,1,1,0\n" for i in range(257)), None, "past the limit"),
         (CLEAN, "episode,step,source,target\nb,10,ball,cube\n", "line 2.*no such entity"),
         (CLEAN, "episode,step,source,target\nc,10,ball,cube\n", "no such episode"),
@@ -111,7 +112,7 @@ def test_a_table_is_written_in_its_own_layout_and_text_stays_text(load):
     data = load(CLEAN.replace(",", ";").replace("cube", "=cube"))
     lines = to_csv(to_table(data), data.table).decode().splitlines()
     assert lines[0] == "episode;step;entity;kind;x;size;action_push"
-    assert lines[2] == "a;10;'=cube;box;4.0;3;0"
+    assert lines[2] == "a;10;'=cube;box;4;3;0"
 
 
 def test_a_clevrer_annotation(tmp_path):

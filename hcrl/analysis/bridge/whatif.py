@@ -12,8 +12,7 @@ from hcrl.analysis.bridge.run import Bridge
 from hcrl.analysis.latents import encode
 from hcrl.analysis.variables import flags_of, target_notes
 from hcrl.data import Sequences
-from hcrl.data.names import listed, name_key, positions
-from hcrl.data.trajectories.container import label
+from hcrl.data.names import label, listed, name_key, positions
 from hcrl.dcnet.whatif import Link, stretches
 from hcrl.errors import InputError
 from hcrl.inputs import Data, for_run

@@ -23,8 +23,9 @@ from hcrl.data.arenas.tabletop import CHAIN, PUSH, STACK
 from hcrl.data.arenas.video import Video
 from hcrl.data.arenas.wording import word
 from hcrl.data.origin import Origin
+from hcrl.data.table_writing import to_csv
 from hcrl.data.trajectories import Trajectories
-from hcrl.data.trajectories.files import to_csv, to_table
+from hcrl.data.trajectories.files import to_table
 from hcrl.data.trajectories.graphs import graph_table
 from hcrl.data.trajectories.interventions import parse_all, plan_edits
 from hcrl.data.worlds.folder import write_folder

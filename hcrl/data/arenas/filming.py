@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from hcrl.data.arenas.benchmark import Episodes
-from hcrl.data.trajectories.files import to_csv
+from hcrl.data.table_writing import to_csv
 from hcrl.data.worlds.folder import write_folder
 
 

@@ -1,21 +1,18 @@
 """Episodes of entities, padded to one shape."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from hcrl.data import limits
 from hcrl.data.cells import Table
-from hcrl.data.names import check_unique, listed, positions
+from hcrl.data.names import check_unique, label, listed, positions
 from hcrl.data.origin import Origin
 from hcrl.data.reading import Reading
 from hcrl.errors import InputError
 
-_WITH_FRACTION = re.compile(r"[0-9]{1,30}([.,][0-9]*|([.,][0-9]*)?[eE]\+[0-9]{2})")
 _BY_EPISODE = ("states", "entities", "kinds", "actions", "graphs", "episodes", "steps", "rows")
 
 
@@ -111,10 +108,3 @@ class Trajectories:
                 f"Choose from: {listed(self.episodes)}."
             )
         return np.array(found, int)
-
-
-def label(name: object) -> str:
-    """One spelling for a name that is a whole number: 3 may be saved as 3.0 or 3.0e+00."""
-    text = str(name).strip()
-    number = Decimal(text.replace(",", ".")) if _WITH_FRACTION.fullmatch(text) else None
-    return text if number is None or number != int(number) else str(int(number))

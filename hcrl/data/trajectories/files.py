@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hcrl.data.cells import Table
 from hcrl.data.files import file_errors
 from hcrl.data.names import natural_key
-from hcrl.data.reading import Names, Reading
-from hcrl.data.spelling import as_text
+from hcrl.data.reading import Expansions, Names, Numbers, Reading
+from hcrl.data.roles import ACTION
+from hcrl.data.table_writing import rewritten
 from hcrl.data.trajectories.clevrer import read_annotations
 from hcrl.data.trajectories.container import Trajectories
 from hcrl.data.trajectories.graphs import with_graphs
-from hcrl.data.trajectories.table import ACTION, read_table
+from hcrl.data.trajectories.table import read_table
 from hcrl.errors import InputError
 from hcrl.storage import Location
 
@@ -28,6 +28,9 @@ def load_trajectories(
     sep: str | None = None,
     decimal: str | None = None,
     header_row: int | None = None,
+    actions: Names = (),
+    roles: Expansions | None = None,
+    missing: Numbers | None = None,
 ) -> Trajectories:
     """Read a table of entities, a CLEVRER annotation file, or a folder of those files.
 
@@ -35,10 +38,20 @@ def load_trajectories(
         graphs: a table of the true edges.
         timing: whether an edge or an action is listed under the step that it starts from, or
             under the one at its end.
-        ignore, sep, decimal, header_row: as in `hcrl.load`.
+        roles: the columns of some roles, as a mapping or as "entity=ID,step=Frame".
+        ignore, sep, decimal, header_row, actions, missing: as in `hcrl.load`.
     """
-    options = {"sep": sep, "decimal": decimal, "header_row": header_row, "timing": timing}
-    return read_trajectories(path, graphs, Reading.parse(ignore=ignore, **options))  # type: ignore[arg-type]
+    reading = Reading.parse(
+        ignore=ignore,
+        sep=sep,
+        decimal=decimal,
+        header_row=header_row,
+        timing=timing,
+        actions=actions,
+        roles=roles,
+        missing=missing,
+    )
+    return read_trajectories(path, graphs, reading)
 
 
 def read_trajectories(
@@ -49,8 +62,11 @@ def read_trajectories(
 ) -> Trajectories:
     """Like `load_trajectories`, with the choices made now and those that a run remembers."""
     file, reading = Path(path).expanduser(), reading or Reading()
-    if given := [name for name in ("video", "stride", "stack") if getattr(reading, name)]:
-        raise InputError(f"--{given[0]} is for sequences, not for trajectories. Leave it out.")
+    if given := [
+        name for name in ("video", "stride", "stack", "pixel_range") if getattr(reading, name)
+    ]:
+        option = given[0].replace("_", "-")
+        raise InputError(f"--{option} is for sequences, not for trajectories. Leave it out.")
     with file_errors(file):
         if file.is_dir() or file.suffix.lower() == ".json":
             data = read_annotations(_annotation_files(file), str(file))
@@ -75,21 +91,10 @@ def to_table(data: Trajectories) -> pd.DataFrame:
     episode, step, entity = np.nonzero(present)
     features = dict(zip(data.features, data.states[present].T, strict=True))
     if data.table is not None and data.rows is not None:
-        return data.table.frame.iloc[data.rows[present]].assign(**features).sort_index()
+        return rewritten(data.table, data.rows[present], features)
     keys = {"episode": data.episodes[episode], "step": data.steps[episode, step]}
     keys["entity"] = data.entities[episode, entity]
     if (data.kinds != "").any():
         keys["kind"] = data.kinds[episode, entity]
     names = [ACTION + name for name in data.action_names]
     return pd.DataFrame(keys | features | dict(zip(names, data.actions[present].T, strict=True)))
-
-
-def to_csv(table: pd.DataFrame, like: Table | None = None) -> bytes:
-    """Whole numbers are written without a fraction, and text is kept from becoming a formula."""
-    floats = table.select_dtypes("float")
-    whole = floats.columns[((floats % 1 == 0) & (floats.abs() < 2**53)).all()]
-    table = table.astype(dict.fromkeys(whole, np.int64)).rename(columns=as_text)
-    for name in table.select_dtypes(exclude="number"):
-        table[name] = table[name].map(as_text)
-    sep, decimal = (like.sep, like.decimal) if like else (",", ".")
-    return table.to_csv(index=False, sep=sep, decimal=decimal).encode()

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from hcrl.data.cells import Table
+from hcrl.data.labels import names_in
 from hcrl.data.names import name_key, positions
 from hcrl.data.reading import Reading
 from hcrl.data.trajectories.container import Trajectories
-from hcrl.data.trajectories.table import complete, names_in, read_keyed
+from hcrl.data.trajectories.table import read_keyed
 
 _KEYS = ("episode", "step", "source", "target")
 
@@ -26,7 +27,7 @@ def with_graphs(data: Trajectories, path: Path, *, late: bool) -> Trajectories:
 
     count, length, size, _ = data.states.shape
     spacing = np.ptp(data.steps[0]) / max(length - 1, 1) or 1
-    exact = (complete(table, keys[1]) - data.steps[episode, 0]) / spacing
+    exact = (table.complete(keys[1]) - data.steps[episode, 0]) / spacing
     step = exact.round().astype(int)
     outside = (np.abs(exact - step) > 0.1) | (step < 0) | (step >= length)
     table.refuse(outside, keys[1], f"That episode of {data.source} has no such step.")

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from hcrl.data.files import file_errors
+from hcrl.data.labels import names_in
 from hcrl.data.names import name_key, positions
 from hcrl.data.reading import Reading
 from hcrl.data.trajectories.container import Trajectories
-from hcrl.data.trajectories.table import names_in, read_keyed
+from hcrl.data.trajectories.table import read_keyed
 from hcrl.errors import InputError
 from hcrl.storage import Location
 

@@ -1,193 +1,200 @@
 """Trajectories from a table with one row for each episode, step and entity."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from hcrl.data import limits, spelling
-from hcrl.data.cells import Table, read_cells
+from hcrl.data import clocks, gaps
+from hcrl.data.cells import Table
+from hcrl.data.labels import combined, names_in
 from hcrl.data.names import listed, name_key, positions, without
 from hcrl.data.reading import Reading
-from hcrl.data.roles import Role, bare_name, role_by_name
+from hcrl.data.reshaping import by_entity, open_table
+from hcrl.data.roles import (
+    Role,
+    Roles,
+    assign_roles,
+    bare_name,
+    check_named,
+    is_text,
+    left_open,
+    moved,
+    single,
+    unused_notes,
+    words,
+)
+from hcrl.data.table_files import read_cells
 from hcrl.data.trajectories.assembly import assemble
-from hcrl.data.trajectories.container import Trajectories, label
+from hcrl.data.trajectories.container import Trajectories
+from hcrl.data.trajectories.keys import Keys, find_keys
 from hcrl.errors import InputError
 
-ACTION = "action_"
-_KEYS = ("episode", "step", "entity")
-_NAMES = ("episode", "entity", "kind", "source", "target")
-_ON_GRID = 0.05
+_LABELS = ("episode", "entity", "source", "target")
+_COORDINATE = re.compile(r"(.+ )?([pv]?[xyz]|pos|position|row|col|column|angle)( .+|\d)?")
 
 
 def read_keyed(
     path: Path, keys: Sequence[str], reading: Reading, remembered: Reading
 ) -> tuple[Table, list[str]]:
     """A table, and how it spells the columns `keys`."""
-    table = read_cells(path, reading, remembered, lambda name: name_key(name) in _NAMES)
-    columns = list(table.frame.columns)
-    if missing := without(keys, columns):
+    table = read_cells(path, reading, remembered, lambda name: name_key(name) in _LABELS)
+    if missing := without(keys, table.names):
         raise InputError(
             f"{path} has no column {listed(missing)}. It needs {listed(keys)}, "
-            f"and has {listed(columns, 30)}."
+            f"and has {listed(table.names, 30)}."
         )
-    return table, [columns[i] for i in positions(keys, columns) if i is not None]
-
-
-def names_in(table: Table, column: str, *, needed: bool = True) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's index into a column's names, in their order of appearance, and those names."""
-    codes, texts = table.texts(column)
-    spelt = np.array([label(text) for text in texts])
-    merged, _ = pd.factorize(np.array([name_key(text) for text in spelt]))
-    if needed:
-        table.refuse((spelt == "")[codes], column, f"Give every row its {name_key(column)}.")
-    return merged[codes], spelt[np.unique(merged, return_index=True)[1]]
-
-
-def complete(table: Table, column: str) -> np.ndarray:
-    values = table.numbers(column)
-    table.refuse(np.isnan(values), column, "Fill it in.")
-    return values
+    return table, [table.names[i] for i in positions(keys, table.names) if i is not None]
 
 
 def read_table(path: Path, reading: Reading, remembered: Reading) -> Trajectories:
-    table, keys = read_keyed(path, _KEYS, reading, remembered)
-    columns = list(table.frame.columns)
-    if unknown := without(reading.ignore, columns):
-        raise InputError(f"{path} has no column {listed(unknown)}, which --ignore names.")
+    table = open_table(path, reading, remembered)
+    table = by_entity(table) if len(table.heading) > 1 else table
+    check_named(table.all_names, reading, str(path))
     reading = reading.over(remembered)
-    episode, episodes = names_in(table, keys[0])
-    times = complete(table, keys[1])
-    step, spacing = _steps(table, keys[1], times, episode)
-    entity, entities = _entities(table, keys[2], episode)
-
-    others = without(columns, [*keys, *reading.ignore])
-    kind = [name for name in others if name_key(name) == "kind"]
-    actions = [name for name in others if role_by_name(name) is Role.ACTION]
-    features, notes = _features(table, without(others, kind + actions), episode, step)
-    repeated = pd.MultiIndex.from_arrays([episode, step, entity]).duplicated()
-    table.refuse(repeated, keys[2], "It has a row for this episode and step already. Keep one.")
-
-    values = np.stack([table.numbers(name) for name in features], 1)
-    notes += _drop_gaps(table, values, episode, entity, features)
-    notes += _lone_entities(table, keys[2], step)
-    moves = np.array([table.numbers(name) for name in actions]).reshape(len(actions), len(step))
+    roles = assign_roles(table, reading)
+    keys = find_keys(table, roles, reading)
+    tracks = combined(keys.episode, keys.entity)
+    order = np.lexsort((keys.step, tracks))
+    roles = _other_roles(table, roles, reading, keys, order, tracks)
+    features, actions = (
+        without(table.names, without(table.names, roles[Role.OBSERVATION])),
+        roles[Role.ACTION],
+    )
+    if not features:
+        raise InputError(
+            f"{table.source} has no numeric feature. Add a column for each, or name one with "
+            "--roles observation=COLUMN."
+        )
+    values, moves, notes = _values(table.take(order), features, actions, tracks[order], reading)
+    if np.isnan(values).all():
+        raise InputError(f"{table.source}: every row lacks a feature. Fill in {listed(features)}.")
+    notes = [*table.notes, *unused_notes(table, roles), *notes, *_lone_entities(table, keys)]
+    kind, back = single(table, roles[Role.KIND]), np.argsort(order)
     return assemble(
-        episode,
-        step,
-        entity,
-        values,
-        np.nan_to_num(moves.T),
+        keys.episode,
+        keys.step,
+        keys.entity,
+        values[back],
+        moves[back],
         features=features,
-        entities=entities,
-        kinds=_kinds(table, kind[0], episode, entity, entities.shape) if kind else None,
         action_names=[bare_name(name) for name in actions],
-        episodes=episodes,
-        times=times,
-        spacing=spacing,
+        entities=keys.entities,
+        kinds=_kinds(table, kind, keys) if kind else None,
+        episodes=keys.episodes,
+        times=keys.times,
+        spacing=keys.spacing,
         source=str(path),
         warnings=notes,
-        reading=reading,
+        reading=replace(reading, observed=reading.observed or (*features,)),
         table=table,
     )
 
 
-def _steps(
-    table: Table, column: str, values: np.ndarray, episode: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """Each row's step within its episode, and the distance between steps, which is even."""
-    first = pd.Series(values).groupby(episode).min().to_numpy()
-    since = values - first[episode]
-    moments = pd.Series(since.round(9), episode).sort_values()
-    gaps = moments.groupby(level=0).diff().loc[lambda each: each > 0].to_numpy()
-    if not len(gaps):
-        return np.zeros(len(values), int), 1.0
-    spacing = np.quantile(gaps, 0.5, method="lower")
-    spacing = gaps[np.abs(gaps / spacing - 1) < 2 * _ON_GRID].mean()
-    step = (since / spacing).round()
-    remedy = f"Steps must be evenly spaced, and most are {spacing:g} apart."
-    table.refuse(np.abs(since / spacing - step) > _ON_GRID, column, remedy)
-    return step.astype(int), spacing
+def _other_roles(
+    table: Table, roles: Roles, reading: Reading, keys: Keys, order: np.ndarray, tracks: np.ndarray
+) -> Roles:
+    """`roles`, with what is neither a key nor a feature set apart. `order` is track by track."""
+    roles = moved(roles, keys.columns, Role.IGNORED)
+    if not roles[Role.KIND]:
+        kinds = [name for name in left_open(table.names, reading) if words(name) == "kind"]
+        roles = moved(roles, kinds, Role.KIND)
+    roles = moved(roles, roles[Role.TARGET], Role.OBSERVATION)
+    roles = moved(roles, roles[Role.END] + roles[Role.START], Role.IDENTIFIER)
+    for name in (
+        roles[Role.EPISODE] + roles[Role.ENTITY] + left_open(roles[Role.IDENTIFIER], reading)
+    ):
+        if is_text(table, name) or _only_names(table.texts(name)[0], keys, tracks):
+            roles = moved(roles, [name], Role.IDENTIFIER)
+        elif name not in roles[Role.IDENTIFIER] or words(name).endswith(" id"):
+            roles = moved(roles, [name], Role.OBSERVATION)
+    found = clocks.find_clocks(table, roles, reading, order, tracks[order])
+    counters = [clock.name for clock in found if _is_no_feature(table, clock, order, tracks[order])]
+    others = without(left_open(roles[Role.OBSERVATION], reading), counters)
+    counters += [name for name in others if _keeps_time(table.parse(name)[0], keys)]
+    return moved(roles, counters, Role.CLOCK)
 
 
-def _entities(table: Table, column: str, episode: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's entity within its episode, and each episode's names."""
-    codes, names = names_in(table, column)
-    pairs, pair = np.unique(episode * len(names) + codes, return_inverse=True)
-    owner = pairs // len(names)
-    slot = np.arange(len(pairs)) - np.searchsorted(owner, owner)
-    limits.check_entities(table.source, slot.max() + 1)
-    entities = np.full((episode.max() + 1, slot.max() + 1), "", names.dtype)
-    entities[owner, slot] = names[pairs % len(names)]
-    return slot[pair], entities
+def _only_names(codes: np.ndarray, keys: Keys, tracks: np.ndarray) -> bool:
+    """Whether a column has one value for each episode, for each entity or for each row."""
+    own = combined(keys.episode, codes).max()
+    is_entity = own == tracks.max() == combined(tracks, codes).max()
+    return bool(is_entity or own in (keys.episode.max(), len(codes) - 1))
 
 
-def _lone_entities(table: Table, column: str, step: np.ndarray) -> list[str]:
+def _is_no_feature(
+    table: Table, clock: clocks.Clock, order: np.ndarray, tracks: np.ndarray
+) -> bool:
+    """A body may move evenly, so a column that is not named like a clock must count by ones."""
+    if clock.rank is not clocks.Rank.UNNAMED or words(clock.name).startswith("unnamed"):
+        return True
+    by_ones = np.nanmedian(clocks.steps_of(clock.times[order], tracks)) == 1
+    return bool(clock.counted and by_ones and not _COORDINATE.fullmatch(words(clock.name)))
+
+
+def _keeps_time(values: np.ndarray, keys: Keys) -> bool:
+    """Whether a column numbers the rows, or all entities share it and it only rises."""
+    moments = pd.Series(values).groupby([keys.episode, keys.step]).agg(["min", "max"])
+    rises = moments["min"].groupby(level=0).diff().dropna()
+    is_shared = (moments["min"] == moments["max"]).all() and len(rises) and (rises > 0).all()
+    return bool(len(moments) < len(values) and (is_shared or (np.diff(values) == 1).all()))
+
+
+def _values(
+    table: Table, features: list[str], actions: list[str], tracks: np.ndarray, reading: Reading
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Features and actions, of rows that are in order, and notes on their gaps.
+
+    A row is blanked if it lacks a feature which its entity has at other steps.
+    """
+    names, count = np.array([*features, *actions]), len(features)
+    raw = table.matrix(list(names))
+    raw[:, count:][np.isnan(raw[:, count:])] = 0
+    by_track = pd.DataFrame(raw).groupby(tracks)
+    changes = (by_track.max() > by_track.min()).any().to_numpy()
+    faults = gaps.find_faults(raw, tracks, reading.missing, sensors=count)
+    if reading.missing is None:  # A wall's mass may well be 9999.
+        faults &= changes | ~((raw > 0) & (raw < 1e30))
+
+    def ever(found: np.ndarray) -> np.ndarray:
+        return np.asarray(pd.DataFrame(found).groupby(tracks).transform("any"), bool)
+
+    values = np.where(faults, np.nan, raw)
+    # Where nothing that changes is seen, the entity is absent, and no reading is held.
+    moves = np.isfinite(values[:, :count][:, changes[:count]]).any(axis=1)
+    seen = moves | ~ever(moves)[:, 0]
+    values[seen], slow = gaps.held(values[seen], tracks[seen])
+    lacking = np.isnan(values) & ever(np.isfinite(values))
+    values[dropped := np.flatnonzero(lacking.any(axis=1))] = np.nan
+    notes = gaps.fault_notes(raw, faults, list(names), table.place)
+    notes += gaps.hold_notes(table.source, list(names[slow]))
+    notes += [
+        f"{table.place(row)}: no value for {listed(names[lacking[row]])}. "
+        f"{len(dropped)} such row(s) are left out of training."
+        for row in dropped[:1]
+    ]
+    return values[:, :count], np.nan_to_num(values[:, count:]), notes
+
+
+def _lone_entities(table: Table, keys: Keys) -> list[str]:
     """A name that the whole table has on one row may be another's, misspelt."""
-    codes, names = names_in(table, column)
-    lone = np.flatnonzero((np.bincount(codes) == 1)[codes] & step.any())
+    codes, names = names_in(table, keys.columns[0])
+    lone = np.flatnonzero((np.bincount(codes) == 1)[codes] & keys.step.any())
     return [
         f'{table.place(row)}: entity "{names[codes[row]]}" has no other row. Check its spelling.'
         for row in lone[:1]
     ]
 
 
-def _kinds(
-    table: Table, column: str, episode: np.ndarray, entity: np.ndarray, shape: tuple[int, ...]
-) -> np.ndarray:
+def _kinds(table: Table, column: str, keys: Keys) -> np.ndarray:
+    """An entity's kind may be given on just one of its rows."""
     codes, names = names_in(table, column, needed=False)
-    kinds = np.full(shape, "", names.dtype)
-    kinds[episode[::-1], entity[::-1]] = names[codes[::-1]]
+    kinds, given = np.full(keys.entities.shape, "", names.dtype), names[codes]
+    rows = np.flatnonzero(given != "")[::-1]
+    kinds[keys.episode[rows], keys.entity[rows]] = given[rows]
     remedy = "Earlier in the episode, this entity has another kind. Make a changing one a feature."
-    table.refuse(kinds[episode, entity] != names[codes], column, remedy)
+    table.refuse((given != "") & (kinds[keys.episode, keys.entity] != given), column, remedy)
     return kinds
-
-
-def _features(
-    table: Table, names: Sequence[str], episode: np.ndarray, step: np.ndarray
-) -> tuple[list[str], list[str]]:
-    """The columns that describe entities, and a note on each of the others."""
-    reasons = {name: _why_unused(table, name, episode, step) for name in names}
-    if all(reasons.values()):
-        raise InputError(f"{table.source} has no numeric feature. Add a column for each.")
-    notes = [f"{table.source}: {name} is not used: {why}." for name, why in reasons.items() if why]
-    return [name for name, why in reasons.items() if not why], notes
-
-
-def _why_unused(table: Table, name: str, episode: np.ndarray, step: np.ndarray) -> str:
-    values, _ = table.parse(name)
-    if np.isnan(values).all():
-        texts = [text for text in table.texts(name)[1] if text]
-        if all(spelling.is_remark(text) or ":" in text for text in texts):
-            return "it holds no numbers. A property in words belongs in the column kind"
-    counts_up = len(np.unique(step)) < len(step) and (np.diff(values) == 1).all()
-    if counts_up or name.startswith("Unnamed: "):
-        return "it numbers the rows"
-    moments = pd.Series(values).groupby([episode, step]).agg(["min", "max"])
-    rises = moments["min"].groupby(level=0).diff().dropna()
-    is_shared = len(moments) < len(values) and (moments["min"] == moments["max"]).all()
-    return "it is a clock" if is_shared and len(rises) and (rises > 0).all() else ""
-
-
-def _drop_gaps(
-    table: Table,
-    values: np.ndarray,
-    episode: np.ndarray,
-    entity: np.ndarray,
-    features: Sequence[str],
-) -> list[str]:
-    """Blank each row that lacks a feature which its entity has at other steps."""
-    gaps = (
-        np.isnan(values)
-        & pd.DataFrame(~np.isnan(values)).groupby([episode, entity]).transform("any").to_numpy()
-    )
-    dropped = gaps.any(-1)
-    if not dropped.any():
-        return []
-    values[dropped] = np.nan
-    lacking = listed(np.array(features)[gaps[dropped][0]])
-    return [
-        f"{table.place(dropped.argmax())}: no value for {lacking}. "
-        f"{dropped.sum()} such row(s) are left out of training."
-    ]

@@ -1,0 +1,140 @@
+"""Readings that are none: fill codes, wild values, and the silence of a slow sensor."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from hcrl.data import limits
+from hcrl.data.names import listed
+
+_NINES = [10.0**k - 1 + x for k in range(3, 8) for x in (0, 0.25, 0.9, 0.99, 0.999)]
+_INTEGER_LIMITS = [2.0**k - x for k in (15, 16, 31, 32, 63, 64) for x in (0, 1)]
+_CODES = np.array([*_NINES, *_INTEGER_LIMITS], np.float32)
+# These are also ordinary readings, and must lie further out.
+_SMALL_CODES = np.array([99, 99.9, 99.99, 127, 128], np.float32)
+_HUGE = 1e30
+# Distances from the other readings, in units of their range.
+_CODE_GAP, _SMALL_CODE_GAP, _WILD_GAP, _GARBAGE_GAP = 0.1, 0.5, 1.5, 100.0
+_FEWEST_READINGS = 20
+_SLOW_SHARE, _LONGEST_HOLD = 0.45, 20
+
+
+def find_codes(values: np.ndarray, missing: Sequence[float] | None) -> np.ndarray:
+    """Which of a column's values are fill codes: those `missing`, or else the customary ones."""
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32)
+    codes = np.abs(values) > limits.MAGNITUDE
+    if missing is not None:
+        return codes | np.isin(single, np.array(missing, np.float32))
+    size = np.abs(single)
+    if (huge := size >= _HUGE).any() and not ((size < _HUGE) & (size > _HUGE / 1e6)).any():
+        codes |= huge
+    is_small = np.isin(size, _SMALL_CODES)
+    suspect = (is_small | np.isin(size, _CODES)) & ~codes
+    if not suspect.any():
+        return codes
+    rest, counts = np.unique(values[~(suspect | codes | np.isnan(values))], return_counts=True)
+    for code in np.unique(values[suspect]):
+        own = values == code
+        if _is_code(code, own.sum(), bool(is_small[own][0]), rest, counts):
+            codes |= own
+    return codes
+
+
+def _is_code(code: float, count: int, is_small: bool, rest: np.ndarray, counts: np.ndarray) -> bool:
+    """`rest` are the column's other distinct values, and `counts` how often each occurs."""
+    if len(rest) < (5 if is_small else 2):  # Such as a switch between 0 and 65535.
+        return not is_small and (code < 0 or bool(rest.any() and count < counts.sum()))
+    gap = max(rest[0] - code, code - rest[-1]) / (rest[-1] - rest[0])
+    if is_small or gap > _CODE_GAP:
+        return gap > (_SMALL_CODE_GAP if is_small else _CODE_GAP)
+    # Within the range, only its frequency gives a code away. A sensor may saturate at any other.
+    nearby = counts[max(0, np.searchsorted(rest, code) - 10) :][:20]
+    return bool(
+        code < 0 and np.float32(-code) in _CODES[: len(_NINES)] and count > 2 * nearby.max()
+    )
+
+
+def find_wild(values: np.ndarray, series: np.ndarray, gap: float) -> np.ndarray:
+    """Which of a column's values stand alone, far outside the range of all the others.
+
+    Values that recur out there are events, unless they are absurdly far. So are those of a series
+    that is out there most of its time.
+    """
+    known = np.isfinite(values)
+    if known.sum() < _FEWEST_READINGS:
+        return np.zeros(len(values), bool)
+    ordered = np.sort(values[known])
+    tail, few = min(max(3, len(ordered) // 50), len(ordered) // 8), max(3, len(ordered) // 2000)
+    needed = np.where(np.arange(tail, 0, -1) <= few, gap, _GARBAGE_GAP)
+    wild = values > _last_tame(ordered[tail:], needed)
+    wild |= values < -_last_tame(-ordered[::-1][tail:], needed)
+    if not wild.any():
+        return wild
+    return wild & (np.bincount(series, wild) < np.bincount(series, known) / 2)[series]
+
+
+def _last_tame(ordered: np.ndarray, needed: np.ndarray) -> float:
+    """Among the highest values, the one below the first gap that is as wide as `needed`."""
+    top = ordered[-len(needed) - 1 :]
+    gaps, ranges = np.diff(top), top[:-1] - ordered[0]
+    wide = np.flatnonzero((gaps > needed * ranges) & (ranges > 0))
+    return top[wide[0]] if len(wide) else np.inf
+
+
+def find_faults(
+    values: np.ndarray, series: np.ndarray, missing: Sequence[float] | None, *, sensors: int
+) -> np.ndarray:
+    """Fill codes in [rows, columns], and wild readings in the first `sensors` columns.
+
+    The others are actions, which may be rare and large. An empty `missing` keeps everything.
+    """
+    faults = np.zeros(values.shape, bool)
+    for i, column in enumerate(values.T):
+        faults[:, i] = find_codes(column := column.copy(), missing)
+        if missing != ():
+            column[faults[:, i]] = np.nan
+            faults[:, i] |= find_wild(column, series, _WILD_GAP if i < sensors else _GARBAGE_GAP)
+    return faults
+
+
+def held(values: np.ndarray, series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fill the gaps that stand for an unchanged reading, and say which columns are slow.
+
+    Those are the gaps of a column that never changes within a series, and of one that mostly skips
+    rows, but for long outages. Each series is in consecutive rows, oldest first.
+    """
+    values, slow = values.copy(), np.zeros(values.shape[1], bool)
+    for i in np.flatnonzero(np.isnan(values).any(axis=0)):
+        column, rows = values[:, i], np.flatnonzero(~np.isnan(values[:, i]))
+        inside = np.diff(series[rows]) == 0
+        waits = np.diff(rows)[inside]
+        is_static = not np.diff(column[rows])[inside].any()
+        skipped = (waits - 1).sum() > 2 and (waits > 1).mean() >= _SLOW_SHARE
+        slow[i] = skipped and not is_static
+        if is_static or slow[i]:
+            limit = _LONGEST_HOLD * int(np.median(waits) + 1) if slow[i] else None
+            own = pd.Series(column).groupby(series)
+            values[:, i] = own.ffill(limit=limit).where(own.ffill().notna(), own.bfill(limit=limit))
+    return values, slow
+
+
+def fault_notes(
+    values: np.ndarray, faults: np.ndarray, names: Sequence[str], place: Callable[[int, str], str]
+) -> list[str]:
+    """What was taken for a gap. `place` says where a row's cell stands."""
+    notes = []
+    for i in np.flatnonzero(faults.any(axis=0)).tolist():
+        rows = np.flatnonzero(faults[:, i])
+        shown = listed((f"{value:.9g}" for value in pd.unique(values[rows, i])), 3)
+        notes.append(
+            f"{place(rows[0], names[i])}: {names[i]} is {shown} in {len(rows)} row(s), which is "
+            "taken for a gap. If those are true readings, pass --missing none."
+        )
+    return notes
+
+
+def hold_notes(source: str, names: Sequence[str]) -> list[str]:
+    note = f"{source}: {listed(names)}: not on every row, so the last reading is held."
+    return [note] * bool(names)

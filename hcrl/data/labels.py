@@ -1,0 +1,111 @@
+"""The columns that say which recording a row belongs to: an episode, a subject, an environment."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from hcrl.data.cells import Table
+from hcrl.data.names import label, name_key, typed
+from hcrl.data.roles import EPISODE, PLAIN_LABEL, Role, is_text, role_by_name, words
+from hcrl.errors import InputError
+
+# Recordings that take turns more often than this are interleaved.
+SHORTEST_BLOCK = 5
+
+
+def names_in(table: Table, column: str, *, needed: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's index into a column's names, in their order of appearance, and those names."""
+    codes, texts = table.texts(column)
+    spelt = np.array([label(text) for text in texts])
+    merged, _ = pd.factorize(np.array([name_key(text) for text in spelt]))
+    if needed:
+        table.refuse((spelt == "")[codes], column, f"Give every row its {name_key(column)}.")
+    return merged[codes], spelt[np.unique(merged, return_index=True)[1]]
+
+
+def combined(*codes: np.ndarray) -> np.ndarray:
+    """One index for each combination of values, in their order of appearance."""
+    total = np.zeros(len(codes[0]), np.int64)
+    for each in codes:
+        own, distinct = pd.factorize(each, use_na_sentinel=False)
+        total, _ = pd.factorize(total * len(distinct) + own)
+    return total
+
+
+def groups_by(
+    table: Table, columns: Sequence[str], *, needed: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Like `names_in`, for several columns together. Those that never change are not named."""
+    found = [
+        names_in(table, name, needed=needed or bool(EPISODE.fullmatch(words(name))))
+        for name in columns
+    ]
+    found = [each for each in found if len(each[1]) > 1] or found[:1]
+    codes = combined(np.zeros(len(table), int), *(own for own, _ in found))
+    first = np.unique(codes, return_index=True)[1]
+    parts = zip(*(names[own[first]] for own, names in found), strict=True)
+    return codes, np.array(["/".join(each) for each in parts] or ["0"])
+
+
+def is_interleaved(codes: np.ndarray) -> bool:
+    blocks = 1 + np.count_nonzero(np.diff(codes))
+    return bool(blocks > codes.max() + 1 and len(codes) < SHORTEST_BLOCK * blocks)
+
+
+def is_label(table: Table, name: str) -> bool:
+    """Whether a column that is named like a label plainly holds one. `run` may be a switch."""
+    if EPISODE.fullmatch(spelt := words(name)):
+        return True
+    codes, names = names_in(table, name, needed=False)
+    if len(names) == len(codes) > 2:
+        return False
+    is_stated = spelt.endswith((" id", " index", " idx")) or bool(PLAIN_LABEL.fullmatch(spelt))
+    if is_interleaved(codes):
+        in_turn = np.mean(codes[len(names) :] == codes[: -len(names)]) > 0.9
+        return bool(in_turn or (is_stated and role_by_name(name) is not Role.IDENTIFIER))
+    is_once = np.count_nonzero(np.diff(codes)) < len(names)
+    return len(names) == 1 or (
+        2 * len(names) <= len(codes) and (is_once or is_stated or is_text(table, name))
+    )
+
+
+def refuse_unsure(table: Table, name: str) -> None:
+    """Refuse a column that may name recordings which take turns at random."""
+    codes, names = names_in(table, name, needed=False)
+    is_named = words(name).endswith("id") or is_text(table, name)
+    if is_named and "" not in names and is_interleaved(codes) and 5 * len(names) <= len(codes):
+        raise InputError(_either(table, name, "changes from row to row"))
+
+
+def panel_label(
+    table: Table, names: Sequence[str], groups: np.ndarray, times: np.ndarray
+) -> str | None:
+    """The column, among `names`, that tells apart the rows of a group which share a time."""
+    moments = combined(groups, times)
+    count = moments.max() + 1
+    if 4 * count > 3 * len(times):
+        return None
+    for name in names:
+        is_word, values = is_text(table, name), table.parse(name)[0]
+        if not is_word and (values % 1 != 0).any():
+            continue
+        codes, labels = names_in(table, name, needed=False)
+        if 2 * len(labels) > len(codes) or combined(moments, codes).max() + 1 < len(codes):
+            continue
+        if is_word or role_by_name(name) is not Role.OBSERVATION:
+            return name
+        if not is_interleaved(codes):
+            if np.ptp(values) + 1 == len(labels):
+                return name
+        elif len(labels) * count <= 1.25 * len(codes):
+            raise InputError(_either(table, name, "tells apart the rows that share a time"))
+    return None
+
+
+def _either(table: Table, name: str, doubt: str) -> str:
+    return (
+        f"{table.source}: {name} {doubt}. If it names separate recordings, pass "
+        f"--roles {typed([f'episode={name}'])}. If all rows are of one, pass "
+        f"--ignore {typed([name])}."
+    )

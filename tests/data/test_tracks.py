@@ -1,0 +1,190 @@
+"""Tracks as trackers write them. Each gives what the clean table gives, or is refused."""
+
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hcrl
+from hcrl.data.table_writing import to_csv
+from hcrl.data.trajectories.files import to_table
+
+RNG = np.random.default_rng(0)
+STATES = RNG.normal(size=(3, 30, 2, 2)).round(4)
+EPISODE, STEP, ENTITY = np.indices((3, 30, 2)).reshape(3, -1)
+CLEAN = pd.DataFrame({"episode": EPISODE, "step": STEP, "entity": np.array(["p", "q"])[ENTITY]})
+CLEAN[["x", "y"]] = STATES.reshape(-1, 2)
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(table, **options):
+        text = table if isinstance(table, str) else table.to_csv(index=False)
+        (tmp_path / "tracks.csv").write_text(text)
+        return hcrl.load_trajectories(tmp_path / "tracks.csv", **options)
+
+    return load
+
+
+def check(data, states=STATES):
+    assert data.features == ("x", "y")
+    np.testing.assert_array_equal(data.states, states)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("episode_id", "step", "entity"),
+        ("trial", "Frame", "ID"),
+        ("video", "frame", "particle"),
+        ("Run", "Time (s)", "TRACK_ID"),
+        ("subject", "t", "name"),
+        ("sim_id", "timestep", "agentId"),
+    ],
+    ids="-".join,
+)
+def test_plain_names_give_the_roles(load, names):
+    check(load(CLEAN.set_axis([*names, "x", "y"], axis=1)))
+
+
+def test_other_names_are_given_their_roles(load):
+    table = CLEAN.set_axis(["tag", "k", "who", "x", "y"], axis=1).assign(push=STEP % 3)
+    with pytest.raises(hcrl.InputError, match="--roles step=COLUMN"):
+        load(table)
+    data = load(
+        table.sample(frac=1, random_state=0).sort_values(["tag", "who"]),
+        roles="episode=tag,step=k,entity=who",
+        actions="push",
+    )
+    check(data)
+    np.testing.assert_array_equal(data.actions.ravel(), STEP % 3)
+
+
+def test_without_an_episode_column(load):
+    check(load(CLEAN[EPISODE == 0].drop(columns="episode")), STATES[:1])
+    check(load(CLEAN.drop(columns="episode")))
+    with pytest.raises(hcrl.InputError, match=r"line 62.*already"):
+        load(CLEAN.iloc[[*range(60), 7]].drop(columns="episode"))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        (STEP / 30).round(2),
+        (STEP / 60).round(2),
+        STEP / 10 + RNG.normal(0, 0.008, (3, 30))[EPISODE, STEP],
+        STEP / 10 + RNG.normal(0, 0.002, len(STEP)),
+        pd.Timestamp("2026-01-01") + pd.to_timedelta(STEP * 40, "ms"),
+    ],
+    ids=["30 Hz", "60 Hz", "jitter", "each its own", "dates"],
+)
+def test_times_may_be_rounded_or_jitter(load, times):
+    check(load(CLEAN.assign(step=times)))
+
+
+@pytest.mark.parametrize("typo", [20_000_000, 290, -9999])
+def test_a_mistyped_step_is_refused_by_its_line_in_little_memory(load, typo):
+    tracemalloc.start()
+    with pytest.raises(hcrl.InputError, match=f"line 181: step is {typo}"):
+        load(CLEAN.assign(step=np.append(STEP[:-1], typo)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**23
+
+
+def test_a_pause_costs_no_memory_and_no_transition_spans_it(load):
+    data = load(CLEAN.assign(step=STEP + 10**7 * (STEP >= 15)))
+    present = data.present[0, :, 0]
+    assert (len(present) < 60, (present[1:] & present[:-1]).sum()) == (True, 28)
+    assert data.steps[0, present][14:16].tolist() == [14, 10**7 + 15]
+
+
+@pytest.mark.parametrize("code", [-9999, 3.4e38, "-nan", 500])
+def test_a_code_is_a_gap(load, code):
+    states = STATES.copy()
+    states[0, 3, 1] = np.nan
+    check(load(CLEAN.assign(x=CLEAN.x.astype(object).where(CLEAN.index != 7, code))), states)
+
+
+@pytest.mark.parametrize("given", [STEP == 0, STEP == 9, STEP >= 0])
+def test_a_property_is_static_however_large_and_however_seldom_given(load, given):
+    masses = np.array([[2.5, 1], [3, 9999], [1e6, 2]])[EPISODE, ENTITY]
+    kinds = np.where(given, CLEAN.entity, "")
+    data = load(CLEAN.assign(mass=np.where(given, masses, np.nan), kind=kinds))
+    np.testing.assert_array_equal(data.states[..., 2].ravel(), masses)
+    assert data.kinds.tolist() == [["p", "q"]] * 3
+
+
+def test_a_slow_feature_is_held_but_a_lost_entity_is_not(load):
+    data = load(CLEAN.assign(y=CLEAN.y.where(STEP % 5 == 0)))
+    np.testing.assert_array_equal(data.states[..., 1], STATES[:, ::5, :, 1].repeat(5, axis=1))
+    lost = (ENTITY == 1) & (STEP % 3 > 0)
+    data = load(CLEAN.assign(x=CLEAN.x.mask(lost), y=CLEAN.y.mask(lost), mass=2))
+    np.testing.assert_array_equal(data.present.ravel(), ~lost)
+
+
+def test_bookkeeping_is_no_feature(load):
+    columns = {
+        "done": STEP == 29,
+        "track_id": 2 * EPISODE + ENTITY,
+        "time": STEP / 25,
+        "seed": EPISODE**2,
+    }
+    columns |= {"age": STEP + 7 * ENTITY, "note": np.where(STEP == 4, "2nd try", "")}
+    data = load(CLEAN.assign(**columns, **{"action[0]": CLEAN.x}))
+    check(data)
+    np.testing.assert_array_equal(data.actions[..., 0], STATES[..., 0])
+
+
+def test_even_motion_and_shared_classes_stay_features(load):
+    columns = {
+        "x": STEP + ENTITY,
+        "vy": -0.1 * STEP,
+        "s": STEP / 2 + ENTITY,
+        "team_id": ENTITY * (EPISODE > 0),
+    }
+    assert load(CLEAN.assign(**columns)).features == ("x", "y", "vy", "s", "team_id")
+
+
+def test_a_header_among_comments(load):
+    rows = CLEAN[EPISODE == 0][["entity", "step", "x", "y"]].replace({"p": 1, "q": 2})
+    head = "# made by a tracker\n# rate: 25 fps\n# id frame x y\n"
+    for sep in "\t ":
+        check(load(head + rows.to_csv(sep=sep, header=False, index=False)), STATES[:1])
+
+
+def poses(*levels):
+    names = ["scorer", "individuals", "bodyparts", "coords"]
+    columns = pd.MultiIndex.from_product(
+        [["net"], *levels, ["nose", "tail"], ["x", "y", "likelihood"]],
+        names=names if levels else names[::2] + names[3:],
+    )
+    values = np.concatenate([STATES[0], np.full((30, 2, 1), 0.9)], axis=-1)
+    values[4, 1] = 0
+    return pd.DataFrame(values.reshape(30, 6), columns=columns).to_csv()
+
+
+@pytest.mark.parametrize(("levels", "prefix"), [((), ""), ((["mouse"],), "mouse_")])
+def test_deeplabcut(load, levels, prefix):
+    states = STATES[:1].copy()
+    states[0, 4, 1] = np.nan
+    check(data := load(poses(*levels)), states)
+    assert data.entities.tolist() == [[f"{prefix}nose", f"{prefix}tail"]]
+
+
+def test_deeplabcut_is_written_in_its_own_layout(load):
+    data = load(text := poses())
+    states = data.states.copy()
+    states[0, 2, 0, 1] = 1.77
+    written = to_csv(to_table(replace(data, states=states)), data.table).decode()
+    assert written.splitlines()[:5] == text.splitlines()[:5]
+    check(load(written), states)
+
+
+def test_an_ignored_cell_keeps_its_spelling(load):
+    text = "episode,step,entity,x,code\n01,0,007,1.50,007\n01,1,007,2.50,1e3\n"
+    data = load(text, ignore="code")
+    moved = replace(data, states=data.states + np.arange(2)[:, None, None])
+    assert to_csv(to_table(moved), data.table).decode() == text.replace("2.50", "3.5")
