@@ -100,8 +100,8 @@ def read(
         _check_video(files, reading)
         for file in files:
             part, size = _read_file(file, reading, remembered)
-            settled = {"classes": part.reading.classes, "observed": part.reading.observed}
-            remembered = replace(remembered, **settled)
+            own = part.reading
+            remembered = replace(remembered, classes=own.classes, observed=own.observed)
             parts.append(expand_targets(part, part.reading.groups))
             sizes.append(size)
             limits.check_rows(source, sum(sizes))

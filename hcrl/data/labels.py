@@ -64,7 +64,7 @@ def is_label(table: Table, name: str) -> bool:
     if is_interleaved(codes):
         in_turn = np.mean(codes[len(names) :] == codes[: -len(names)]) > 0.9
         return bool(in_turn or (is_stated and role_by_name(name) is not Role.IDENTIFIER))
-    is_once = np.count_nonzero(np.diff(codes)) < len(names)
+    is_once = int(np.count_nonzero(np.diff(codes))) < len(names)
     return len(names) == 1 or (
         2 * len(names) <= len(codes) and (is_once or is_stated or is_text(table, name))
     )

@@ -27,8 +27,8 @@ def stretched(images: np.ndarray, span: Span | None, source: str) -> tuple[np.nd
     for start in range(0, len(images), step):
         chunk = np.nan_to_num(images[start : start + step].astype(np.float64), nan=own[0])
         result[start : start + step] = np.rint((chunk - low) * 255 / (high - low)).clip(0, 255)
-        shares = (chunk.clip(*own) - low) / (high - low)
-        clipped += np.count_nonzero(np.abs(shares - 0.5) > 0.5 + _MARGIN)
+        shares = (chunk.clip(own[0], own[1]) - low) / (high - low)
+        clipped += int((np.abs(shares - 0.5) > 0.5 + _MARGIN).sum())
     if clipped > _MOST_CLIPPED * images.size:
         wide = f"{min(low, own[0]):g},{max(high, own[1]):g}"
         raise InputError(

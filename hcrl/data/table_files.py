@@ -86,7 +86,8 @@ def _plain(name: str, column: pd.Series) -> list[pd.Series]:
 
 
 def _opened(path: Path, mode: str, **options: Any) -> IO[Any]:
-    return (gzip.open if path.suffix.lower() == ".gz" else open)(path, mode, **options)  # type: ignore[operator]
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, mode, **options)
 
 
 def _check_unpacked(path: Path) -> None:
@@ -196,7 +197,8 @@ def _scan(
 
     What holds no data is blanked in `body`. pandas would pad short rows silently.
     """
-    first, lines, filled, restarts, short = header.last_line + 1, [], [], [], None
+    first, lines, restarts, short = header.last_line + 1, [], [], None
+    filled: list[bool] = []
     for line, last_line, cells in records(body, sep, first):
         holds = bool("".join(cells).strip())
         fits = len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip())

@@ -164,7 +164,7 @@ def _values(
 
     values = np.where(faults, np.nan, raw)
     # Where nothing that changes is seen, the entity is absent, and no reading is held.
-    moves = np.isfinite(values[:, :count][:, changes[:count]]).any(axis=1)
+    moves = np.isfinite(values[:, :count][:, changes[:count]]).sum(axis=1) > 0
     seen = moves | ~ever(moves)[:, 0]
     values[seen], slow = gaps.held(values[seen], tracks[seen])
     lacking = np.isnan(values) & ever(np.isfinite(values))
