@@ -1,43 +1,66 @@
 """Between observations and causal variables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hcrl.data import Sequences
 from hcrl.data.names import listed, name_key
+from hcrl.data.records import unpack
 from hcrl.errors import InputError
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.outcome import check_variables
 from hcrl.inputs import Data, for_run
 
 
-class Encoding(NamedTuple):
-    """A level's view of some observations.
-
-    Attributes:
-        latents: [seed, row, latent], without noise.
-        assignment: [seed, latent], an index into `names`, or -1 for noise.
-    """
-
+class _Blocks(NamedTuple):
     latents: np.ndarray
     assignment: np.ndarray
     names: tuple[str, ...]
 
 
+class Encoding(_Blocks):
+    """A level's view of some observations. It unpacks as `latents, assignment, names`.
+
+    Attributes:
+        latents: [seed, row, latent], without noise. Row i is that of the input's row i, and is NaN
+            if that was left out: as a gap, by a stride, or for want of earlier rows to stack.
+        assignment: [seed, latent], an index into `names`, or -1 for noise.
+        rows, episodes: the rows that were not left out, rising, and the episode of each.
+    """
+
+    rows: np.ndarray
+    episodes: np.ndarray
+
+
 def encode(run: Run, data: Data, level: int | None = None) -> Encoding:
-    """Encode `Sequences`, a file or an array of observations. Levels count from 1."""
+    """Give latents for each row of a file, of `Sequences` or of an array. Levels count from 1.
+
+    Example:
+        >>> latents, assignment, names = hcrl.encode(run, "log.csv")
+        >>> table = pd.read_csv("log.csv").assign(z0=latents[0, :, 0])
+    """
     check_variables(run, level)
     chosen = run.up_to(level)[-1]
-    codes = run.autoencoder.encode(for_run(run, data).observations)
-    return Encoding(run.lift(codes, level), chosen.assignment.copy(), chosen.names)
+    if isinstance(data, Sequences):
+        data = replace(data, rows=None, input_rows=len(data))
+    data = for_run(run, data)
+    rows, found = np.asarray(data.rows), run.lift(run.autoencoder.encode(data.observations), level)
+    latents = np.full((len(found), data.input_rows or len(data), found.shape[2]), np.nan, "f4")
+    latents[:, rows] = found
+    encoding, order = Encoding(latents, chosen.assignment.copy(), chosen.names), np.argsort(rows)
+    encoding.rows, encoding.episodes = rows[order], np.asarray(data.episodes)[order]
+    return encoding
 
 
 def decode(run: Run, latents: ArrayLike, level: int | None = None) -> np.ndarray:
     """A level's latents [seed, row, latent] to observations [seed, row, ...].
 
     Images with sensors come as records [seed, row], with the fields `image` and `sensors`.
+    A row with NaN latents gives NaN sensors and a black image.
     """
     z, seeds, size = np.asarray(latents, np.float32), len(run.seeds), run.autoencoder.latents
     if z.ndim != 3 or z.shape[::2] != (seeds, size) or not z.size:
@@ -45,9 +68,17 @@ def decode(run: Run, latents: ArrayLike, level: int | None = None) -> np.ndarray
             f"latents has shape {z.shape}, but this run needs ({seeds}, rows, {size}), as "
             "encode returns them."
         )
+    is_missing = np.isnan(z).any(-1)
+    z = np.where(is_missing[..., None], np.float32(0), z)
     for each in reversed(run.up_to(level)):
         z = each.inverse(z)
-    return run.autoencoder.decode(z)
+    observations = run.autoencoder.decode(z)
+    if is_missing.any():
+        for own, rows in zip(observations := np.array(observations), is_missing, strict=True):
+            for part, blank in zip(unpack(own), (0, np.nan), strict=True):
+                if part is not None:
+                    part[rows] = blank
+    return observations
 
 
 def mix(

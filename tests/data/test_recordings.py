@@ -241,8 +241,8 @@ def test_a_recording_from_fit_to_whatif(rig, tiny, tmp_path, monkeypatch):
     assert main(fit) == main(["report", "run"]) == main(["diagnose", "run", "log.csv"]) == 0
 
     run = hcrl.restore("run")
-    encodings = (hcrl.encode(run, data).latents for data in ("log.csv", rig.observations))
-    np.testing.assert_allclose(*encodings, atol=1e-4)
+    logged, expected = (hcrl.encode(run, data).latents for data in ("log.csv", rig.observations))
+    np.testing.assert_allclose(logged[:, ::2], expected, atol=1e-4)
     first, second = rig.observations[:300], rig.observations[300:]
     [swapped] = hcrl.swap(run, first, second, "grip")
     assert unexplained(swapped["image"], first["image"]) < 0.2
