@@ -2,6 +2,7 @@
 
 import json
 import random
+import signal
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+import jax
 import pandas as pd
 import pytest
 
@@ -16,6 +18,7 @@ import hcrl
 from hcrl.cli import main
 from hcrl.dcnet.storage import weights_digest
 from hcrl.runs.folder import run_digest
+from hcrl.training.checkpoints import Checkpoints
 
 DYNAMICS = Path(__file__).parent / "runs/format_1_dynamics"
 BRIEF = {
@@ -43,6 +46,18 @@ WITHOUT_ROOM = """
 import os, resource, runpy
 os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
 resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+runpy.run_module("hcrl", run_name="__main__")
+"""
+KILLED = """
+import os, runpy, signal, sys
+from hcrl.training.checkpoints import Checkpoints
+
+def save(self, step, tree, save=Checkpoints.save):
+    save(self, step, tree)
+    if step >= 20 and any("level_1" in folder for folder, _, _ in os.walk(sys.argv[-1])):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+Checkpoints.save = save
 runpy.run_module("hcrl", run_name="__main__")
 """
 KILLS_EACH = 5
@@ -93,6 +108,21 @@ def test_a_full_disk_gets_a_message_and_the_same_command_then_finishes(fit, tmp_
         assert main([*fit, "--out", str(tmp_path / name)]) == 0
     assert result(tmp_path / "run") == result(tmp_path / "whole") is not None
     assert not list(tmp_path.rglob("*partial"))
+
+
+def test_a_command_killed_in_mid_training_resumes_to_the_same_weights(fit, tmp_path, monkeypatch):
+    # On one device, as in this process.
+    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", str(jax.device_count()))
+    process = start(fit, out := tmp_path / "run", ("-c", KILLED))
+    process.communicate()
+    assert process.returncode == -signal.SIGKILL and result(out) is None
+    saved, save = [], Checkpoints.save
+    monkeypatch.setattr(Checkpoints, "save", lambda *given: saved.append(given[1]) or save(*given))
+    assert main([*fit, "--out", str(out)]) == 0
+    resumed = len(saved)
+    assert main([*fit, "--out", str(tmp_path / "whole")]) == 0
+    assert result(out) == result(tmp_path / "whole") is not None
+    assert saved[:resumed] == saved[-resumed:] and saved[0] > 20
 
 
 def test_a_resume_with_other_data_or_settings_is_refused(fit, tmp_path, capsys, monkeypatch):
