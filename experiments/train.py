@@ -15,8 +15,9 @@ from hcrl.data.arenas import ARENAS
 from hcrl.dcnet import experiment
 from hcrl.report import render
 from hcrl.report.dynamics import render as render_dynamics
+from hcrl.runs.outputs import Output
 from hcrl.runs.scores import keep_scores
-from hcrl.storage import as_path, write_bytes
+from hcrl.storage import as_path
 from hcrl.sweeps.experiment import load_configs, load_data, model_config
 from hcrl.training.devices import split_cpu
 
@@ -26,9 +27,10 @@ def train(args: argparse.Namespace) -> int:
     [config] = load_configs(args.config, dict(args.set), sweep=False)
     name = Path(args.config).stem
     out = as_path(args.out or Path("runs") / name)
+    report = Output.checked(out / "report.html", "report")
     run, page = (_dynamics if config.world in ARENAS else _hierarchy)(config, out, name)
-    write_bytes(out / "report.html", page.encode())
-    print(f"\nReport: {out / 'report.html'}")
+    report.write(page.encode())
+    print(f"\nReport: {report.path}")
     return exit_status(run)
 
 

@@ -48,6 +48,17 @@ def is_local(path: epath.Path) -> bool:
     return "://" not in os.fspath(path)
 
 
+def resolved(location: Location) -> epath.Path:
+    """Without links and `..`. A bucket has neither."""
+    path = as_path(location)
+    return epath.Path(os.path.realpath(path)) if is_local(path) else path
+
+
+def is_within(inner: Location, outer: Location) -> bool:
+    """Whether `inner` is `outer`, or lies under it."""
+    return f"{resolved(inner)}/".startswith(f"{resolved(outer)}/")
+
+
 def digest(arrays: Iterable[Any]) -> str:
     """A fingerprint of arrays' shapes and values. Text and bytes count as arrays."""
     total = hashlib.sha256()
@@ -110,10 +121,13 @@ def write_json(path: epath.Path, value: Any) -> None:
     write_bytes(path, (to_json(value) + "\n").encode())
 
 
+def to_npz(arrays: dict[str, Any]) -> bytes:
+    np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays)
+    return buffer.getvalue()
+
+
 def write_arrays(path: epath.Path, arrays: dict[str, Any]) -> None:
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
-    write_bytes(path, buffer.getvalue())
+    write_bytes(path, to_npz(arrays))
 
 
 def read_arrays(path: epath.Path) -> dict[str, np.ndarray]:

@@ -13,8 +13,9 @@ from hcrl.cli.options import Parser, add_json, add_level, add_reading, add_seed,
 from hcrl.data import Sequences, read
 from hcrl.data.names import listed
 from hcrl.errors import InputError
+from hcrl.runs.outputs import Output
 from hcrl.runs.scores import keep, kept
-from hcrl.storage import as_path, to_json, write_bytes
+from hcrl.storage import as_path, to_json
 
 if TYPE_CHECKING:
     from hcrl import Run
@@ -60,17 +61,18 @@ def graph(args: Namespace) -> None:
     suffix = Path(args.out or "a.dot").suffix.lower()
     if suffix not in (".dot", ".gv", ".json") or Path(args.out or "").name == "run.json":
         raise InputError(f"--out is {args.out}. Give a new name that ends in .dot or .json.")
+    output = args.out and Output.checked(args.out, "graph", [args.data or args.run])
     if args.data:
         found = hcrl.graph(*_inputs(args), level=args.level, settings=dict(args.set))
         keep(args.run, f"graph_{found.level}", found.summary())
-    elif args.seed is not None or (Path(args.run) / "run.json").exists():
+    elif args.seed is not None or (as_path(args.run) / "run.json").exists():
         raise InputError("A run's graph is learnt from sequences. Give DATA after RUN.")
     else:
         found = hcrl.graph(read(args.run, reading(args)), level=args.level, settings=dict(args.set))
     warn(found.warnings)
-    if args.out:
+    if output:
         content = to_json(found.summary()) if suffix == ".json" else found.to_dot()
-        write_bytes(as_path(args.out), content.encode())
+        output.write(content.encode())
     print(to_json(found.summary()) if args.json else graph_text(found.summary()))
 
 

@@ -12,8 +12,9 @@ from hcrl.data import Sequences, read
 from hcrl.data.names import listed
 from hcrl.data.writing import check_suffix, in_layout, to_bytes
 from hcrl.errors import InputError
+from hcrl.runs.outputs import Output
 from hcrl.runs.scores import kept
-from hcrl.storage import as_path, to_json, write_bytes
+from hcrl.storage import is_within, to_json
 
 if TYPE_CHECKING:
     from hcrl import Bridge
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 def dynamics(args: Namespace) -> int:
     if args.graphs or args.timing:
         raise InputError("--variables learns its own graph. Leave out --graphs and --timing.")
-    if Path(args.out).resolve().is_relative_to(Path(args.variables).resolve()):
+    if is_within(args.out, args.variables):
         raise InputError(f"--out {args.out} is within {args.variables}. Choose a new folder.")
     use_every_core()
     variables, seed = hierarchy(args.variables), args.variables_seed
@@ -37,16 +38,16 @@ def dynamics(args: Namespace) -> int:
     return exit_status(run)
 
 
-def whatif(args: Namespace, run: "Bridge") -> None:
+def whatif(args: Namespace, run: "Bridge", output: Output | None) -> None:
     data = read(args.data, reading(args), run.variables.reading)
-    if args.out:
-        check_suffix(data, Path(args.out).suffix)
+    if output:
+        check_suffix(data, output.path.suffix)
     # The words after one --do are several interventions, or one that was not quoted.
     do = [(";" if all(map(_is_whole, words)) else " ").join(words) for words in args.do]
     answer = hcrl.whatif(run, data, do, episode=args.episode, seed=args.seed, samples=args.samples)
     warn(answer.warnings)
-    if args.out:
-        write_bytes(as_path(args.out), _written(args, answer.counterfactual))
+    if output:
+        output.write(_written(args, answer.counterfactual))
     print(to_json(answer.summary()) if args.json else text.answer(answer.summary(), _changes))
 
 

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 import hcrl
 from hcrl.cli import analysis, dynamics, text
 from hcrl.cli.common import exit_status, reading, use_every_core, warn
@@ -13,8 +15,9 @@ from hcrl.data import Sequences, describe, read
 from hcrl.data.files import read_levels
 from hcrl.data.trajectories import Trajectories
 from hcrl.errors import InputError
+from hcrl.runs.outputs import Output
 from hcrl.runs.scores import keep_scores, kept
-from hcrl.storage import as_path, read_arrays, to_json, write_arrays, write_bytes
+from hcrl.storage import as_path, is_within, resolved, to_json, to_npz
 
 if TYPE_CHECKING:
     from hcrl import Dynamics, Run
@@ -53,7 +56,7 @@ def refine(args: Namespace) -> int:
     """Add a level to a copy of a run."""
     use_every_core()
     run = analysis.hierarchy(args.run)
-    if Path(args.out).resolve().is_relative_to(Path(args.run).resolve()):
+    if is_within(args.out, args.run):
         raise InputError(
             f"--out {args.out} is within {args.run}, which must stay as it is. Choose a new folder."
         )
@@ -65,22 +68,16 @@ def encode(args: Namespace) -> None:
     """Write the latents of some observations."""
     from hcrl.inputs import for_run
 
-    out, run = as_path(args.out), analysis.hierarchy(args.run, args.seed, args.level)
-    if out.exists() and not _is_encoding(out):
-        raise InputError(f"{out} exists and is not an earlier encoding. Choose another --out.")
+    output = Output.checked(args.out, "encoding", [args.data])
+    run = analysis.hierarchy(args.run, args.seed, args.level)
     data = for_run(run, read(args.data, reading(args), run.reading))
-    encoding = hcrl.encode(run, data, args.level)
+    latents, assignment, names = hcrl.encode(run, data, args.level)
     warn((*data.warnings, *text.divergence(run)))
-    extras = {"seeds": run.seeds, "rows": data.rows, "episodes": data.episodes}
-    write_arrays(out, encoding._asdict() | extras)
-    print(f"Wrote latents of shape {encoding.latents.shape} (seed, row, latent) to {out}")
-
-
-def _is_encoding(path: Any) -> bool:
-    try:
-        return read_arrays(path).keys() >= {"latents", "assignment", "names"}
-    except Exception:  # Whatever cannot be read as one is not one.
-        return False
+    rows, episodes = np.asarray(data.rows), np.asarray(data.episodes)
+    order = np.argsort(rows)
+    by_row = {"latents": latents[:, order], "rows": rows[order], "episodes": episodes[order]}
+    output.write(to_npz(by_row | {"assignment": assignment, "names": names, "seeds": run.seeds}))
+    print(f"Wrote latents of shape {latents.shape} (seed, row, latent) to {output.path}")
 
 
 def _score(args: Namespace, run: "Run | Dynamics", test: Any, **options: Any) -> dict[str, Any]:
@@ -109,16 +106,17 @@ def evaluate(args: Namespace) -> None:
 
 def report(args: Namespace) -> None:
     """Write a run's report as one HTML file."""
-    whole, folder = hcrl.restore(args.run), as_path(args.run)
+    whole = hcrl.restore(args.run)
     run = whole.variables if isinstance(whole, hcrl.Bridge) else whole
-    out = as_path(args.out) if args.out else folder / "report.html"
+    out = as_path(args.out) if args.out else as_path(args.run) / "report.html"
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {out}. Give a name that ends in .html.")
+    output = Output.checked(out, "report")
     graph = whole.graph.summary() if isinstance(whole, hcrl.Bridge) else None
     is_dynamics = isinstance(run, hcrl.Dynamics)
     page: Any = _dynamics_page if is_dynamics else partial(_hierarchy_page, graph=graph)
     test = _read_test(args, run) if args.test else None
-    write_bytes(out, page(args, run, test, folder.resolve().name).encode())
+    output.write(page(args, run, test, resolved(args.run).name).encode())
     print(out)
 
 
@@ -153,7 +151,7 @@ def generate(args: Namespace) -> None:
     if taken := settings.keys() & {"world", "out"}:
         raise InputError(f"There is no setting {taken.pop()!r}; it is an argument of the command.")
     world = hcrl.generate(args.world, args.out, **settings)
-    print(f"Wrote {', '.join(sorted(p.name for p in Path(args.out).iterdir()))} to {args.out}")
+    print(f"Wrote {', '.join(sorted(p.name for p in as_path(args.out).iterdir()))} to {args.out}")
     if hasattr(world, "test") and world.test.observation_names:
         print(f"Read the tables with --factors {','.join(world.test.factor_names)}")
 

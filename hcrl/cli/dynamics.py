@@ -3,7 +3,6 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -17,7 +16,8 @@ from hcrl.data.trajectories import Trajectories, read_trajectories
 from hcrl.data.trajectories.files import to_table
 from hcrl.data.trajectories.interventions import parse_all
 from hcrl.errors import InputError
-from hcrl.storage import as_path, to_json, write_bytes
+from hcrl.runs.outputs import Output
+from hcrl.storage import to_json
 
 if TYPE_CHECKING:
     from hcrl import Bridge, Dynamics
@@ -66,27 +66,19 @@ def _restore(path: str) -> "Dynamics | Bridge":
 
 def whatif(args: Namespace) -> None:
     """Say what would have happened in recorded episodes under an intervention."""
-    if args.out and _is_input(Path(args.out), args):
-        raise InputError(f"--out {args.out} is an input of this command. Choose another name.")
+    output = Output.checked(args.out, "counterfactual", [args.data]) if args.out else None
     if isinstance(run := _restore(args.run), hcrl.Bridge):
-        bridge.whatif(args, run)
+        bridge.whatif(args, run, output)
         return
     _refuse_for_entities(args)
     do = interventions(args.do)
     options = {"episode": args.episode, "seed": args.seed, "samples": args.samples}
     answer = hcrl.whatif(run, read(args, args.data, run), do, **options)
     warn(answer.warnings)
-    if args.out:
+    if output:
         outcome = answer.counterfactual
-        out = as_path(args.out)
-        write_bytes(out, table_bytes(to_table(outcome), out.suffix, outcome.table))
+        output.write(table_bytes(to_table(outcome), output.path.suffix, outcome.table))
     print(to_json(answer.summary()) if args.json else answer_text(answer.summary()))
-
-
-def _is_input(out: Path, args: Namespace) -> bool:
-    out, data, run = (Path(each).expanduser().resolve() for each in (out, args.data, args.run))
-    is_stored = out.is_relative_to(run) and out.exists() and out.suffix in (".json", ".npz")
-    return is_stored or out == data or (out.is_relative_to(data) and out.exists())
 
 
 def interventions(options: Sequence[Sequence[str]]) -> list[str]:

@@ -4,8 +4,6 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from etils import epath
-from ml_collections import ConfigDict
 from tqdm.auto import tqdm
 
 from hcrl.config import Settings
@@ -20,9 +18,9 @@ from hcrl.perception.config import make_config
 from hcrl.perception.run import Perception, read_description, write_engine
 from hcrl.perception.sight import frames_a_step, see
 from hcrl.perception.training import check_labels, train_reader, train_slots
-from hcrl.runs.folder import holds_a_run
+from hcrl.runs.folder import Request, holds_a_run
 from hcrl.settings import flatten
-from hcrl.storage import Location, as_path
+from hcrl.storage import Location, as_path, digest
 
 
 def fit_perception(
@@ -45,8 +43,8 @@ def fit_perception(
             `out`, the same call resumes where it was interrupted.
     """
     config, seeds = make_config(settings), check_seeds(seeds)
-    if out is not None:
-        _check_out(as_path(out), config, seeds)
+    request = dict(flatten(config), seeds=list(seeds))
+    _check_out(out, request)
     videos = _in_folder(videos) if isinstance(videos, str | os.PathLike) else videos
     resnet, sights = load_resnet(config.resnet), []
     load_distilbert(config.distilbert)
@@ -56,13 +54,15 @@ def fit_perception(
         sights.append(see(video, resnet, cache))
     if not sights:
         raise InputError("There is no video to learn from.")
+    labels = digest(each.labels for each in sights)
+    _check_out(out, request | {"labels": labels})
     engine = train_slots(sights, seeds, config, cache, progress)
     engine = train_reader(engine, sights, cache, progress)
     own = config.dynamics.to_dict()
     states = engine.states(sights)
     dynamics = fit_dynamics(states, out=out, seeds=seeds, settings=own, progress=progress)
     if out is not None:
-        write_engine(as_path(out), engine)
+        write_engine(as_path(out), engine, labels=labels)
     return Perception(engine, dynamics)
 
 
@@ -77,11 +77,15 @@ def _in_folder(location: Location) -> Iterator[Video]:
     return map(load_video, sorted(files, key=lambda file: natural_key(file.name)))
 
 
-def _check_out(folder: epath.Path, config: ConfigDict, seeds: tuple[int, ...]) -> None:
+def _check_out(out: Location | None, request: Request) -> None:
     """Refuse now what `fit_dynamics` would refuse only after minutes, or not at all."""
-    if holds_a_run(folder) and (held := read_description(folder)):
-        before = dict(flatten(held["config"]), seeds=tuple(held["seeds"]))
-        for key, value in (*flatten(config), ("seeds", seeds)):
+    if (
+        out is not None
+        and holds_a_run(folder := as_path(out))
+        and (held := read_description(folder))
+    ):
+        before = dict(flatten(held["config"])) | held
+        for key, value in request.items():
             if before.get(key, value) != value:
                 raise InputError(
                     f"{folder} holds another run, which differs in its {key}. Choose another --out."

@@ -28,14 +28,14 @@ class Perception:
     dynamics: Dynamics
 
 
-def write_engine(folder: epath.Path, engine: Engine) -> None:
+def write_engine(folder: epath.Path, engine: Engine, **about: Any) -> None:
     """Write the arrays, and then the manifest that makes them count."""
     write_arrays(folder / _ARRAYS, flatten_dict(engine.params, sep="/"))
     fields = {
         name: getattr(engine, name) for name in ("seeds", "values", "lexicon", "fingerprints")
     }
     header = {"format_version": _FORMAT_VERSION, "config": engine.config.to_dict()}
-    write_json(folder / _MANIFEST, header | fields)
+    write_json(folder / _MANIFEST, header | fields | about)
 
 
 def read_description(folder: epath.Path) -> dict[str, Any] | None:

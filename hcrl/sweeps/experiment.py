@@ -54,7 +54,7 @@ def load_configs(
     path: Location, settings: Settings | None = None, *, sweep: bool = True
 ) -> list[ConfigDict]:
     """Run a config file, and return what its `sweep()` yields, or else its `get_config()`."""
-    if not Path(path).is_file():
+    if not (path := Path(path).expanduser()).is_file():
         raise InputError(f"There is no config file {path}. Give a Python file with get_config().")
     try:
         module = runpy.run_path(str(path))

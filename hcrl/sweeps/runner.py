@@ -1,5 +1,6 @@
 """Running a sweep: each host trains its cells in waves, and each wave is one vmapped run."""
 
+import json
 import logging
 import time
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from hcrl.hercules.growing import Plan
 from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.outcome import empty_notes, has_failed, is_empty
 from hcrl.runs.folder import is_unused
+from hcrl.runs.format import damage_check
 from hcrl.runs.scores import keep_scores
 from hcrl.storage import Location, as_path, digest, write_json
 from hcrl.sweeps.cells import Cell, by_program, differing, fingerprint, share
@@ -28,6 +30,7 @@ from hcrl.training.devices import hardware, release_programs
 
 _MARK = "sweep.json"
 _POLL_SECONDS = 2
+_ALSO_DECIDING = "actions", "observation_names", "target_names", "factor_names", "factor_kinds"
 _log = logging.getLogger("hcrl")
 
 
@@ -35,12 +38,14 @@ def run_sweep(
     configs: Sequence[ConfigDict], out: Location, *, name: str = "sweep", command: str = ""
 ) -> pd.DataFrame:
     """Train and score the cells that `out` lacks, and return all results as a tidy table."""
-    folder, source = as_path(out), _Source()
+    folder = as_path(out)
     if not is_unused(folder) and not (folder / _MARK).exists():
         raise InputError(f"{folder} exists and is not a sweep. Choose a new or empty --out.")
-    listed = [Cell(c, seed, mark) for c in configs for mark in [source.mark(c)] for seed in c.seeds]
+    with damage_check(mark := folder / _MARK):
+        source = _Source(json.loads(mark.read_bytes()).get("files", {}) if mark.exists() else {})
+    listed = [Cell(c, seed, own) for c in configs for own in [source.mark(c)] for seed in c.seeds]
     cells = list({cell.name: cell for cell in listed}.values())
-    write_json(folder / _MARK, {"format_version": 1, "kind": "sweep"})
+    write_json(mark, {"format_version": 1, "kind": "sweep", "files": source.first})
 
     done, mine = finished_cells(folder), share(cells, jax.process_index(), jax.process_count())
     missing = [cell for cell in mine if cell.name not in done]
@@ -61,8 +66,13 @@ def run_sweep(
 
 @dataclass
 class _Source:
-    """Loads a config's data, and keeps the latest, which the next config often shares."""
+    """Loads a config's data, and keeps the latest, which the next config often shares.
 
+    Attributes:
+        first: for each digest of the main arrays, that of all else in the first files to have it.
+    """
+
+    first: dict[str, str]
     latest: dict[str, Datasets] = field(default_factory=dict)
 
     def data(self, config: ConfigDict) -> Datasets:
@@ -76,10 +86,15 @@ class _Source:
         """What tells that a config's files have changed. Its settings decide a generated world."""
         if config.world != "files":
             return ""
-        levels, test, _ = self.data(config)
+        levels, test, triplets = self.data(config)
         plan_levels(levels)  # Refuse unusable files before any cell trains.
         sets = [*levels, *([test] if test else [])]
-        return digest(x for d in sets for x in (d.observations, d.targets, d.episodes, d.factors))
+        main = digest(x for d in sets for x in (d.observations, d.targets, d.episodes, d.factors))
+        others = [getattr(d, name) for d in sets for name in _ALSO_DECIDING]
+        if triplets:
+            others += triplets.observations, triplets.factors, triplets.from_second
+        rest = digest(others)
+        return main if self.first.setdefault(main, rest) == rest else digest([main, rest])
 
 
 def _train_in_waves(cells: list[Cell], data: Datasets, folder: epath.Path, labels: Record) -> None:

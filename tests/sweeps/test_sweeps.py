@@ -209,6 +209,17 @@ def test_bad_sweeps_are_refused(config, tmp_path):
             request()
 
 
+def test_files_whose_targets_were_renamed_are_new_cells(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "copy"))
+    monkeypatch.delattr(runner, "_train_in_waves")
+    run_sweep(load_configs("config.py"), "sweep")
+    log = Path("log.csv")
+    log.write_text(log.read_text().replace("do_pol_1", "do_other", 1))
+    monkeypatch.setattr(runner, "_train_in_waves", lambda *_: sys.exit("trains"), raising=False)
+    with pytest.raises(SystemExit, match="trains"):
+        run_sweep(load_configs("config.py"), "sweep")
+
+
 def test_a_sweep_of_format_1_still_opens_and_trains_nothing_again(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "copy"))
     monkeypatch.delattr(runner, "_train_wave")

@@ -201,7 +201,7 @@ def generate(world: str, out: str | os.PathLike[str] | None, settings: dict[str,
             tables[f"{name}_questions"] = partial(lambda name: made.split(name).questions, name)
         writers = {f"{name}.csv": partial(_write, table) for name, table in tables.items()}
         identity = {"format_version": 1, "world": world, "settings": config.to_dict()}
-        write_folder(Path(out), identity, writers)
+        write_folder(Path(out).expanduser(), identity, writers)
     return made
 
 

@@ -76,7 +76,7 @@ def generate(world: str, out: str | os.PathLike[str] | None = None, **settings: 
     config = resolve(world, settings)
     identity = {"format_version": 1, "world": world, "settings": config.to_dict()}
     if out is not None:
-        check_folder(Path(out), identity)
+        check_folder(Path(out).expanduser(), identity)
     system, seed = build_system(world, config), config.sample_seed
     levels = tuple(
         system.sequence(level, seed, system.unforced(frames))
@@ -86,7 +86,7 @@ def generate(world: str, out: str | os.PathLike[str] | None = None, **settings: 
     if out is not None:
         writers = file_writers(levels, benchmark.test, benchmark.triplets)
         graph = {"temporal_causal_graph": system.graph.astype(int).tolist()}
-        write_folder(Path(out), identity | graph, writers)
+        write_folder(Path(out).expanduser(), identity | graph, writers)
     return benchmark
 
 
