@@ -11,13 +11,14 @@ import pandas as pd
 
 import hcrl
 from experiments.mechanisms import results
-from experiments.tables.layout import markdown
+from experiments.tables.layout import local_path, markdown
 from hcrl import metrics
 from hcrl.cli import guarded
 from hcrl.data.arenas import ARENAS, Episodes
 from hcrl.dcnet import experiment
 from hcrl.dcnet.scoring import per_seed
 from hcrl.report.curves import smooth
+from hcrl.runs.outputs import Output
 from hcrl.storage import as_path, write_bytes
 from hcrl.training.devices import release_programs, split_cpu
 
@@ -32,7 +33,9 @@ _SHEETS = {
 
 def run_all(args: argparse.Namespace) -> None:
     split_cpu()
+    Output.checked(args.out, "table")
     for world, protocol in product(args.world or ARENAS, args.protocol or PROTOCOLS):
+        results.retire(args.results, results.defaults(world), setting=world, protocol=protocol)
         done = _read(args.results).query("setting == @world and protocol == @protocol").split
         splits = [s for s in ("test", *ARENAS[world].splits) if s in (args.split or [s])]
         if missing := [split for split in splits if split not in set(done)]:
@@ -119,9 +122,9 @@ def main(argv: list[str] | None = None) -> int:
     add("--world", action="append", choices=ARENAS)
     add("--protocol", action="append", choices=PROTOCOLS)
     add("--split", action="append", help="such as test or objects; all by default")
-    add("--results", type=Path, default="experiments/results/dynamics.csv")
-    add("--cache", type=Path, default="runs/dynamics", help="the folder of the trained runs")
-    add("--out", type=Path, default="docs/tables/dynamics_small.md")
+    add("--results", type=local_path, default="experiments/results/dynamics.csv")
+    add("--cache", type=local_path, default="runs/dynamics", help="the folder of the trained runs")
+    add("--out", type=local_path, default="docs/tables/dynamics_small.md")
     return guarded(run_all, parser.parse_args(argv))
 
 

@@ -122,10 +122,19 @@ def main(argv: list[str] | None = None) -> int:
     add("--scale", choices=("small", "paper"), default="small")
     add("--recipe", choices=("ours", "paper"), default="ours")
     add("--only", action="append", help="run only rows with this in 'setting / method / protocol'")
-    add("--results", type=Path, default="experiments/results", help="the folder of each score")
-    add("--cache", type=Path, help="of the trained models: runs/tables, or runs/dynamics")
+    add(
+        "--results",
+        type=layout.local_path,
+        default="experiments/results",
+        help="the folder of each score",
+    )
+    add(
+        "--cache",
+        type=layout.local_path,
+        help="of the trained models: runs/tables, or runs/dynamics",
+    )
     add("--write-only", action="store_true", help="run nothing, and write what has results")
-    add("--out", type=Path, default="docs/tables", help="the folder of the tables")
+    add("--out", type=layout.local_path, default="docs/tables", help="the folder of the tables")
     return guarded(table, parser.parse_args(argv))
 
 

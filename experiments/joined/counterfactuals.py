@@ -15,6 +15,7 @@ from hcrl.metrics.probe import probe
 STEP, AHEAD, DONOR, FRAMES, CASES = 4, 5, 19, 20, 30
 BRIDGE, ONCE, HELD, TWIN = "bridge", "swap once", "swap and hold", "the twin's own frame"
 _FIRST_SAMPLE = 1000
+SETTINGS = STEP, AHEAD, DONOR, FRAMES, CASES, _FIRST_SAMPLE
 
 
 def cases(truth: Benchmark, name: str) -> tuple[hcrl.Sequences, np.ndarray, np.ndarray]:

@@ -8,12 +8,17 @@ from pathlib import Path
 import pandas as pd
 
 from experiments.joined import counterfactuals, planning, structure, trust
-from experiments.joined.systems import TEAPOT, TUNNEL, UNEQUAL, VORONOI
+from experiments.joined.systems import TEAPOT, TUNNEL, UNEQUAL, VORONOI, settings_of
 from experiments.mechanisms import results
 from hcrl.training.devices import release_programs
 
 FILE, COMMAND = "joined.csv", "make table NAME=joined"
 Cell = Callable[[str, Path], pd.DataFrame]
+_SETTINGS = {
+    counterfactuals.__name__: counterfactuals.SETTINGS,
+    planning.__name__: planning.SIZES,
+    trust.__name__: trust.SETTINGS,
+}
 
 
 def cells() -> Iterator[tuple[str, dict[str, Cell]]]:
@@ -33,6 +38,10 @@ def cells() -> Iterator[tuple[str, dict[str, Cell]]]:
 
 def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
     for system, own in cells():
+        for name, cell in own.items():
+            module = getattr(cell, "func", cell).__module__
+            settings = [settings_of(system), _SETTINGS.get(module)]
+            results.retire(folder / FILE, settings, setting=system, method=name)
         for name in results.missing(folder / FILE, system, own, only):
             logging.getLogger("hcrl").info("%s / %s", system, name)
             lines = own[name](system, cache).assign(setting=system, method=name)

@@ -10,6 +10,7 @@ import pandas as pd
 
 import hcrl
 from hcrl import metrics
+from hcrl.analysis.mechanisms import make_config
 from hcrl.config import configure
 from hcrl.data.worlds import Benchmark
 from hcrl.fitting import Job, plan_levels
@@ -29,6 +30,12 @@ def world(system: str) -> Benchmark:
     kind, seed = system.split()
     name, _, settings = _WORLDS[kind]
     return hcrl.generate(name, seed=int(seed), triplets=1, **settings)
+
+
+def settings_of(system: str) -> list[Any]:
+    """What decides the system's data, its default run, and the mechanisms learnt on that."""
+    name, preset, own = _WORLDS.get(system.split()[0], ("files", "quick", {}))
+    return [hcrl.experiment_config(name, preset).to_dict(), own, make_config().to_dict()]
 
 
 def fitted(system: str, folder: Path, levels: int = 2) -> hcrl.Run:

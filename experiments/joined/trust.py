@@ -25,6 +25,7 @@ _HASTY = (
     {"autoencoder.latents": 6, "autoencoder.steps": 100, "level.steps": 100},
 )
 RECIPES = (GOOD, *_WORSE, _HASTY[0])
+SETTINGS = _WORSE, _HASTY
 _TUNNEL, _FACTORS = Path("examples/light_tunnel"), "red,green,blue,pol_1,pol_2"
 
 

@@ -13,6 +13,7 @@ from experiments.mechanisms.scores import FULL, UNEVOLVED
 from hcrl.data.arenas import ARENAS, Episodes
 from hcrl.data.arenas.benchmark import Split
 from hcrl.dcnet import experiment, scoring
+from hcrl.dcnet.evolution.config import make_config
 from hcrl.training.devices import release_programs
 
 _SETTINGS: dict[str, dict[str, Any]] = {
@@ -40,6 +41,8 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
     for setting in (*ARENAS, pixels.SETTING):
         # From pixels, `pixels.run` scores NoMeta, and in words too.
         methods = [name for name in _SETTINGS if (setting, name) != (pixels.SETTING, UNEVOLVED)]
+        for method in methods:
+            results.retire(path, settings_of(setting, method), setting=setting, method=method)
         for method in results.missing(path, setting, methods, only):
             _log.info("%s / %s", setting, method)
             (base, train, splits), found = _prepared(setting, method, cache), []
@@ -53,18 +56,27 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
             release_programs()
 
 
+def settings_of(setting: str, method: str) -> list[Any]:
+    base = pixels.default_settings() if setting == pixels.SETTING else results.defaults(setting)
+    evolving = make_config().to_dict() if method == FULL else None
+    return [base, _changes(setting, method), evolving]
+
+
+def _changes(setting: str, method: str) -> dict[str, Any]:
+    is_wider = method == "hcp-flat" and setting in _FLAT_CODE
+    return _SETTINGS[method] | ({"code": _FLAT_CODE[setting]} if is_wider else {})
+
+
 def _prepared(
     setting: str, method: str, cache: Path
 ) -> tuple[hcrl.Dynamics, hcrl.Trajectories, dict[str, Split]]:
     """The method before any evolution, its training episodes, and what it is scored on."""
-    settings = dict(_SETTINGS[method])
+    settings = _changes(setting, method)
     if setting == pixels.SETTING:
         train, test = pixels.perceived(world := hcrl.generate("collisions"), cache)
         out = cache / (f"{setting} {method}" if settings else setting)
         splits = {"test": world.split()._replace(data=test)}
         return pixels.trained(train, out, **settings), train, splits
-    if method == "hcp-flat" and setting in _FLAT_CODE:
-        settings["code"] = _FLAT_CODE[setting]
     base, world = trained(setting, cache, method if settings else UNEVOLVED, **settings)
     return base, world.train, {name: world.split(name) for name in ("test", "combinations")}
 

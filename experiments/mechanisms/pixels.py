@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 import hcrl
-from experiments.mechanisms.results import missing, record
+from experiments.mechanisms.results import defaults, missing, record, retire
 from hcrl import metrics
 from hcrl.data.arenas import Episodes
 from hcrl.data.trajectories import Trajectories
@@ -34,7 +34,8 @@ from hcrl.perception.grounding import meaning_of, reading_of
 from hcrl.perception.run import write_engine
 from hcrl.perception.sight import FEATURES, Sight, see
 from hcrl.perception.training import train_reader, train_slots
-from hcrl.storage import as_path, digest
+from hcrl.storage import as_path
+from hcrl.sweeps.cells import fingerprint
 
 SETTING, SEEDS = "collisions from pixels", (0, 1, 2)
 # Whether each method trains with the true graphs. `hcrl watch` does without.
@@ -42,6 +43,11 @@ _METHODS = {"hcp-nometa": True, "hcp-nometa without graphs": False}
 _COMMAND, _FEATURES_FOLDER = "make table NAME=table2", "perception"
 _MOVES = "If {} {}, would {} have moved?"
 _CHANGES = {"had been heavier": "{}.mass*=3", "had been removed": "remove {}"}
+
+
+def default_settings() -> list[Any]:
+    """What decides a default run from pixels."""
+    return [defaults("collisions"), make_config().to_dict(), SEEDS]
 
 
 def perceived(world: Episodes, cache: Path) -> tuple[Trajectories, Trajectories]:
@@ -54,7 +60,7 @@ def perceived(world: Episodes, cache: Path) -> tuple[Trajectories, Trajectories]
         test = _sights(world, "test", cache)
         return {"train": engine.states(training).states, "test": engine.states(test).states}
 
-    name = f"states-{digest([np.array(repr(world.config.to_dict()))])}"
+    name = f"states-{fingerprint([world.config.to_dict(), make_config().to_dict(), SEEDS])}"
     (folder := cache / _FEATURES_FOLDER).mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(folder / f"{name}.lock"):
         states = cached(folder, lambda: name, make)
@@ -75,6 +81,10 @@ def trained(train: Trajectories, out: Path, **settings: Any) -> hcrl.Dynamics:
 def run(results: Path, cache: Path, only: Sequence[str] = ()) -> None:
     """Train and score, unless `results` has the scores."""
     path = results / "pixels.csv"
+    for method, supervised in _METHODS.items():
+        retire(
+            path, [default_settings(), supervised, _MOVES, _CHANGES], setting=SETTING, method=method
+        )
     for method in missing(path, SETTING, _METHODS, only):
         lines = scores(hcrl.generate("collisions"), cache, _METHODS[method])
         record(path, lines.assign(setting=SETTING, method=method, split="test"), _COMMAND)
@@ -89,9 +99,8 @@ def scores(world: Episodes, cache: Path, supervised: bool) -> pd.DataFrame:
         out, settings = cache / f"{SETTING} without graphs", make_config().dynamics.to_dict()
         unlabelled = replace(train, graphs=None)
         dynamics = hcrl.fit_dynamics(unlabelled, out=out, seeds=SEEDS, settings=settings)
-    if not (out / "perception.json").exists():
-        engine = train_reader(*_engine(world, cache), cache / _FEATURES_FOLDER, True)
-        write_engine(as_path(out), engine)
+    engine = train_reader(*_engine(world, cache), cache / _FEATURES_FOLDER, True)
+    write_engine(as_path(out), engine)
     whole, sights = restore(out), _sights(world, "test", cache)
     found: dict[str, Any] = per_seed(evaluate_dynamics(dynamics, test, questions))
     for suffix, asked in (("words", world.worded()), ("moves", _whether_they_move(world))):

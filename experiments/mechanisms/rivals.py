@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -51,6 +51,8 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
     """Score each rival in each setting, unless rivals.csv has it."""
     path = folder / "rivals.csv"
     for setting in SETTINGS:
+        for name in METHODS:
+            results.retire(path, settings_of(setting, name), setting=setting, method=name)
         if not (names := results.missing(path, setting, METHODS, only)):
             continue
         choices, inputs, splits = tuned(folder, names), *_data(setting, cache)
@@ -71,11 +73,23 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
             results.record(path, found.assign(**labels), _COMMAND)
         release_programs()
     for world, (name, steps) in LONGER.items():
-        if results.missing(path, setting := longer(world), [name], only):
+        results.retire(
+            path, settings_of(world, name), setting=(setting := longer(world)), method=name
+        )
+        if results.missing(path, setting, [name], only):
             _log.info("%s / %s", setting, name)
             lines = _trained_longer(world, name, steps, folder, cache)
             results.record(path, lines.assign(setting=setting, method=name), _COMMAND)
             release_programs()
+
+
+def settings_of(setting: str, name: str) -> list[Any]:
+    """Its data, its budget, and the grid that it is tuned on."""
+    data = (
+        pixels.default_settings() if setting == PIXELS else arenas.default_config(setting).to_dict()
+    )
+    tuning = arenas.default_config(TUNING_WORLD).to_dict() | TUNING_DATA
+    return [data, SEEDS, BUDGET, RATES, METHODS[name].weights, TUNING_WORLD, tuning]
 
 
 def longer(world: str) -> str:
@@ -128,6 +142,8 @@ def _lines(rival: Rival, splits: dict[str, Split]) -> pd.DataFrame:
 def tuned(folder: Path, names: Sequence[str]) -> dict[str, Choice]:
     """Each rival's best point of its grid, which is run first if tuning.csv lacks it."""
     path = folder / "tuning.csv"
+    for name in names:
+        results.retire(path, settings_of(TUNING_WORLD, name), setting=TUNING_WORLD, method=name)
     if untuned := results.missing(path, TUNING_WORLD, names):
         world = arenas.generate(TUNING_WORLD, None, TUNING_DATA)
         inputs = prepare(world.train)

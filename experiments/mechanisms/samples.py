@@ -12,7 +12,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import hcrl
-from experiments.mechanisms import results, rivals
+from experiments.mechanisms import ours, results, rivals
 from experiments.mechanisms.pages import MISSING, cell
 from experiments.mechanisms.scores import HEADS, NAMES, TRIVIAL, UNEVOLVED, Column, gather
 from experiments.tables import layout
@@ -59,9 +59,15 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
     """At the full size, a method's scores are those that `NAME=table2` ran, if there are any."""
     path, world = folder / "samples.csv", arenas.generate(WORLD, None, {})
     for size in SIZES:
+        setting = f"{WORLD}, {size} episodes"
+        for name in _METHODS:
+            owner, file = (ours, "ours.csv") if name == UNEVOLVED else (rivals, "rivals.csv")
+            settings = owner.settings_of(WORLD, name)
+            results.retire(folder / file, settings, setting=WORLD, method=name)
+            results.retire(path, [settings, rivals.SEEDS], setting=setting, method=name)
         tabled = gather(folder).query("setting == @WORLD and metric in @_METRICS")
         tabled = tabled[tabled.table != "dynamics"]
-        for name in results.missing(path, setting := f"{WORLD}, {size} episodes", _METHODS, only):
+        for name in results.missing(path, setting, _METHODS, only):
             _log.info("%s / %s", setting, name)
             lines = tabled.loc[tabled.method == name, ["seed", "metric", "value"]]
             if size != world.config.episodes or lines.empty:

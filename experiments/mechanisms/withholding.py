@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,7 @@ from hcrl.dcnet.primitives.law import Law
 from hcrl.dcnet.sampling import Rows
 from hcrl.dcnet.scenes.encoding import pick
 from hcrl.storage import as_path
+from hcrl.sweeps.cells import fingerprint
 from hcrl.training.devices import release_programs
 
 RANDOM = "hcp-random-policy"
@@ -94,10 +95,17 @@ class Exam:
 
 
 def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
+    path = folder / "evolution.csv"
     for name, case in CASES.items():
-        if methods := results.missing(folder / "evolution.csv", name, case.methods, only):
-            _run_case(name, methods, folder / "evolution.csv", cache)
+        for method in case.methods:
+            results.retire(path, _settings(case), setting=name, method=method)
+        if methods := results.missing(path, name, case.methods, only):
+            _run_case(name, methods, path, cache)
             release_programs()
+
+
+def _settings(case: Case) -> list[Any]:
+    return [case, results.defaults(case.world), make_config().to_dict()]
 
 
 def _run_case(name: str, methods: Sequence[str], path: Path, cache: Path) -> None:
@@ -119,9 +127,8 @@ def _run_case(name: str, methods: Sequence[str], path: Path, cache: Path) -> Non
             _log.info("%s / %s / seed %s", name, method, seed)
             policy = "random" if method == RANDOM else "cpo"
             lab = replace(lab, config=make_config(config.to_dict() | {"policy": policy}))
-            end, record = evolved(
-                lab, seed, as_path(cache / f"evolving {name} {policy} {seed}.npz")
-            )
+            stem = f"evolving {name} {policy} {seed} {fingerprint(_settings(case))}"
+            end, record = evolved(lab, seed, as_path(cache / f"{stem}.npz"))
             if method == UNEVOLVED:
                 lines = results.lines(exam.scores(lab.start, _trained_on(lab, record, seed)))
             else:

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from configs.tables.row import Row
+from hcrl.runs.outputs import Output
 from hcrl.storage import as_path, write_bytes
 
 METHODS = {
@@ -106,8 +107,13 @@ def rows(table: pd.DataFrame) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in cells)
 
 
+def local_path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
 def publish(folder: Path, stem: str, files: Mapping[str, Any]) -> None:
     """Write the text or bytes under each suffix, and print the page."""
+    Output.checked(folder / f"{stem}.md", "table")
     for suffix, content in files.items():
         encoded = content.encode() if isinstance(content, str) else content
         write_bytes(as_path(folder / f"{stem}.{suffix}"), encoded)

@@ -32,7 +32,8 @@ def of_row(path: Path, row: Row, scale: str) -> pd.DataFrame:
     """The lines of `row`; none if a setting that it was run with has changed since."""
     results, labels, now = _read(path), _labels(row, scale), _settings(row)
     then = _read_settings(path).get(_name(labels), {})
-    is_current = bool(then) and all(now.get(key) == value for key, value in then.items())
+    defaults = _settings(row._replace(changes={}))  # for settings that are newer than the lines
+    is_current = bool(then) and defaults | then == now
     return results[_matches(results, labels) & is_current]
 
 

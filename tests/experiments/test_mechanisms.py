@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from experiments import table
-from experiments.mechanisms import results, rivals, samples
+from experiments.mechanisms import results, rivals, samples, withholding
 
 
 def record(path, rows, **labels):
@@ -78,6 +78,23 @@ def test_only_what_is_asked_for_and_has_no_results_is_run(folder):
     assert results.missing(path, "push", names) == ["citris", "cophy"]
     assert results.missing(path, "push", names, ["Push / Co", "stack"]) == ["cophy"]
     assert table.main(["table2", "--scale=paper"]) == 2
+
+
+def test_a_cell_whose_settings_have_changed_is_set_aside_and_run_again(tmp_path, monkeypatch):
+    path, asked = tmp_path / "evolution.csv", []
+    monkeypatch.setattr(withholding, "_run_case", lambda name, *_: asked.append(name))
+    monkeypatch.setattr(withholding, "release_programs", lambda: None)
+    case = withholding.CASES["bounce"]
+    monkeypatch.setattr(withholding, "CASES", {"bounce": case, "other": case})
+    withholding.run(tmp_path, tmp_path)
+    rows = [(name, method, "fall", (0.5,)) for name in asked for method in case.methods]
+    record(path, rows)
+    withholding.run(tmp_path, tmp_path)
+    assert asked == ["bounce", "other"]
+    withholding.CASES["other"] = case._replace(episodes=41)
+    withholding.run(tmp_path, tmp_path)
+    assert asked[2:] == ["other"] and set(results.read(path).setting) == {"bounce"}
+    assert set(results.read(tmp_path / "evolution.outdated.csv").setting) == {"other"}
 
 
 def test_tuning_picks_the_best_sum_of_accuracy_and_edge_f1():

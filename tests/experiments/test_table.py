@@ -9,6 +9,7 @@ import hcrl
 from configs.tables import ROWS, SUMMARIES
 from configs.tables.row import compare
 from experiments import table
+from experiments.tables import results
 from experiments.tables.samples import Samples
 from hcrl.baselines.settings import VAES, vae_settings
 from hcrl.config import configure
@@ -49,6 +50,15 @@ def test_a_rows_data_is_the_generators_and_the_protocol_changes_the_fine_targets
             assert np.array_equal(found.targets, data.targets)
 
 
+@pytest.mark.parametrize("change", ["level.steps", "last.steps"])
+def test_a_row_whose_settings_have_changed_has_no_results(change, tmp_path):
+    [row], path = compare("graph 1", "sensors", "quick", {"seeds": (0,)}), tmp_path / "table.csv"
+    results.record(path, row, "small", results.judge_lines({"c0": 1}, {"c0": 0}), "")
+    assert results.missing_seeds(path, row, "small") == ()
+    changed = row._replace(changes={**row.changes, change: 7})
+    assert results.missing_seeds(path, changed, "small") == (0,)
+
+
 @pytest.mark.slow
 def test_a_table_runs_what_is_missing_and_agrees_with_fit(
     tiny, sensor_scores, tmp_path, monkeypatch
@@ -79,8 +89,8 @@ def test_a_table_runs_what_is_missing_and_agrees_with_fit(
 @pytest.mark.parametrize("name", [*SUMMARIES, *ROWS])
 def test_the_published_tables_are_whole_and_follow_from_the_results(name, tmp_path, monkeypatch):
     monkeypatch.delattr(table, "_run")
-    results = f"--results={ROOT / 'experiments/results'}"
-    assert table.main([name, results, f"--out={tmp_path}"]) == 0
+    kept = f"--results={ROOT / 'experiments/results'}"
+    assert table.main([name, kept, f"--out={tmp_path}"]) == 0
     for suffix in ("md", "csv", "tex"):
         file = f"{name}_small.{suffix}"
         assert (tmp_path / file).read_text() == (ROOT / "docs/tables" / file).read_text()
