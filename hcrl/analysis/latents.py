@@ -68,7 +68,7 @@ def decode(run: Run, latents: ArrayLike, level: int | None = None) -> np.ndarray
             f"latents has shape {z.shape}, but this run needs ({seeds}, rows, {size}), as "
             "encode returns them."
         )
-    is_missing = np.isnan(z).any(-1)
+    is_missing = np.asarray(np.isnan(z).any(-1))
     z = np.where(is_missing[..., None], np.float32(0), z)
     for each in reversed(run.up_to(level)):
         z = each.inverse(z)

@@ -1,6 +1,7 @@
 """Fingerprints of a user's code: the same in every process, whatever its comments and layout."""
 
 import inspect
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
@@ -23,6 +24,7 @@ from hcrl.hercules.level import NAME
 from hcrl.storage import digest
 
 _SYMBOL = re.compile(r'(?:(?<=private )|(?<=[ .]call )|(?<=module ))@(?:"[^"]*"|[\w.$]+)')
+_HCRL = f"{PurePath(__file__).parents[1]}{os.sep}"
 _INSTALLED = re.compile(r"[\\/](site-packages|dist-packages|lib[\\/]python[\d.]+)[\\/]")
 
 
@@ -83,7 +85,7 @@ def python_digest(code: Any) -> str:
     return digest(_parts(code, {}))
 
 
-def _parts(value: Any, seen: dict[int, Any], names: Sequence[str] = ()) -> Iterator[Any]:
+def _parts(value: Any, seen: dict[object, Any], names: Sequence[str] = ()) -> Iterator[Any]:
     """`names` are the attributes that the function which refers to `value` may look up."""
     if isinstance(value, str | bytes | Number | PurePath | range | None):
         yield repr(value)
@@ -92,11 +94,16 @@ def _parts(value: Any, seen: dict[int, Any], names: Sequence[str] = ()) -> Itera
     elif isinstance(value, np.ndarray | jax.Array) and value.dtype != object:
         is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
         yield np.asarray(jax.random.key_data(value) if is_key else value)
-    elif isinstance(value, tuple) or id(value) not in seen:
-        seen[id(value)] = value
+    elif (key := _key(value, names)) not in seen or isinstance(value, tuple):
+        seen[key] = value
         yield type(value).__name__
         for each in _contents(value, names):
             yield from _parts(each, seen, _names(value.__code__) if _is_own(value) else names)
+
+
+def _key(value: Any, names: Sequence[str]) -> object:
+    """Each function may take other things from a module."""
+    return (id(value), *names) if isinstance(value, ModuleType) else id(value)
 
 
 def _contents(value: Any, names: Sequence[str]) -> list[Any]:
@@ -115,7 +122,7 @@ def _contents(value: Any, names: Sequence[str]) -> list[Any]:
         cells = inspect.getclosurevars(value).nonlocals
         return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, named]
     if isinstance(value, ModuleType):
-        is_installed = _INSTALLED.search(getattr(value, "__file__", None) or "")
+        is_installed = _is_installed(getattr(value, "__file__", None) or _HCRL)
         return [value.__name__] if is_installed else [vars(value).get(name) for name in names]
     if isinstance(value, type):
         return [value.__name__, *filter(_is_own, vars(value).values())]
@@ -126,7 +133,11 @@ def _contents(value: Any, names: Sequence[str]) -> list[Any]:
 
 
 def _is_own(value: Any) -> bool:
-    return isinstance(value, FunctionType) and not _INSTALLED.search(value.__code__.co_filename)
+    return isinstance(value, FunctionType) and not _is_installed(value.__code__.co_filename)
+
+
+def _is_installed(file: str) -> bool:
+    return file.startswith(_HCRL) or bool(_INSTALLED.search(file))
 
 
 def _names(code: CodeType) -> list[str]:

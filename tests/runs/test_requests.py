@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -153,6 +154,22 @@ def test_a_changed_law_is_refused(begin_dynamics):
         begin_dynamics(laws=laws(np.array([[0, 1], [-1, 0]])))
     with pytest.raises(InputError, match="differs in its custom code"):
         begin_dynamics(laws=laws(np.array([[0, -1], [1, 0]])))
+
+
+def test_an_evolution_knows_its_source(tmp_path, monkeypatch):
+    monkeypatch.setattr("hcrl.dcnet.evolution.evolving.Lab.of", interrupt)
+    run = hcrl.restore(Path(__file__).with_name("format_1_dynamics"))
+    data = hcrl.generate("collisions", episodes=6).train
+
+    def evolve(seed):
+        world = hcrl.generate("collisions", seed=seed)
+        hcrl.evolve(run, data, out=tmp_path, source=lambda task: world.train)
+
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            evolve(1)
+    with pytest.raises(InputError, match="differs in its source"):
+        evolve(2)
 
 
 def test_a_knowledge_file_counts_by_its_content(begin_dynamics, tmp_path):

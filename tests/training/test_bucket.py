@@ -11,6 +11,7 @@ import pytest
 from etils.epath import backend, gpath
 
 import hcrl
+from hcrl.cli import main
 from hcrl.errors import InputError, Stopped
 from hcrl.runs.folder import run_digest
 from hcrl.storage import as_path
@@ -124,3 +125,15 @@ def test_no_address_becomes_a_local_folder(bucket, sensor_run):
         hcrl.save(sensor_run, "gcs://lab/run")
     with pytest.raises(InputError, match="local folder"):
         hcrl.generate("sensors", "gs://lab/data")
+
+
+def test_commands_guard_and_write_files_in_a_bucket(bucket, sensor_run, sensor_folder, capsys):
+    hcrl.save(sensor_run, "gs://lab/run")
+    bucket.objects["lab/notes.npz"] = b"mine"
+    encode = ["encode", "gs://lab/run", str(sensor_folder / "test_indep.csv"), "--out"]
+    assert [main([*encode, f"gs://lab/{name}.npz"]) for name in ("z", "z", "notes")] == [0, 0, 2]
+    assert np.load(io.BytesIO(bucket.objects["lab/z.npz"]))["latents"].shape == (2, 600, 5)
+    assert bucket.objects["lab/notes.npz"] == b"mine"
+    assert main(["refine", *encode[1:], "gs://lab/run/new"]) == main(["graph", "gs://lab/run"]) == 2
+    errors = capsys.readouterr().err
+    assert "must stay as it is" in errors and "Give DATA after RUN" in errors
