@@ -135,6 +135,7 @@ def _blocks(params: Params, parent: Parent) -> Array:
     return jnp.where(live, label[leader], -1)
 
 
+@jax.default_matmul_precision("highest")
 def interactions(params: Params, actions: np.ndarray) -> np.ndarray:
     """[seed, row, latent]: whether the action set off the rarer of a latent's two mechanisms."""
     now = np.asarray(jax.vmap(_gates, (0, None))(params, jnp.asarray(actions))) > 0

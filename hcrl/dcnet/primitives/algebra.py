@@ -47,6 +47,7 @@ class Primitive:
     def __post_init__(self) -> None:
         check_layer(self.name, self.layer)
 
+    @jax.default_matmul_precision("highest")
     def __call__(self, context: Any, inputs: Values) -> Outcome:
         if missing := self.inputs.keys() - inputs.keys():
             raise InputError(f"{self.name} needs a value for its slot {min(missing)!r}.")
