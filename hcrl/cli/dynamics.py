@@ -39,7 +39,7 @@ def dynamics(args: Namespace) -> int:
     use_every_core()
     run = hcrl.fit_dynamics(data, out=args.out, supervised=args.graphs is not None, **options)
     print(f"{run_summary(run)}\nSaved in {args.out}")
-    return exit_status(run)
+    return exit_status(run) or int(run.learnt_nothing)
 
 
 def _refuse_for_entities(args: Namespace) -> None:
@@ -97,10 +97,10 @@ def data_summary(data: Trajectories) -> dict[str, Any]:
 
     schema = find_schema(data)
     return {
-        "rows": int(data.present.sum()),
+        "rows": sum(int(part.present.sum()) for part in data.parts),
         "episodes": len(data),
-        "steps": data.states.shape[1],
-        "entities": data.states.shape[2],
+        "steps": max(part.states.shape[1] for part in data.parts),
+        "entities": max(part.states.shape[2] for part in data.parts),
         "kinds": [kind for kind in schema.kinds if kind],
         **schema.roles,
         "warnings": data.warnings,
@@ -151,6 +151,8 @@ def answer_text(summary: dict[str, Any]) -> str:
 
 
 def _endings(episode: dict[str, Any]) -> list[str]:
+    if not episode["answered"]:
+        return ["  No answer: the outcome runs away."]
     return [line for item in episode["entities"].items() for line in _ending(*item)]
 
 
@@ -164,4 +166,4 @@ def _ending(name: str, end: dict[str, Any]) -> Iterator[str]:
     if end["removed"]:
         yield f"  {name} is removed."
     elif changed:
-        yield f"  {name} at step {end['step']:g}: {', '.join(changed)}"
+        yield f"  {name} at step {end['step']:.15g}: {', '.join(changed)}"

@@ -44,6 +44,6 @@ def check_entities(source: str, count: int) -> None:
 
 
 def check_states(source: str, count: float) -> None:
-    """Trajectories are padded to their longest episode and their largest scene."""
+    """Episodes that share an array are padded to the longest and the most crowded."""
     remedy = "Use fewer episodes, or cut the longest ones into parts."
     check_limit(source, int(count), STATES, "values once padded", remedy)

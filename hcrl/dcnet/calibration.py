@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hcrl.data.trajectories import Trajectories
-from hcrl.dcnet.counterfactual import abduct
+from hcrl.dcnet.counterfactual import abduct, foretell
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
@@ -14,7 +14,7 @@ from hcrl.dcnet.scenes.encoding import Entity
 from hcrl.dcnet.stepping import Noise
 
 LEVEL, NORMAL_QUANTILE = 0.9, 1.645
-_FEWEST = 20
+_FEWEST, _BETTER = 20, 0.95
 
 
 def explained(model: Model, params: Params, episode: Entity) -> Noise:
@@ -34,15 +34,42 @@ def errors(run: Dynamics, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
 
 def calibrate(run: Dynamics, data: Trajectories) -> Dynamics:
     """Scale each primitive's deviation so that its 90% interval holds 90% of these errors."""
-    scenes, _ = run.scenes(data)
-    recorded, count = data.present[:, 1:] & data.present[:, :-1], len(run.primitives)
+    scenes, count = [run.scenes(part)[0] for part in data.parts], len(run.primitives)
     costs, usage, factors = [], [], np.ones((len(run.seeds), count), np.float32)
     for row, seed in enumerate(run.seeds):
-        noise = run.over_episodes(explained, run.params_of(seed), scenes)
-        primitive, error = errors(run, noise)
-        costs.append(noise.cost[recorded].mean())
+        found = []
+        for part, own in zip(data.parts, scenes, strict=True):
+            noise = run.over_episodes(explained, run.params_of(seed), own)
+            recorded = part.present[:, 1:] & part.present[:, :-1]
+            found.append((*errors(run, noise), noise.cost[recorded]))
+        primitive, error, cost = map(np.concatenate, zip(*found, strict=True))
+        costs.append(cost.mean())
         usage.append(np.bincount(primitive, minlength=count))
         for index in np.flatnonzero(usage[-1] >= _FEWEST):
             factors[row, index] = np.quantile(error[primitive == index], LEVEL) / NORMAL_QUANTILE
     params = run.params | {"calibration": factors}
     return replace(run, params=params, validation=np.array(costs), usage=np.array(usage))
+
+
+def node_counts(run: Dynamics, data: Trajectories, seed: int | None = None) -> np.ndarray:
+    """For each entity and step, how many nodes it takes to explain the change."""
+    counts = []
+    for part in data.parts:
+        nodes = run.over_episodes(explained, run.params_of(seed), run.scenes(part)[0]).nodes
+        counts.append(nodes.active.sum(-1)[part.present[:, 1:] & part.present[:, :-1]])
+    return np.concatenate(counts)
+
+
+def beats_persistence(run: Dynamics, data: Trajectories) -> bool:
+    """Whether the best seed foresees some value's next step better than "nothing changes"."""
+    ours = trivial = np.zeros(run.model.schema.changing)
+    for part in data.parts:
+        scenes, _ = run.scenes(part)
+        recorded = part.present[:, 1:] & part.present[:, :-1]
+        foreseen, _ = run.over_episodes(foretell, run.params_of(), scenes)
+        guess, before, after = (
+            each[recorded][:, : len(ours)]
+            for each in (foreseen, scenes.state[:, :-1], scenes.state[:, 1:])
+        )
+        ours, trivial = ours + np.abs(guess - after).sum(0), trivial + np.abs(before - after).sum(0)
+    return bool((ours < _BETTER * trivial).any())

@@ -25,6 +25,11 @@ class Nodes(NamedTuple):
     effect: Array
     variance: Array
 
+    @property
+    def is_full(self) -> Array:
+        """Whether every slot is taken, so that a further node may have been left out."""
+        return self.active.all(-1)
+
 
 class Edges(NamedTuple):
     """Leaves [edge]. Above the threshold an edge is causal, below it data-flow, and at 0 absent."""

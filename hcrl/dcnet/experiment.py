@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from ml_collections import ConfigDict
 
 from hcrl.data import arenas
@@ -22,11 +21,8 @@ def arena_config(world: str) -> ConfigDict:
 
 
 def train(config: ConfigDict, out: Location) -> tuple[Dynamics, arenas.Episodes]:
-    """With true graphs, a target gets as many slots as they fill, if that is more."""
     settings = {key: config[key] for key in make_config()}
     world = arenas.generate(config.world, None, config.data.to_dict())
-    if config.supervised:
-        settings["slots"] = max(config.slots, int(np.asarray(world.train.graphs).sum(2).max()))
     options = {"seeds": config.seeds, "settings": settings, "supervised": config.supervised}
     return fit_dynamics(world.train, out=out, **options), world
 

@@ -10,8 +10,9 @@ from ml_collections import ConfigDict
 from hcrl.config import Settings
 from hcrl.data.names import listed
 from hcrl.data.trajectories import Trajectories, load_trajectories
+from hcrl.data.trajectories.ragged import tiled
 from hcrl.dcnet import storage
-from hcrl.dcnet.calibration import calibrate
+from hcrl.dcnet.calibration import beats_persistence, calibrate, node_counts
 from hcrl.dcnet.config import make_config, names
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
@@ -19,8 +20,8 @@ from hcrl.dcnet.primitives.law import Law
 from hcrl.dcnet.primitives.library import Library
 from hcrl.dcnet.recognition import train_recognition
 from hcrl.dcnet.request import labels_of, request_of
-from hcrl.dcnet.run import Dynamics, check_scenes
-from hcrl.dcnet.sampling import draw_rows
+from hcrl.dcnet.run import NOTHING_LEARNT, Dynamics
+from hcrl.dcnet.sampling import rows_of
 from hcrl.dcnet.scenes.encoding import Entity, encode
 from hcrl.dcnet.scenes.free import residuals
 from hcrl.dcnet.scenes.hidden import with_hidden
@@ -49,7 +50,8 @@ def fit_dynamics(
     """`hcrl.fit_dynamics` documents the arguments."""
     config, seeds = make_config(settings), check_seeds(seeds)
     data = data if isinstance(data, Trajectories) else load_trajectories(data)
-    data = checked(data, config, supervised)
+    data = checked(data, supervised)
+    _check_size(data, config)
     training, kept = split(data)
     schema, constants = survey(training, names(config.space))
     config.steps = config.steps or _STEPS * (2 if schema.counts else 1)
@@ -72,81 +74,130 @@ def fit_dynamics(
         folder, request, storage.KIND, make_config().to_dict() | labels_of(data)
     ) as manifest:
         if manifest["finished"]:
-            return storage.read_dynamics(folder, manifest, laws)
+            run = storage.read_dynamics(folder, manifest, laws)
+            for note in run.shortfalls:
+                _log.warning(note)
+            return run
         monitor = Monitor(label, folder / "checkpoints", config.checkpoint_seconds)
         run = _train(model, training, kept, seeds, monitor)
         storage.write_dynamics(folder, run, request)
-        (folder / "checkpoints").rmtree(missing_ok=True)
+        for checkpoints in [folder / "checkpoints", *folder.glob("checkpoints_for_*_slots")]:
+            checkpoints.rmtree(missing_ok=True)
     return run
 
 
-def checked(data: Trajectories, config: ConfigDict, supervised: bool) -> Trajectories:
-    """`data`, if it can be learnt from, with its graphs only if `supervised`."""
-    if supervised and data.graphs is None:
-        raise InputError(f"{data.source} has no true graphs to train with. Load it with some.")
-    data = data if supervised else replace(data, graphs=None)
-    check_scenes(data, config)
-    if (steps := (data.present[:, 1:] & data.present[:, :-1]).sum()) < _FEWEST_STEPS:
+def checked(data: Trajectories, supervised: bool) -> Trajectories:
+    """The episodes that can be learnt from, with their graphs only if `supervised`."""
+    if supervised and not data.has_graphs:
         raise InputError(
-            f"{data.source} has {steps} steps to learn from. Give {_FEWEST_STEPS} or more."
+            f"{data.source} has no true graphs to train with. Give `graphs` when you load it."
         )
-    if data.graphs is not None and (causes := data.graphs.sum(2).max()) > config.slots:
+    if (steps := data.transitions).sum() < _FEWEST_STEPS:
         raise InputError(
-            f"In the graphs, {causes} sources act on one target at once, and a target has "
-            f"{config.slots} slots. Train with --set slots={causes + 1}."
+            f"{data.source} has {steps.sum()} steps to learn from, at which an entity is seen "
+            f"twice in a row under one name and episode. Give {_FEWEST_STEPS} or more."
         )
-    return data
+    return (data if supervised else data.changed(graphs=None)).take(steps > 0)
+
+
+def _check_size(data: Trajectories, config: ConfigDict) -> None:
+    if (sizes := data.extents[:, 1]).max() > config.entities:
+        raise InputError(
+            f"Episode {data.episodes[sizes.argmax()]} of {data.source} has {sizes.max()} entities, "
+            f"above the padded size of {config.entities}. Check that each keeps its name at all "
+            f"its steps, and then train with --set entities={sizes.max()}."
+        )
 
 
 def split(data: Trajectories) -> tuple[Trajectories, Trajectories]:
-    """A tenth of the episodes, evenly spaced, is kept aside; of under ten, none can be spared."""
-    is_kept = np.zeros(len(data), bool)
-    is_kept[np.linspace(0, len(data) - 1, min(len(data) // 10, _MOST_KEPT)).astype(int)] = True
+    """A tenth of the episodes, evenly spaced, is kept aside.
+
+    Of under ten, none can be spared, and nor can one that has over a fifth of all steps.
+    """
+    lengths, is_kept = data.extents[:, 0], np.zeros(len(data), bool)
+    spare = np.flatnonzero(lengths <= lengths.sum() / 5)
+    count = min(len(data) // 10, _MOST_KEPT)
+    is_kept[spare[np.linspace(0, len(spare) - 1, count).astype(int)]] = True
     return data.take(~is_kept), data.take(is_kept) if is_kept.any() else data
 
 
 def _train(
     model: Model, data: Trajectories, kept: Trajectories, seeds: tuple[int, ...], monitor: Monitor
 ) -> Dynamics:
-    schema, constants = model.schema, model.constants
-    scenes, _ = with_hidden(encode(data, schema, constants), schema, constants)
-    notes = [*data.warnings, *(mistimed := _timing_notes(model, scenes, data))]
-    for note in mistimed:
+    for note in (mistimed := _timing_notes(model, data)):
         _log.warning(note)
-    result = train_seeds(model, draw_rows(model, scenes, data.present, data.graphs), seeds, monitor)
-    shape = len(seeds), len(model.library.names)
-    params = result.state.params | {"calibration": np.ones(shape, np.float32)}
-    params |= recognition_of(model, scenes, data, seeds)
-    examples = replace(kept.take(slice(_EXAMPLES)), graphs=None, table=None, rows=None, warnings=())
-    run = Dynamics(
-        *(seeds, model, params, result.history, result.diverged),
-        *(np.zeros(len(seeds)), np.zeros(shape), examples),
-        supervised=data.graphs is not None,
-    )
+    run = _with_enough_slots(model, data, kept, seeds, monitor)
+    notes = []
+    if not run.has_diverged.all():
+        has_learnt = beats_persistence(run, kept) or beats_persistence(run, data)
+        notes += run.shortfalls if has_learnt else [NOTHING_LEARNT]
+    for note in notes:
+        _log.warning(note)
     if run.diverged:
         notes.append(f"Seed(s) {listed(run.diverged)} diverged. Lower learning_rate.")
-    return replace(calibrate(run, kept), warnings=tuple(notes))
+    return replace(run, warnings=(*data.warnings, *mistimed, *notes))
 
 
-def recognition_of(
-    model: Model, scenes: Entity, data: Trajectories, seeds: Sequence[int]
-) -> Params:
+def _with_enough_slots(
+    model: Model, data: Trajectories, kept: Trajectories, seeds: tuple[int, ...], monitor: Monitor
+) -> Dynamics:
+    """Train, and start again with more slots if the result shows that the data needs them."""
+    causes = [int(part.graphs.sum(2).max()) for part in data.parts if part.graphs is not None]
+    slots, rows = max([model.config.slots, *causes]), rows_of(model, data)
+    recognition = recognition_of(model, data, seeds)
+    examples = kept.parts[0].take(slice(_EXAMPLES))
+    examples = replace(examples, graphs=None, table=None, rows=None, warnings=())
+    shape = len(seeds), len(model.library.names)
+    while True:
+        model = model.with_slots(slots)
+        result = train_seeds(model, rows, seeds, monitor)
+        params = result.state.params | {"calibration": np.ones(shape, np.float32)} | recognition
+        run = Dynamics(
+            *(seeds, model, params, result.history, result.diverged),
+            *(np.zeros(len(seeds)), np.zeros(shape), examples),
+            supervised=data.has_graphs,
+        )
+        run = calibrate(run, kept)
+        # Counts are learnt from their marginal likelihood, which has no slots.
+        if run.has_diverged.all() or not model.schema.count.start:
+            return run
+        if (needed := int(node_counts(run, data).max())) <= slots:
+            return run
+        slots = max(needed + 1, 2 * slots)
+        _log.info("Up to %d primitives act at once. Training again, with room for them.", needed)
+        if folder := monitor.checkpoints:
+            monitor = replace(monitor, checkpoints=folder.parent / f"checkpoints_for_{slots}_slots")
+
+
+def _tiles(model: Model, data: Trajectories) -> tuple[Trajectories, Entity]:
+    schema, constants, data = model.schema, model.constants, tiled(data)
+    return data, with_hidden(encode(data, schema, constants), schema, constants)[0]
+
+
+def recognition_of(model: Model, data: Trajectories, seeds: Sequence[int]) -> Params:
     """Counts show exactly what acted on them, so only continuous values need recognition."""
-    has_edges = data.graphs is not None and data.graphs.any()
+    has_edges = data.has_graphs and data.summary_graphs.any()
     if not (has_edges and model.config.recognition_steps and model.schema.count.start):
         return {}
+    data, scenes = _tiles(model, data)
     graphs = np.asarray(data.graphs)
     return {"recognition": train_recognition(model, scenes, data.present, graphs, seeds)}
 
 
-def _timing_notes(model: Model, scenes: Entity, data: Trajectories) -> list[str]:
+def _timing_notes(model: Model, data: Trajectories) -> list[str]:
     """A warning if the graphs fit the changes far better when moved by a step."""
-    if data.graphs is None or data.graphs.shape[1] < 3:
+    if not data.has_graphs:
+        return []
+    data, scenes = _tiles(model, data)
+    if (graphs := np.asarray(data.graphs)).shape[1] < 3:
         return []
     jolt = np.minimum(np.abs(residuals(scenes, model.schema, model.constants)).max(-1), 1)
-    is_hit = data.graphs.any(2)
+    is_hit = graphs.any(2)
     fits = [(jolt * np.roll(is_hit, shift, axis=1)).sum() for shift in (0, -1, 1)]
     if max(fits[1:]) <= 2 * fits[0]:
         return []
     timing = "end" if fits[1] > fits[2] else "start"
-    return [f"The graphs seem to be one step out of line with the states. Try --timing {timing}."]
+    remedy = f"Try --timing {timing}"
+    if timing == (data.reading.timing or "start"):
+        remedy = f"List each edge one step {'earlier' if timing == 'end' else 'later'}"
+    return [f"The graphs seem to be one step out of line with the states. {remedy}."]

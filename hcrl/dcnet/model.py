@@ -1,6 +1,6 @@
 """The model's structure and parameters, and what each primitive proposes for a target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
@@ -22,6 +22,7 @@ from hcrl.dcnet.routing.symbolic import init_symbolic
 from hcrl.dcnet.scenes.encoding import Constants, Entity, pick
 from hcrl.dcnet.scenes.free import LEAST_NOISE, usual_noise
 from hcrl.dcnet.scenes.schema import HISTORY, Schema
+from hcrl.settings import override
 
 Array = jax.Array
 NEVER, CERTAIN = -1e4, 60.0
@@ -54,6 +55,10 @@ class Model:
         return cls(
             config, schema, constants, library, bank, knowledge, find_clusters(types, layers)
         )
+
+    def with_slots(self, slots: int) -> "Model":
+        """No parameter depends on their number."""
+        return replace(self, config=override(self.config, {"slots": slots}))
 
     def pair(self, params: Params, source: Entity, target: Entity, alone: Array) -> Pair:
         constants = {

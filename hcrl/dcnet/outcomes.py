@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from hcrl.data.names import without
@@ -13,20 +12,39 @@ from hcrl.data.trajectories.interventions import Edits, Intervention, plan_edits
 from hcrl.dcnet.counterfactual import Rollout, abduct, roll_out
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.run import Dynamics
+from hcrl.dcnet.sampling import take
 from hcrl.dcnet.scenes.encoding import Entity, columns_of
 from hcrl.errors import InputError
 
 _PAIRS_AT_ONCE = 2**19
+# A world has run away once a step moves a value by this many times the range that it was seen in.
+_RUNAWAY = 2
+# A change's square must stay finite in single precision.
+_LARGEST = 1e18
 
 
 class Outcomes(NamedTuple):
-    """`deviation` is that of each state over sampled worlds, or None if none was sampled."""
+    """Episodes under their plans. One whose likeliest world runs away has no states.
+
+    Attributes:
+        deviations: with each state's deviation over sampled worlds in its place, if any are.
+        factual, nodes: for each episode, those of the record and of the likeliest world.
+        is_lost: [episode, world]; whether it ran away. The likeliest world is the first.
+    """
 
     trajectories: Trajectories
-    deviation: np.ndarray | None
+    deviations: Trajectories | None
+    factual: list[Nodes]
+    nodes: list[Nodes]
+    is_lost: np.ndarray
+
+
+class _Episode(NamedTuple):
+    states: np.ndarray
+    deviation: np.ndarray
     factual: Nodes
     nodes: Nodes
-    overflows: int
+    is_lost: np.ndarray
 
 
 def graphs_of(nodes: Nodes) -> np.ndarray:
@@ -44,28 +62,44 @@ def counterfactuals(
     samples: int = 0,
 ) -> Outcomes:
     """Each episode under its own plan."""
-    _, length, size, _ = data.states.shape
-    at_once = max(_PAIRS_AT_ONCE // (length * size**2), 1)
-    pieces = [slice(start, start + at_once) for start in range(0, len(data), at_once)]
-    parts = [_piece(run, data.take(each), plans[each], seed, samples) for each in pieces]
-    states, deviation, factual, nodes, overflows = jax.tree.map(
-        lambda *each: np.concatenate(each), *parts
+    found: dict[int, _Episode] = {}
+    outcomes, deviations = [], []
+    for part, places in zip(data.parts, data.places, strict=True):
+        _, length, size, _ = part.states.shape
+        at_once = max(_PAIRS_AT_ONCE // (length * size**2), 1)
+        for start in range(0, len(part), at_once):
+            piece = places[start : start + at_once].tolist()
+            episodes = _piece(run, data.take(piece), [plans[i] for i in piece], seed, samples)
+            found.update(zip(piece, episodes, strict=True))
+        own = [found[place] for place in places]
+        graphs = [graphs_of(each.nodes) & ~each.is_lost[0] for each in own]
+        outcomes.append(
+            replace(part, states=np.array([each.states for each in own]), graphs=np.array(graphs))
+        )
+        if samples:
+            deviations.append(replace(part, states=np.array([each.deviation for each in own])))
+    every = [found[place] for place in range(len(data))]
+    return Outcomes(
+        trajectories=data.with_parts(outcomes),
+        deviations=data.with_parts(deviations) if samples else None,
+        factual=[each.factual for each in every],
+        nodes=[each.nodes for each in every],
+        is_lost=np.array([each.is_lost for each in every]),
     )
-    result = replace(data, states=states, graphs=graphs_of(nodes))
-    return Outcomes(result, deviation, factual, nodes, int(overflows.sum()))
 
 
+@np.errstate(over="ignore", invalid="ignore")  # A world that overflows is lost.
 def _piece(
     run: Dynamics,
     data: Trajectories,
     plans: Sequence[Sequence[Intervention]],
     seed: int | None,
     samples: int,
-) -> tuple:
+) -> list[_Episode]:
     params, (scenes, covariance) = run.params_of(seed), run.scenes(data)
     edits = plan_edits(data, plans, properties(run), run.primitives)
     inside = in_model_units(run, edits)
-    noise = run.over_episodes(abduct, params, scenes)
+    noise, limit = run.over_episodes(abduct, params, scenes), _limits(run, scenes, inside)
 
     def world(number: int) -> tuple[Rollout, np.ndarray]:
         rng = np.random.default_rng(number)
@@ -75,13 +109,44 @@ def _piece(
         masses = root @ rng.standard_normal((*covariance.shape[:2], 1)) * (number > 0)
         drawn = scenes._replace(state=scenes.state.copy())
         drawn.state[..., -2] += masses.swapaxes(1, 2)
-        rollout = run.over_episodes(roll_out, params, drawn, noise, inside, keys, spread)
-        return rollout, in_data_units(run, data, drawn, edits, rollout)
+        rollout = run.over_episodes(roll_out, params, drawn, noise, inside, limit, keys, spread)
+        states = in_data_units(run, data, drawn, edits, rollout)
+        states[rollout.is_lost[:, -1]] = np.nan
+        return rollout, states
 
     rollout, states = world(0)
-    others = [world(number + 1)[1] for number in range(samples)]
-    deviation = np.sqrt(np.mean((np.array(others) - states) ** 2, 0)) if samples else None
-    return states, deviation, noise.nodes, rollout.nodes, rollout.overflows
+    is_lost, squares = [rollout.is_lost[:, -1]], np.zeros_like(states)
+    for other, drawn in map(world, range(1, samples + 1)):
+        is_lost.append(other.is_lost[:, -1])
+        squares[~is_lost[-1]] += ((drawn - states) ** 2)[~is_lost[-1]]
+    lost = np.stack(is_lost, 1)
+    kept = (~lost[:, 1:]).sum(1)
+    # What most worlds do not survive has no deviation.
+    deviation = np.sqrt(
+        squares / np.where(2 * kept >= max(samples, 1), kept, np.nan)[:, None, None, None]
+    )
+    every = _Episode(states, deviation, noise.nodes, rollout.nodes, lost)
+    return [take(every, index) for index in range(len(data))]
+
+
+def _limits(run: Dynamics, scenes: Entity, edits: Edits) -> np.ndarray:
+    """[episode, changing value]: the largest change in a step that the data can speak for.
+
+    Ranges span the training data and the episode, and widen with what the edits do. Space takes
+    that of the rates. Counts stay within bounds of their own.
+    """
+    schema, constants, over = run.model.schema, run.model.constants, (1, 2)
+    shown, alive = len(constants["low"]), scenes.alive[..., None]
+    state, scale, shift = (each[..., :shown] for each in (scenes.state, edits.scale, edits.shift))
+    low = np.minimum(constants["low"], state.min(over, where=alive, initial=np.inf))
+    high = np.maximum(constants["high"], state.max(over, where=alive, initial=-np.inf))
+    fastest = np.maximum(-low, high)[:, schema.rate].max(1, keepdims=True, initial=0)
+    span = np.maximum(high - low, 1)
+    span[:, schema.rate] = 2 * fastest
+    moved = np.abs((scale - 1.0) * state + shift).max(over, where=alive, initial=0)
+    widening = 1 + (moved / span).max(1, keepdims=True)
+    span[:, schema.position], span[:, schema.count] = 2 * fastest, np.inf
+    return np.minimum(_RUNAWAY * widening * span[:, : schema.changing], _LARGEST).astype(np.float32)
 
 
 def properties(run: Dynamics) -> list[str]:

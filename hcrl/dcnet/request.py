@@ -19,7 +19,7 @@ def request_of(model: Model, data: Trajectories) -> Request:
     """The data, and the code of each direction that is a function."""
     functions = [each for law in model.library.laws for each in law.directions if callable(each)]
     return {
-        **data_request(data.origin, data.states, data.actions, data.kinds, data.graphs),
+        **data_request(data.origin, *_arrays(data, "states", "actions", "kinds", "graphs")),
         **labels_of(data),
         CODE: [_direction_digest(model, each) for each in functions] or None,
     }
@@ -28,8 +28,12 @@ def request_of(model: Model, data: Trajectories) -> Request:
 def labels_of(data: Trajectories) -> Request:
     return {
         "columns": [data.features, data.action_names],
-        "entities, episodes or steps": digest((data.entities, data.episodes, data.steps)),
+        "entities, episodes or steps": digest(_arrays(data, "entities", "episodes", "steps")),
     }
+
+
+def _arrays(data: Trajectories, *names: str) -> list[Any]:
+    return [getattr(part, name) for part in data.parts for name in names]
 
 
 def _direction_digest(model: Model, direction: Callable[[Pair], Any]) -> str:

@@ -12,23 +12,29 @@ from ml_collections import ConfigDict
 from hcrl.data.names import listed, without
 from hcrl.data.roles import ACTION
 from hcrl.data.trajectories import Trajectories, read_trajectories
+from hcrl.data.trajectories.timing import unevenness
 from hcrl.dcnet.evolution.record import Evolution
+from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.routing.wiring import with_scores
 from hcrl.dcnet.scenes.encoding import Entity, columns_of, encode
 from hcrl.dcnet.scenes.hidden import with_hidden
 from hcrl.dcnet.seeds import Seeded
+from hcrl.dcnet.stepping import steps_at_once
 from hcrl.errors import InputError
 from hcrl.storage import Location
 from hcrl.training.devices import exact_jit
 
-# The pairs of entities, over all steps, that one call of a compiled program takes.
-_PAIRS_AT_ONCE = 2**14
 # The CPU's fused sums crash on arrays of seven axes or more (jax-ml/jax#39257), which a program
 # over episodes, steps and pairs has. This leaves them out.
 _COMPILER = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 _SAME_SPACING = 0.05
+NOTHING_LEARNT = (
+    'The run learnt nothing: it foresees the next step no better than "nothing changes" does. '
+    "Check that a name means one entity all through an episode, and that the steps are close "
+    "enough for one to tell of the next."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,30 +70,65 @@ class Dynamics(Seeded):
     def primitives(self) -> tuple[str, ...]:
         return self.model.library.names
 
+    @property
+    def learnt_nothing(self) -> bool:
+        return NOTHING_LEARNT in self.warnings
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """What the run did not learn, and so is missing from every answer."""
+        if self.learnt_nothing:
+            return [NOTHING_LEARNT]
+        usage, schema = self.usage[self.seeds.index(self.best_seed)], self.model.schema
+        between = np.array(["alone" not in law.needs for law in self.model.library.laws])
+        if usage[between].any() or self.examples.extents[:, 1].max() < 2:
+            return []
+        remedy = "give more episodes in which they meet"
+        if schema.others and not schema.axes:
+            remedy = "name their positions with --set space=NAME,NAME: none were found"
+        return [f"In the run's validation, no entity acts on another. If some should, {remedy}."]
+
     def params_of(self, seed: int | None = None) -> Params:
         """One seed's parameters, by default the best one's, ready for routing."""
         return self.program(with_scores)(self.weights_of(self.best_seed if seed is None else seed))
 
-    def program(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`function(model, ...)`, compiled once for this run."""
-        if function not in self.programs:
-            bound = partial(function, self.model)
-            self.programs[function] = exact_jit(bound, compiler_options=_COMPILER)
-        return self.programs[function]
+    def program(self, function: Callable[..., Any], slots: int = 0) -> Callable[..., Any]:
+        """`function(model, ...)`, compiled once for this run and that many slots."""
+        slots = slots or self.config.slots
+        if (function, slots) not in self.programs:
+            bound = partial(function, self.model.with_slots(slots))
+            self.programs[function, slots] = exact_jit(bound, compiler_options=_COMPILER)
+        return self.programs[function, slots]
 
     def read(self, data: Trajectories | Location) -> Trajectories:
-        """A path is read with the choices that the training data was read with."""
-        if isinstance(data, Trajectories):
-            return data
-        return read_trajectories(data, remembered=self.examples.reading)
+        """`data`, if its steps fit the run. A path is read as the training data was."""
+        if not isinstance(data, Trajectories):
+            data = read_trajectories(data, remembered=self.examples.reading)
+        if not data.transitions.any():
+            raise InputError(
+                f"In {data.source}, no entity is seen at two steps in a row. Check that an entity "
+                "keeps its name, and an episode its label, from step to step."
+            )
+        both = data, self.examples
+        given, learnt = (each.step_lengths.mean() for each in both)
+        # Labels that jitter or are rounded give the spacing of short episodes only roughly.
+        slack = sum(
+            unevenness(each.step_lengths) / max(each.extents[:, 0].max() - 1, 1) for each in both
+        )
+        if abs(given - learnt) > _SAME_SPACING * learnt + slack:
+            raise InputError(
+                f"The steps of {data.source} are {given:g} apart, and the run learnt from steps "
+                f"{learnt:g} apart. Record at that rate, and give the steps in the same unit."
+            )
+        return data
 
     def notes_on(self, data: Trajectories) -> list[str]:
-        """The data's own warnings, and one on any column that the run does not know."""
+        """The data's warnings, one on any column that the run does not know, and its shortfalls."""
         schema = self.model.schema
         actions = (ACTION + name for name in without(data.action_names, schema.actions))
         unknown = [*without(data.features, schema.features), *actions]
         note = f"{data.source}: {listed(unknown)} is not used: the run was trained without it."
-        return [*data.warnings, *[note] * bool(unknown)]
+        return [*data.warnings, *[note] * bool(unknown), *self.shortfalls]
 
     def in_data_units(self, data: Trajectories, difference: np.ndarray) -> np.ndarray:
         """The recorded states plus a difference in the model's units, so that none is exact."""
@@ -98,25 +139,32 @@ class Dynamics(Seeded):
 
     def scenes(self, data: Trajectories) -> tuple[Entity, np.ndarray]:
         """Episodes in the model's units with hidden properties, and the masses' covariance."""
-        check_scenes(data, self.config)
-        given, learnt = (np.diff(each.steps).mean() for each in (data, self.examples))
-        if abs(given / learnt - 1) > _SAME_SPACING:
-            raise InputError(
-                f"The steps of {data.source} are {given:g} apart, and the run learnt from steps "
-                f"{learnt:g} apart. Record at that rate, and give the steps in the same unit."
-            )
         schema, constants = self.model.schema, self.model.constants
         return with_hidden(encode(data, schema, constants), schema, constants)
 
     def over_episodes(
         self, function: Callable[..., Any], params: Params, scenes: Entity, *more: Any
     ) -> Any:
-        """`function(model, params, episode, ...)` for each episode, as host arrays."""
-        parts = []
-        for index in _batches(scenes):
-            arguments = jax.tree.map(lambda leaf, index=index: leaf[index], (scenes, *more))
-            parts.append(self.program(_mapped(function))(params, *arguments))
-        return jax.tree.map(lambda *each: np.concatenate(each)[: len(scenes.alive)], *parts)
+        """`function(model, params, episode, ...)` for each episode, as host arrays.
+
+        While the nodes that it gives fill a target's slots, it starts again with twice as many.
+        """
+        slots = max([self.config.slots, *(each.active.shape[-1] for each in _nodes_in(more))])
+        while True:
+            program, parts = self.program(_mapped(function), slots), []
+            for index in _batches(scenes, slots):
+                arguments = jax.tree.map(lambda leaf, index=index: leaf[index], (scenes, *more))
+                parts.append(jax.device_get(program(params, *arguments)))
+                if any(nodes.is_full.any() for nodes in _nodes_in(parts[-1])):
+                    break
+            else:
+                return jax.tree.map(lambda *each: np.concatenate(each)[: len(scenes.alive)], *parts)
+            slots *= 2
+
+
+def _nodes_in(tree: Any) -> list[Nodes]:
+    leaves = jax.tree.leaves(tree, is_leaf=lambda each: isinstance(each, Nodes))
+    return [each for each in leaves if isinstance(each, Nodes)]
 
 
 @cache
@@ -127,20 +175,9 @@ def _mapped(function: Callable[..., Any]) -> Callable[..., Any]:
     return mapped
 
 
-def _batches(scenes: Entity) -> Iterator[np.ndarray]:
+def _batches(scenes: Entity, slots: int) -> Iterator[np.ndarray]:
     """Batches whose size depends on an episode's shape alone, so that one program serves all."""
     count, length, size = scenes.alive.shape
-    batch = int(np.clip(_PAIRS_AT_ONCE // (length * size**2), 1, 16))
+    batch = int(np.clip(steps_at_once(size, slots) // length, 1, 16))
     for start in range(0, count, batch):
         yield np.minimum(np.arange(start, start + batch), count - 1)
-
-
-def check_scenes(data: Trajectories, config: ConfigDict) -> None:
-    sizes = data.present.any(1).sum(1)
-    if sizes.max() > config.entities:
-        raise InputError(
-            f"Episode {data.episodes[sizes.argmax()]} of {data.source} has {sizes.max()} entities, "
-            f"above the padded size of {config.entities}. Train with --set entities={sizes.max()}."
-        )
-    if not (data.present[:, 1:] & data.present[:, :-1]).any():
-        raise InputError(f"In {data.source}, no entity is seen at two steps in a row.")

@@ -5,10 +5,11 @@ from typing import NamedTuple, TypeVar
 import jax
 import numpy as np
 
+from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.model import Model
-from hcrl.dcnet.scenes.encoding import Entity, pick
+from hcrl.dcnet.scenes.encoding import Entity, encode, pick
 from hcrl.dcnet.scenes.free import residuals, usual_noise
-from hcrl.dcnet.scenes.hidden import build, near_another
+from hcrl.dcnet.scenes.hidden import build, near_another, with_hidden
 
 Tree = TypeVar("Tree")
 _MOST_ROWS, _MOST_VALUES = 80_000, 2**25
@@ -27,7 +28,7 @@ class Rows(NamedTuple):
     weight: np.ndarray
 
 
-def take(tree: Tree, index: np.ndarray | slice) -> Tree:
+def take(tree: Tree, index: np.ndarray | slice | int) -> Tree:
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
@@ -45,6 +46,21 @@ def joined(*parts: Rows) -> Rows:
     return jax.tree.map(lambda *each: np.concatenate(each), *padded)
 
 
+def rows_of(model: Model, data: Trajectories, count: int = _MOST_ROWS) -> Rows:
+    """About `count` rows, of which each part of `data` gives its share."""
+    parts = [part for part in data.parts if part.transitions.any()]
+    schema, constants = model.schema, model.constants
+    scenes = [with_hidden(encode(part, schema, constants), schema, constants)[0] for part in parts]
+    sizes = np.array([part.transitions.sum() for part in parts])
+    counts = np.ceil(min(count, *map(_most_rows, scenes)) * sizes / sizes.sum()).astype(int)
+    every = zip(parts, scenes, counts.tolist(), strict=True)
+    return joined(*(draw_rows(model, own, part.present, part.graphs, n) for part, own, n in every))
+
+
+def _most_rows(scenes: Entity) -> int:
+    return _MOST_VALUES // sum(leaf[0, 0].size for leaf in scenes)
+
+
 def draw_rows(
     model: Model,
     scenes: Entity,
@@ -58,8 +74,7 @@ def draw_rows(
     # A stratum of a few rows is not blown up beyond twenty times its size.
     shares = np.minimum(_SHARES, 20 * sizes / sizes.sum())
     chances = np.append(shares / np.maximum(sizes, 1), 0)[strata].ravel()
-    width = sum(leaf[0, 0].size for leaf in scenes)
-    count = min(count, _MOST_VALUES // width)
+    count = min(count, _most_rows(scenes))
     # Evenly spaced draws, so that no row of a rare stratum is left out by chance.
     flat = np.searchsorted(np.cumsum(chances), (np.arange(count) + 0.5) / count * chances.sum())
     episode, step, target = np.unravel_index(flat, strata.shape)

@@ -19,7 +19,7 @@ from hcrl.dcnet.counterfactual import foretell
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.outcomes import counterfactuals, graphs_of
 from hcrl.dcnet.run import Dynamics
-from hcrl.dcnet.scenes.encoding import columns_of, encode, pick
+from hcrl.dcnet.scenes.encoding import columns_of, pick
 from hcrl.storage import Location
 
 Scores = dict[str, Any]
@@ -42,13 +42,13 @@ class Steps(NamedTuple):
     Attributes:
         states: the next ones, in the model's units.
         graphs, foreseen: the edges once the step's outcome is seen, and before.
-        own: scores that only this predictor has.
+        own: for scores that only this predictor has, the values that each is the mean of.
     """
 
     states: np.ndarray
     graphs: np.ndarray
     foreseen: np.ndarray
-    own: dict[str, float]
+    own: dict[str, np.ndarray]
 
 
 class Predictor(Protocol):
@@ -86,8 +86,7 @@ class Seed:
         states, foreseen = run.over_episodes(foretell, params, scenes)
         primitive, error = errors(run, noise)
         is_covered = error <= NORMAL_QUANTILE * np.asarray(params["calibration"])[primitive] + 1e-6
-        own = {"coverage": float(is_covered.mean()) if len(error) else np.nan}
-        return Steps(states, graphs_of(noise.nodes), graphs_of(foreseen), own)
+        return Steps(states, graphs_of(noise.nodes), graphs_of(foreseen), {"coverage": is_covered})
 
     def counterfactuals(
         self, data: Trajectories, plans: Sequence[Sequence[Intervention]]
@@ -126,14 +125,21 @@ def evaluate_dynamics(
         if isinstance(questions, str | os.PathLike)
         else questions
     )
+    test = run.read(test)
     by_seed = [score(Seed(run, seed), test, asked, twins) for seed in run.seeds]
+    notes = [
+        f"Seed {seed} has no answer to {share:.1%} of the questions, since their outcomes run "
+        "away. They count as wrong, and leave effect_mse without a value."
+        for seed, scores in zip(run.seeds, by_seed, strict=True)
+        if (share := scores.pop("unanswered", 0))
+    ]
     return {
         "test": test.source,
         "seeds": list(run.seeds),
         **{name: [scores[name] for scores in by_seed] for name in by_seed[0]},
         "trivial": trivial.scores(run.model, test, asked, twins),
         "diverged": list(run.diverged),
-        "warnings": run.notes_on(test),
+        "warnings": [*run.notes_on(test), *notes],
     }
 
 
@@ -151,14 +157,15 @@ def score(
 
 
 def _of_steps(predictor: Predictor, test: Trajectories) -> dict[str, float]:
-    model, steps = predictor.model, predictor.steps(test)
-    recorded = encode(test, model.schema, model.constants).state[:, 1:]
-    guess, truth = (trivial.standardised(model, each, test) for each in (steps.states, recorded))
-    scores = {"observation_mse": metrics.observation_mse(guess, truth), **steps.own}
-    if test.graphs is not None:
-        scores["shd"] = metrics.shd(steps.graphs.any(1), test.graphs.any(1))
-        scores["edge_f1"] = metrics.edge_f1(steps.graphs, test.graphs)
-        scores["foreseen_edge_f1"] = metrics.edge_f1(steps.foreseen, test.graphs)
+    every = [predictor.steps(part) for part in test.parts]
+    states, graphs, foreseen, own = zip(*every, strict=True)
+    scores = {"observation_mse": trivial.next_state_error(predictor.model, states, test)}
+    for name in own[0]:
+        values = np.concatenate([each[name] for each in own])
+        scores[name] = float(values.mean()) if len(values) else np.nan
+    if test.has_graphs:
+        scores |= trivial.graph_scores(graphs, test)
+        scores["foreseen_edge_f1"] = trivial.graph_scores(foreseen, test)["edge_f1"]
     return scores
 
 
@@ -174,7 +181,11 @@ def of_questions(
     data, plans = test.take(test.find(list(pairs.episode))), list(map(parse_all, pairs.do))
     outcomes = predictor.counterfactuals(data, plans)
     answers = answer(questions, outcomes, index)
-    scores = {"cf_accuracy": metrics.cf_accuracy(answers, questions.answer, questions.factual)}
+    is_lost = _is_lost(data, plans, outcomes)[index]
+    counted = np.where(is_lost, ~np.asarray(questions.answer, bool), answers)
+    scores = {"cf_accuracy": metrics.cf_accuracy(counted, questions.answer, questions.factual)}
+    if is_lost.any():
+        scores["unanswered"] = float(is_lost.mean())
     if consistency:
         few, is_asked = slice(_RELATED_SCENARIOS), index < _RELATED_SCENARIOS
         asked = questions[is_asked], index[is_asked], answers[is_asked]
@@ -185,6 +196,14 @@ def of_questions(
         ends = (trivial.endings(predictor.model, each) for each in (outcomes, twins, data))
         scores["effect_mse"] = metrics.effect_mse(*ends)
     return scores
+
+
+def _is_lost(
+    data: Trajectories, plans: Sequence[Sequence[Intervention]], outcomes: Trajectories
+) -> np.ndarray:
+    """[episode]: whether the outcome has no states, though not every entity was removed."""
+    removed = [len({item.entity for item in plan if item.verb == "remove"}) for plan in plans]
+    return np.asarray((outcomes.extents[:, 1] == 0) & (data.extents[:, 1] > removed))
 
 
 def _consistency(
@@ -209,18 +228,25 @@ def _consistency(
     mirrored = questions.assign(entity=questions.about, about=questions.entity)[is_mutual]
     given.append(answers[is_mutual])
     related.append(answer(mirrored, outcomes, index[is_mutual]))
+    # What has no answer agrees with nothing.
+    is_lost = _is_lost(data, plans, outcomes)[index]
+    for place, lost in ((0, is_lost), (2, is_lost[is_mutual])):
+        related[place] = np.where(lost, ~given[place], related[place])
     return metrics.consistency(np.concatenate(given), np.concatenate(related))
 
 
 def _idle(model: Model, data: Trajectories) -> list[list[Intervention]]:
     """For each episode, an intervention that sets a random value to what it is."""
-    rng, schema, plans = np.random.default_rng(0), model.schema, []
+    rng, schema, plans = np.random.default_rng(0), model.schema, list[list[Intervention]]()
     names = [schema.features[i] for i in schema.columns[: schema.changing]]
-    for episode, states in enumerate(data.states[..., columns_of(names, data.features)]):
-        known = np.argwhere(~np.isnan(states))
+    for episode in (data.take([index]) for index in range(len(data))):
+        states = episode.states[0][..., columns_of(names, data.features)]
+        if not len(known := np.argwhere(~np.isnan(states))):
+            plans.append([])
+            continue
         step, entity, feature = known[rng.integers(len(known))]
-        value, moment = float(states[step, entity, feature]), float(data.steps[episode, step])
+        value, moment = float(states[step, entity, feature]), float(episode.steps[0, step])
         plans.append(
-            [parse(f"{data.entities[episode, entity]}.{names[feature]}={value!r}@{moment!r}")]
+            [parse(f"{episode.entities[0, entity]}.{names[feature]}={value!r}@{moment!r}")]
         )
     return plans

@@ -31,6 +31,15 @@ class Seeded:
         costs = np.where(self.has_diverged, np.inf, np.nan_to_num(self.validation, nan=np.inf))
         return self.seeds[int(costs.argmin())]
 
+    def usable(self, seed: int | None = None) -> int:
+        """That seed, by default the best one, unless it diverged."""
+        seed = self.best_seed if seed is None else seed
+        if seed in self.diverged:
+            others = listed(each for each in self.seeds if each not in self.diverged)
+            remedy = f"Choose from: {others}" if others else "Train with a lower learning_rate"
+            raise InputError(f"Seed {seed} diverged in training, and cannot be used. {remedy}.")
+        return seed
+
     def weights_of(self, seed: int) -> Params:
         if seed not in self.seeds:
             raise InputError(f"The run has no seed {seed}. Choose from: {listed(self.seeds)}.")

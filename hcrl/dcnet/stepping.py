@@ -1,7 +1,8 @@
 """One step of one target: foreseeing it, and explaining it once it has happened."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +19,8 @@ from hcrl.dcnet.scenes.free import free_change
 Array = jax.Array
 LAST_PRICE = 6.0
 _MARGIN, _UNBOUNDED = 0.5, 1e9
+# The pairs of entities that are worked on at once, and how many edges cost as much as a pair.
+_PAIRS_AT_ONCE, _EDGES_A_PAIR = 2**14, 16
 
 
 class Noise(NamedTuple):
@@ -40,7 +43,6 @@ class Noise(NamedTuple):
 class Step(NamedTuple):
     change: Array
     nodes: Nodes
-    overflows: Array
 
 
 class Plan(NamedTuple):
@@ -56,6 +58,19 @@ class Replayed(NamedTuple):
     change: Array
     effects: Array
     edges: Edges
+
+
+def steps_at_once(size: int, slots: int) -> int:
+    """How many steps of a scene with `size` entities fit into one batch."""
+    return max(_PAIRS_AT_ONCE // (size * max(size, slots**2 // _EDGES_A_PAIR)), 1)
+
+
+def over_steps(model: Model, function: Callable[..., Any], scenes: Entity, *more: Any) -> Any:
+    """`function(scene, ...)` for each step, in batches, so that a long episode fits in memory."""
+    batch = steps_at_once(scenes.alive.shape[1], model.config.slots)
+    if len(scenes.alive) <= batch:
+        return jax.vmap(function)(scenes, *more)
+    return jax.lax.map(lambda each: function(*each), (scenes, *more), batch_size=batch)
 
 
 def observe(model: Model, own: Entity, later: Array) -> Observed:
@@ -88,11 +103,13 @@ def explain(
     # Nodes whose effects cancel are found only by foreseeing them.
     odds = odds_given(proposals, proposals.odds, causes)
     inferred = infer(model, proposals, odds, observed, LAST_PRICE, causes)
-    options = inferred, foresee(model, proposals, odds)[0]
+    options = inferred, foresee(model, proposals, odds)
     first, second = (sum(costs(model, proposals, o, observed, o.effect.sum(0))) for o in options)
     if causes is not None:
         second = jnp.where((causes & ~fired(options[1], odds.shape).any(1)).any(), jnp.inf, second)
-    nodes = jax.tree.map(partial(jnp.where, first <= second), *options)
+    # An option that fills its slots cannot be judged. It is passed on, so that more are made.
+    is_first = inferred.is_full | ((first <= second) & ~options[1].is_full)
+    nodes = jax.tree.map(partial(jnp.where, is_first), *options)
     effect = total_effect(model, params, nodes, proposals)
     missed = observed.change - jnp.clip(effect, observed.least, observed.most)
     portions = nodes.variance / (nodes.variance.sum(0) + proposals.noise**2)
@@ -115,9 +132,9 @@ def predict(
 ) -> Step:
     """Route and execute one step, with `shift` added to the log-odds."""
     proposals = propose(model, params, scene, target)
-    nodes, overflows = foresee(model, proposals, proposals.odds + shift)
+    nodes = foresee(model, proposals, proposals.odds + shift)
     free = free_change(pick(scene, target), model.schema, model.constants)
-    return Step(free + total_effect(model, params, nodes, proposals), nodes, overflows)
+    return Step(free + total_effect(model, params, nodes, proposals), nodes)
 
 
 def replay(model: Model, params: Params, scene: Entity, target: Array, plan: Plan) -> Replayed:

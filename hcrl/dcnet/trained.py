@@ -23,7 +23,8 @@ class _Adapted(NamedTuple):
 
 def context(run: Dynamics, episode: Trajectories, step: int, source: str, target: str) -> Entity:
     """What a trained primitive is called with: two entities of an episode, at a step from 0."""
-    names, (scenes, _) = episode.entities[0].tolist(), run.scenes(episode.take([0]))
+    episode = run.read(episode).take([0])
+    names, (scenes, _) = episode.entities[0].tolist(), run.scenes(episode)
     found = positions([source, target], names)
     if None in found or not 0 <= step < scenes.alive.shape[1]:
         raise InputError(
@@ -39,7 +40,8 @@ def primitive(run: Dynamics, name: str, seed: int | None = None) -> Primitive:
     The incoming effect is applied to the target before the law looks at it. The activation is the
     chance that it fires, were it without rivals.
     """
-    model, params, [row] = run.model, run.params_of(seed), positions([name], run.primitives)
+    model, params = run.model, run.params_of(run.usable(seed))
+    [row] = positions([name], run.primitives)
     if row is None:
         raise InputError(
             f"There is no primitive {name!r}. Choose from: {listed(run.primitives, 40)}."

@@ -1,5 +1,7 @@
 """The trivial answers that every score stands beside, and the units that errors are taken in."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -12,14 +14,42 @@ from hcrl.dcnet.scenes.encoding import encode
 _THRESHOLDS = 40
 
 
-def standardised(model: Model, states: np.ndarray, data: Trajectories) -> np.ndarray:
+def _standardised(model: Model, states: np.ndarray, data: Trajectories) -> np.ndarray:
     """Next states' changing values in typical steps, with NaN where a step was not recorded."""
     recorded = data.present[:, 1:] & data.present[:, :-1]
     return np.where(recorded[..., None], states[..., : model.schema.changing], np.nan)
 
 
+def next_state_error(model: Model, guesses: Sequence[np.ndarray], test: Trajectories) -> float:
+    """`observation_mse` of a guess at the next states of each part of `test`."""
+    truths = [encode(part, model.schema, model.constants).state[:, 1:] for part in test.parts]
+    both = (
+        _flat([_standardised(model, *each) for each in zip(states, test.parts, strict=True)])
+        for states in (guesses, truths)
+    )
+    return metrics.observation_mse(*both)
+
+
+def graph_scores(guesses: Sequence[np.ndarray], test: Trajectories) -> dict[str, float]:
+    """Of a guess at the graphs of each part of `test`."""
+    truths = [np.asarray(part.graphs) for part in test.parts]
+    summaries = (test.merged([each.any(1) for each in graphs]) for graphs in (guesses, truths))
+    return {
+        "shd": metrics.shd(*summaries),
+        "edge_f1": metrics.edge_f1(_flat(guesses), _flat(truths)),
+    }
+
+
+def _flat(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([each.ravel() for each in arrays])
+
+
 def endings(model: Model, data: Trajectories) -> np.ndarray:
     """Each entity's last position in typical steps; without a space, its last changing values."""
+    return data.merged([_endings(model, part) for part in data.parts], np.nan)
+
+
+def _endings(model: Model, data: Trajectories) -> np.ndarray:
     schema, present = model.schema, data.present
     state = encode(data, schema, model.constants).state[..., : schema.axes or schema.changing]
     last = present.shape[1] - 1 - present[:, ::-1].argmax(1)
@@ -31,9 +61,9 @@ def scores(
     model: Model, test: Trajectories, questions: pd.DataFrame | None, twins: Trajectories | None
 ) -> dict[str, dict[str, float]]:
     """The guesses at graphs are fitted to the test set itself, which can only flatter them."""
-    state = encode(test, model.schema, model.constants).state
-    before, after = (standardised(model, each, test) for each in (state[:, :-1], state[:, 1:]))
-    found = {"nothing changes": {"observation_mse": metrics.observation_mse(before, after)}}
+    states = [encode(part, model.schema, model.constants).state for part in test.parts]
+    error = next_state_error(model, [state[:, :-1] for state in states], test)
+    found = {"nothing changes": {"observation_mse": error}}
     if questions is not None and len(questions):
         accuracy = metrics.cf_accuracy(questions.factual, questions.answer, questions.factual)
         found["nothing changes"]["cf_accuracy"] = accuracy
@@ -41,16 +71,24 @@ def scores(
             factual = endings(model, test.take(test.find(list(scenarios(questions)[1].episode))))
             error = metrics.effect_mse(factual, endings(model, twins), factual)
             found["nothing changes"]["effect_mse"] = error
-    if (truth := test.graphs) is not None:
-        guesses = {"no edges": [np.zeros_like(truth)], "constant graph": _constant(test, truth)}
-        if places := model.schema.axes or 2 * (len(model.schema.counts) >= 2):
-            guesses["distance threshold"] = _by_distance(state[..., :places], test, truth)
-        for name, options in guesses.items():
+    if test.has_graphs:
+        guesses = [_guesses(model, *each) for each in zip(states, test.parts, strict=True)]
+        for name in guesses[0]:
+            options = zip(*(own[name] for own in guesses), strict=True)
+            scored = [graph_scores(option, test) for option in options]
             found[name] = {
-                "shd": min(metrics.shd(each.any(1), truth.any(1)) for each in options),
-                "edge_f1": max(metrics.edge_f1(each, truth) for each in options),
+                "shd": min(each["shd"] for each in scored),
+                "edge_f1": max(each["edge_f1"] for each in scored),
             }
     return found
+
+
+def _guesses(model: Model, state: np.ndarray, test: Trajectories) -> dict[str, list[np.ndarray]]:
+    truth = np.asarray(test.graphs)
+    guesses = {"no edges": [np.zeros_like(truth)], "constant graph": _constant(test, truth)}
+    if places := model.schema.axes or 2 * (len(model.schema.counts) >= 2):
+        guesses["distance threshold"] = _by_distance(state[..., :places], test, truth)
+    return guesses
 
 
 def _possible(test: Trajectories) -> np.ndarray:
@@ -72,5 +110,5 @@ def _by_distance(places: np.ndarray, test: Trajectories, truth: np.ndarray) -> l
     """Edges between entities that are close at either end of a step."""
     distance = np.linalg.norm(places[:, :, :, None] - places[:, :, None], axis=-1)
     nearest, possible = np.minimum(distance[:, 1:], distance[:, :-1]), _possible(test)
-    limits = np.quantile(nearest[truth], np.linspace(0, 1, _THRESHOLDS)) if truth.any() else [0]
-    return [possible & (nearest <= limit) for limit in np.unique(limits)]
+    limits = np.quantile(nearest[truth] if truth.any() else 0, np.linspace(0, 1, _THRESHOLDS))
+    return [possible & (nearest <= limit) for limit in limits]

@@ -19,6 +19,10 @@ from hcrl.storage import Location
 SAMPLES = 6
 
 
+class Runaway(InputError):
+    """No episode has an answer, since the outcome of each runs away."""
+
+
 class Link(NamedTuple):
     """A node that the intervention `change`s: "prevented", "caused" or "altered".
 
@@ -39,7 +43,8 @@ class WhatIf:
 
     Attributes:
         counterfactual: the likeliest outcome, with its graphs. A removed entity is absent.
-        deviation: like its states; their root mean square error over sampled worlds, or None.
+        deviations: like it, with each state's root mean square error over sampled worlds, or None.
+        unanswered: the episodes whose outcome ran away. They have no counterfactual states.
         chains: for each episode, the nodes that differ from the factual ones, in order of time.
     """
 
@@ -47,36 +52,44 @@ class WhatIf:
     seed: int
     factual: Trajectories
     counterfactual: Trajectories
-    deviation: np.ndarray | None
+    deviations: Trajectories | None
+    unanswered: tuple[str, ...]
     chains: list[list[Link]]
     warnings: tuple[str, ...]
 
+    @property
+    def deviation(self) -> np.ndarray | None:
+        """Like `counterfactual.states`. It is NaN where most of the sampled worlds ran away."""
+        return None if self.deviations is None else self.deviations.states
+
     def summary(self) -> dict[str, Any]:
         """Each entity's last state with and without the intervention, as JSON can hold it."""
+        unanswered = set(self.unanswered)
         episodes = [
             {
-                "episode": str(name),
-                "entities": self._endings(index, present),
+                "episode": name,
+                "answered": name not in unanswered,
+                "entities": {} if name in unanswered else self._endings(index),
                 "chain": [link._asdict() for link in self.chains[index]],
             }
-            for index, (name, present) in enumerate(
-                zip(self.factual.episodes, self.factual.present, strict=True)
-            )
+            for index, name in enumerate(self.factual.episodes.tolist())
         ]
         return {"do": self.do, "seed": self.seed, "episodes": episodes, "warnings": self.warnings}
 
-    def _endings(self, index: int, present: np.ndarray) -> dict[str, Any]:
-        arrays = {"factual": self.factual.states, "counterfactual": self.counterfactual.states}
-        arrays |= {} if self.deviation is None else {"deviation": self.deviation}
-        found = {}
+    def _endings(self, index: int) -> dict[str, Any]:
+        factual = self.factual.take([index])
+        sides = {"factual": factual, "counterfactual": self.counterfactual.take([index])}
+        if self.deviations is not None and (own := self.deviations.take([index])).present.any():
+            sides["deviation"] = own
+        present, found = factual.present[0], {}
         for entity in np.flatnonzero(present.any(0)):
             last = np.flatnonzero(present[:, entity])[-1]
-            values = {key: array[index, last, entity] for key, array in arrays.items()}
-            found[str(self.factual.entities[index, entity])] = {
-                "step": float(self.factual.steps[index, last]),
+            values = {key: side.states[0, last, entity] for key, side in sides.items()}
+            found[str(factual.entities[0, entity])] = {
+                "step": float(factual.steps[0, last]),
                 "removed": bool(np.isnan(values["counterfactual"]).all()),
                 **{
-                    key: dict(zip(self.factual.features, row.tolist(), strict=True))
+                    key: dict(zip(factual.features, row.tolist(), strict=True))
                     for key, row in values.items()
                 },
             }
@@ -95,31 +108,44 @@ def whatif(
     """`hcrl.whatif` documents the arguments."""
     if samples < 0:
         raise InputError(f"samples is {samples}, but must be 0 or more.")
-    seed, plan, data = run.best_seed if seed is None else seed, parse_all(do), run.read(data)
+    seed, plan, data = run.usable(seed), parse_all(do), run.read(data)
     data = data if episode is None else data.take(data.find([episode]))
     applies = applies_to(run, data, plan)
     outcomes = counterfactuals(run, data, [plan * int(each) for each in applies], seed, samples)
-    notes = run.notes_on(data)
+    is_lost, notes = outcomes.is_lost[:, 0], run.notes_on(data)
+    if is_lost[applies].all():
+        raise Runaway(_no_answer(data.episodes[is_lost]))
     if not applies.all():
         notes.append(
             f"{(~applies).sum()} episode(s) lack an entity or a step that the intervention names, "
             f"and stay as they were: {listed(data.episodes[~applies])}."
         )
-    if (is_lost := _is_lost(data, outcomes.trajectories)).any():
+    if is_lost.any():
+        notes.append(_no_answer(data.episodes[is_lost]))
+    if (is_shaky := outcomes.is_lost.any(1) & ~is_lost).any():
         notes.append(
-            f"The outcome is not finite in episode(s) {listed(data.episodes[is_lost])}. "
-            "Intervene with values nearer to those that the run learnt from."
+            f"In {is_shaky.sum()} episode(s), sampled worlds run away, so the answer is less sure "
+            f"than its ± says: {listed(data.episodes[is_shaky])}. The ± is over the other worlds, "
+            "and is left out where they are fewer than half."
         )
-    if outcomes.overflows:
-        notes.append(
-            f"In {outcomes.overflows} step(s), more primitives would act on one entity than its "
-            f"{run.config.slots} slots hold, and the least likely are left out. Train with more."
-        )
-    if seed in run.diverged:
-        notes.append(f"Seed {seed} diverged in training; do not use it.")
-    chains = [_chain(run, data, outcomes, index) for index in range(len(data))]
-    answer = outcomes.trajectories, outcomes.deviation, chains
-    return WhatIf(tuple(item.text for item in plan), seed, data, *answer, tuple(notes))
+    return WhatIf(
+        do=tuple(item.text for item in plan),
+        seed=seed,
+        factual=data,
+        counterfactual=outcomes.trajectories,
+        deviations=outcomes.deviations,
+        unanswered=tuple(data.episodes[is_lost].tolist()),
+        chains=[_chain(run, data, outcomes, index) for index in range(len(data))],
+        warnings=tuple(notes),
+    )
+
+
+def _no_answer(episodes: np.ndarray) -> str:
+    return (
+        f"There is no answer for {len(episodes)} episode(s): {listed(episodes)}. The intervention "
+        "leads far from all that the run learnt from, where its laws run away. Ask about a "
+        "smaller or later change, or train on episodes that are like the outcome."
+    )
 
 
 def applies_to(run: Dynamics, data: Trajectories, plan: Sequence[Intervention]) -> np.ndarray:
@@ -135,25 +161,20 @@ def applies_to(run: Dynamics, data: Trajectories, plan: Sequence[Intervention]) 
     return ~np.isin(np.arange(len(data)), list(errors))
 
 
-def _is_lost(factual: Trajectories, outcome: Trajectories) -> np.ndarray:
-    """[episode]: whether an entity that is not removed lacks a value that it had."""
-    lacks = (np.isnan(outcome.states) & ~np.isnan(factual.states)).any((1, 3))
-    return np.asarray((lacks & outcome.present.any(1)).any(1))
-
-
-def _firings(nodes: Nodes, index: int) -> set[tuple[int, ...]]:
+def _firings(nodes: Nodes) -> set[tuple[int, ...]]:
     """Each fired node of an episode, as its step, primitive, source and target."""
-    active = np.asarray(nodes.active[index])
+    active = np.asarray(nodes.active)
     step, target, _ = np.nonzero(active)
-    columns = step, nodes.primitive[index][active], nodes.source[index][active], target
+    columns = step, nodes.primitive[active], nodes.source[active], target
     return set(map(tuple, np.stack(columns, 1).tolist()))
 
 
 def _chain(run: Dynamics, data: Trajectories, outcomes: Outcomes, index: int) -> list[Link]:
-    was, now = data.states[index], outcomes.trajectories.states[index]
+    data = data.take([index])
+    was, now = data.states[0], outcomes.trajectories.take([index]).states[0]
     differs = ~np.isclose(was, now, rtol=0, atol=0, equal_nan=True).all(-1)
     is_gone = np.isnan(now).all(-1)
-    before, after = _firings(outcomes.factual, index), _firings(outcomes.nodes, index)
+    before, after = _firings(outcomes.factual[index]), _firings(outcomes.nodes[index])
     steps: dict[tuple[int, int, int, str], list[int]] = defaultdict(list)
     for node in sorted(before | after):
         step, row, source, target = node
@@ -161,7 +182,7 @@ def _chain(run: Dynamics, data: Trajectories, outcomes: Outcomes, index: int) ->
         is_routine = change == "altered" and source == target
         if differs[step + 1, target] and not is_gone[step + 1, target] and not is_routine:
             steps[row, source, target, change].append(step)
-    names, labels = data.entities[index].tolist(), data.steps[index].tolist()
+    names, labels = data.entities[0].tolist(), data.steps[0].tolist()
     return sorted(
         Link(labels[part[0]], labels[part[-1]], run.primitives[row], names[i], names[j], change)
         for (row, i, j, change), own in steps.items()

@@ -62,8 +62,6 @@ def ask(
     states = run.engine.states([sight])
     _check_sizes(states, run.dynamics.examples)
     worlds = [whatif(run.dynamics, states, do, seed=seed, samples=0) for do in (meaning.do, ())]
-    if not np.isfinite(worlds[0].counterfactual.states[worlds[0].counterfactual.present]).all():
-        raise InputError(f"{meaning.do} has no finite outcome. Ask with a smaller number.")
     answer, factual = (
         holds(meaning, each.counterfactual, 0, run.engine.config.step) for each in worlds
     )

@@ -14,7 +14,7 @@ from hcrl.dcnet.graph.episode import ExecutionGraph, execution_graph
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import columns_of
 from hcrl.dcnet.scoring import MEANINGS, per_seed
-from hcrl.dcnet.whatif import WhatIf, applies_to, whatif
+from hcrl.dcnet.whatif import Runaway, WhatIf, applies_to, whatif
 from hcrl.report import curves, evolution
 from hcrl.report.page import fill
 from hcrl.report.pictures import figure_uri
@@ -44,12 +44,18 @@ def render(
     data = data.take(applies_to(run, data, parse_all(do)))
     colours = [curves.seed_colour(index) for index in range(len(run.seeds))]
     plots = curves.plots(run.history, run.diverged_at, colours)
-    usable = not run.has_diverged.all()
+    stories, unanswered = [], []
+    for index in range(0 if run.has_diverged.all() else len(data)):
+        try:
+            stories.append(_story(run, data.take([index]), do))
+        except Runaway as error:
+            unanswered.append(str(error))
     return fill(
         "dynamics.html",
         title=title,
         run=run,
-        stories=[_story(run, data.take([index]), do) for index in range(len(data) * usable)],
+        stories=stories,
+        unanswered=unanswered,
         scores=scores,
         by_seed=_by_seed(scores) if scores else {},
         meanings=MEANINGS,

@@ -83,11 +83,13 @@ def test_an_episode_that_the_entity_has_left_stays_as_it_was(run, episodes):
     assert answer.warnings[0].endswith("stay as they were: 4.")
 
 
-def test_an_unknown_column_and_an_outcome_that_is_not_finite_get_warnings(run, episodes):
+def test_an_unknown_column_gets_a_warning_and_an_infinite_outcome_is_refused(run, episodes):
     states = np.concatenate([episodes.states, episodes.states[..., 4:5]], -1)
     data = replace(episodes, states=states, features=(*episodes.features, "mass"))
-    unused, lost = hcrl.whatif(run, data, "ball_1.vx=1e30", samples=0).warnings[:2]
-    assert ("mass is not used" in unused, "not finite" in lost) == (True, True)
+    assert "mass is not used" in hcrl.whatif(run, data, [], samples=0).warnings[0]
+    for do in ("ball_1.vx=1e30", "ball_1.x+=1e300@39"):
+        with pytest.raises(hcrl.InputError, match="no answer for 11 episode"):
+            hcrl.whatif(run, data, do, samples=0)
 
 
 @pytest.mark.parametrize(
@@ -107,9 +109,6 @@ def test_unknown_things_are_refused(run, episodes, do, options, message):
 
 
 def test_scenes_that_do_not_fit_the_run_are_refused(run, episodes):
-    crowd = hcrl.Trajectories(np.ones((1, 3, 33, 6)), episodes.features)
-    with pytest.raises(hcrl.InputError, match="33 entities, above the padded size of 32"):
-        hcrl.whatif(run, crowd, [])
     with pytest.raises(hcrl.InputError, match="lacks charge"):
         hcrl.whatif(run, replace(episodes, features=(*episodes.features[:5], "q")), [])
     with pytest.raises(hcrl.InputError, match="kind 'cube'"):

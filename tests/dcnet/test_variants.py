@@ -25,8 +25,8 @@ from hcrl.dcnet.stepping import observe
 def test_recognition_finds_the_simulators_edges_and_abduction_takes_them(run, episodes):
     data = hcrl.generate("collisions", seed=4, episodes=150).train
     model = replace(run.model, config=make_config({"recognition_steps": 300}))
-    assert recognition_of(model, run.scenes(data)[0], replace(data, graphs=None), [0]) == {}
-    learnt = recognition_of(model, run.scenes(data)[0], data, [0])
+    assert recognition_of(model, replace(data, graphs=None), [0]) == {}
+    learnt = recognition_of(model, data, [0])
     knowing, (scenes, _) = replace(run, params=run.params | learnt), run.scenes(episodes)
     each = jax.vmap(jax.vmap(lambda *step: recognised(model, knowing.weights_of(0), *step)))
     edges = np.asarray(jax.jit(each)(pick(scenes, np.s_[:, :-1]), scenes.state[:, 1:]))
@@ -74,7 +74,7 @@ def test_the_cost_of_firing_is_never_negative_however_sure_a_law_is(run, episode
     def firing_cost(params, more):
         proposals = propose(model, params, scene, 0)
         proposals = proposals._replace(odds=proposals.odds + more)
-        nodes = foresee(model, proposals, proposals.odds)[0]
+        nodes = foresee(model, proposals, proposals.odds)
         observed = observe(model, pick(scene, 0), scene.state[0])
         return costs(model, proposals, nodes, observed, nodes.effect.sum(0))[1]
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from hcrl.data import limits
 from hcrl.data.trajectories.container import Trajectories
+from hcrl.data.trajectories.ragged import alike, joined
+from hcrl.data.trajectories.timing import filled
 
 
 def assemble(
@@ -34,28 +36,35 @@ def assemble(
         times: [row]; the label of each row's step. A step without rows gets one from `spacing`.
         rest: the other fields of `Trajectories`.
     """
-    shape = len(episodes), step.max() + 1, entities.shape[1]
-    size = np.prod([*shape, len(features) + len(action_names)], dtype=float)
-    limits.check_states(rest["source"], size)
+    extents = np.zeros((len(episodes), 2), int)
+    np.maximum.at(extents, episode, np.stack([step, entity], 1) + 1)
+    groups = alike(*extents.T)
+    if len(groups) > 1:  # Every part needs room for a change.
+        extents[:, 0] = np.maximum(extents[:, 0], 2)
+    shapes = [(len(group), *extents[group].max(0)) for group in groups]
+    cells = np.prod(shapes, 1, float).sum()
+    limits.check_states(rest["source"], cells * (len(features) + len(action_names)))
 
-    def spread(rows: np.ndarray, empty: float) -> np.ndarray:
-        padded = np.full((*shape, *rows.shape[1:]), empty)
-        padded[episode, step, entity] = rows
-        return padded
+    def part(group: np.ndarray, shape: tuple[int, ...]) -> Trajectories:
+        rows = np.flatnonzero(np.isin(episode, group))
+        place = np.searchsorted(group, episode[rows]), step[rows], entity[rows]
 
-    first = np.zeros(len(episodes))
-    first[episode] = times - spacing * step
-    steps = first[:, None] + spacing * np.arange(shape[1])
-    steps[episode, step] = times
-    return Trajectories(
-        spread(values, np.nan),
-        features,
-        entities=entities,
-        kinds=kinds,
-        actions=spread(moves, 0.0),
-        action_names=action_names,
-        episodes=episodes,
-        steps=steps,
-        rows=spread(np.arange(len(step)), -1),
-        **rest,
-    )
+        def spread(own: np.ndarray, empty: float, axes: int = 3) -> np.ndarray:
+            padded = np.full((*shape[:axes], *own.shape[1:]), empty)
+            padded[place[:axes]] = own
+            return padded
+
+        return Trajectories(
+            spread(values[rows], np.nan),
+            features,
+            entities=entities[group, : shape[2]],
+            kinds=None if kinds is None else kinds[group, : shape[2]],
+            actions=spread(moves[rows], 0.0),
+            action_names=action_names,
+            episodes=episodes[group],
+            steps=filled(spread(times[rows], np.nan, 2), spacing),
+            rows=spread(rows, -1),
+            **rest,
+        )
+
+    return joined(list(map(part, groups, shapes)), groups)

@@ -11,14 +11,18 @@ from hcrl.data.cells import Table
 from hcrl.data.names import check_unique, label, listed, positions
 from hcrl.data.origin import Origin
 from hcrl.data.reading import Reading
+from hcrl.data.trajectories.timing import step_lengths
 from hcrl.errors import InputError
 
-_BY_EPISODE = ("states", "entities", "kinds", "actions", "graphs", "episodes", "steps", "rows")
+BY_EPISODE = ("states", "entities", "kinds", "actions", "graphs", "episodes", "steps", "rows")
 
 
 @dataclass(frozen=True, eq=False)
 class Trajectories:
     """Only `states` and `features` are needed; the rest has defaults.
+
+    Episodes of very unlike size are read into several `parts`, and an array of them all is padded
+    when it is asked for. Code that must scale with the rows works part by part.
 
     Attributes:
         states: [episode, step, entity, feature]. An entity is absent where all its features are
@@ -85,18 +89,61 @@ class Trajectories:
         return len(self.states)
 
     @property
+    def parts(self) -> tuple["Trajectories", ...]:
+        """Groups of episodes that share a shape."""
+        return (self,)
+
+    @property
+    def places(self) -> tuple[np.ndarray, ...]:
+        """For each part, the positions of its episodes among all."""
+        return (np.arange(len(self)),)
+
+    def with_parts(self, parts: Sequence["Trajectories"]) -> "Trajectories":
+        """The same episodes, from a new version of each part."""
+        return parts[0]
+
+    def merged(self, arrays: Sequence[np.ndarray], empty: Any = 0) -> np.ndarray:
+        """One array [episode, ...] from one for each part, padded with `empty`."""
+        return arrays[0]
+
+    def changed(self, **fields: Any) -> "Trajectories":
+        """Like `dataclasses.replace` for what all episodes share, and without padding."""
+        return self.with_parts([replace(part, **fields) for part in self.parts])
+
+    @property
     def present(self) -> np.ndarray:
         """[episode, step, entity]."""
-        return ~np.isnan(self.states).all(-1)
+        return self.merged([~np.isnan(part.states).all(-1) for part in self.parts])
+
+    @property
+    def extents(self) -> np.ndarray:
+        """[episode, 2]: at how many steps each has an entity, and how many entities it has."""
+        every = (part.present for part in self.parts)
+        return self.merged([np.stack([p.any(2).sum(1), p.any(1).sum(1)], 1) for p in every])
+
+    @property
+    def transitions(self) -> np.ndarray:
+        """[episode]: how often an entity is seen at two steps in a row."""
+        every = (part.present for part in self.parts)
+        return self.merged([(each[:, 1:] & each[:, :-1]).sum((1, 2)) for each in every])
+
+    @property
+    def step_lengths(self) -> np.ndarray:
+        """The distances between the labels of steps, but for pauses."""
+        return step_lengths(*(part.steps for part in self.parts))
+
+    @property
+    def has_graphs(self) -> bool:
+        return self.parts[0].graphs is not None
 
     @property
     def summary_graphs(self) -> np.ndarray:
         """[episode, source, target]: the edges of any step."""
-        return np.asarray(np.asarray(self.graphs).any(1))
+        return self.merged([np.asarray(np.asarray(part.graphs).any(1)) for part in self.parts])
 
     def take(self, index: Any) -> "Trajectories":
         """The episodes at a slice or a list of positions."""
-        arrays = {name: getattr(self, name) for name in _BY_EPISODE}
+        arrays = {name: getattr(self, name) for name in BY_EPISODE}
         return replace(self, **{k: v[index] for k, v in arrays.items() if v is not None})
 
     def find(self, labels: Sequence[object]) -> np.ndarray:

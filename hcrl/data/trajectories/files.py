@@ -74,7 +74,8 @@ def read_trajectories(
             data = read_table(file, reading, remembered or Reading())
         late = data.reading.timing == "end"
         if late:
-            data = replace(data, actions=np.roll(data.actions, -1, axis=1))
+            earlier = (replace(part, actions=np.roll(part.actions, -1, 1)) for part in data.parts)
+            data = data.with_parts(list(earlier))
         return data if graphs is None else with_graphs(data, Path(graphs).expanduser(), late=late)
 
 
@@ -87,11 +88,16 @@ def _annotation_files(path: Path) -> list[Path]:
 
 def to_table(data: Trajectories) -> pd.DataFrame:
     """A row for each state. What was read from a table keeps its columns and its order."""
-    present = data.present if data.rows is None else data.present & (data.rows >= 0)
-    episode, step, entity = np.nonzero(present)
+    if data.table is None or data.parts[0].rows is None:
+        return pd.concat(map(_rows_of, data.parts), ignore_index=True)
+    rows = np.concatenate([np.asarray(part.rows)[part.present] for part in data.parts])
+    states = np.concatenate([part.states[part.present] for part in data.parts])[rows >= 0]
+    return rewritten(data.table, rows[rows >= 0], dict(zip(data.features, states.T, strict=True)))
+
+
+def _rows_of(data: Trajectories) -> pd.DataFrame:
+    episode, step, entity = np.nonzero(present := data.present)
     features = dict(zip(data.features, data.states[present].T, strict=True))
-    if data.table is not None and data.rows is not None:
-        return rewritten(data.table, data.rows[present], features)
     keys = {"episode": data.episodes[episode], "step": data.steps[episode, step]}
     keys["entity"] = data.entities[episode, entity]
     if (data.kinds != "").any():

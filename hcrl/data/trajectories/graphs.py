@@ -12,6 +12,7 @@ from hcrl.data.names import name_key, positions
 from hcrl.data.reading import Reading
 from hcrl.data.trajectories.container import Trajectories
 from hcrl.data.trajectories.table import read_keyed
+from hcrl.data.trajectories.timing import steps_at
 
 _KEYS = ("episode", "step", "source", "target")
 
@@ -25,24 +26,27 @@ def with_graphs(data: Trajectories, path: Path, *, late: bool) -> Trajectories:
     ]
     table.refuse(episode < 0, keys[0], f"{data.source} has no such episode.")
 
-    count, length, size, _ = data.states.shape
-    spacing = np.ptp(data.steps[0]) / max(length - 1, 1) or 1
-    exact = (table.complete(keys[1]) - data.steps[episode, 0]) / spacing
-    step = exact.round().astype(int)
-    outside = (np.abs(exact - step) > 0.1) | (step < 0) | (step >= length)
-    table.refuse(outside, keys[1], f"That episode of {data.source} has no such step.")
+    times = table.complete(keys[1])
     source, target = (_entity(table, key, data, episode) for key in keys[2:])
-    graphs = np.zeros((count, length, size, size), bool)
-    graphs[episode, step, source, target] = source != target
-    last = length - 1 - np.asarray(data.present.any(2))[:, ::-1].argmax(1)
-    lost = np.flatnonzero((step == (0 if late else last[episode])) & (source != target))
+    step, is_unused, parts = np.zeros_like(episode), np.zeros(len(episode), bool), []
+    for part, places in zip(data.parts, data.places, strict=True):
+        own = np.isin(episode, places)
+        within = np.searchsorted(places, episode[own])
+        step[own] = steps_at(part.steps, within, times[own])
+        table.refuse(step < 0, keys[1], f"That episode of {data.source} has no such step.")
+        count, length, size, _ = part.states.shape
+        graphs = np.zeros((count, length, size, size), bool)
+        graphs[within, step[own], source[own], target[own]] = (source != target)[own]
+        last = length - 1 - np.asarray(part.present.any(2))[:, ::-1].argmax(1)
+        is_unused[own] = step[own] == (0 if late else last[within])
+        parts.append(replace(part, graphs=graphs[:, 1:] if late else graphs[:, :-1]))
+    lost = np.flatnonzero(is_unused & (source != target))
     notes = [
         f"{table.place(row)}: {len(lost)} edge(s) at an episode's {'first' if late else 'last'} "
         f"step are not used. Check --timing {'start' if late else 'end'}."
         for row in lost[:1]
     ]
-    graphs = graphs[:, 1:] if late else graphs[:, :-1]
-    return replace(data, graphs=graphs, warnings=(*data.warnings, *notes))
+    return data.with_parts(parts).changed(warnings=(*data.warnings, *notes))
 
 
 def _entity(table: Table, column: str, data: Trajectories, episode: np.ndarray) -> np.ndarray:

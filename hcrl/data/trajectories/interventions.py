@@ -9,6 +9,7 @@ import numpy as np
 
 from hcrl.data.names import listed, name_key, positions
 from hcrl.data.trajectories.container import Trajectories, label
+from hcrl.data.trajectories.timing import steps_at
 from hcrl.errors import InputError
 
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
@@ -120,9 +121,9 @@ class _Episode(NamedTuple):
         return f"Episode {self.data.episodes[self.number]} of {self.data.source}"
 
     def entity(self, name: str) -> int:
-        names = [each for each in self.data.entities[self.number].tolist() if each]
+        names = self.data.entities[self.number, self.present.any(0)].tolist()
         [found] = positions([label(name)], self.data.entities[self.number].tolist())
-        if found is None or not name.strip():
+        if found is None or not self.present[:, found].any():
             raise InputError(f"{self.place} has no entity {name!r}. It has {listed(names)}.")
         return found
 
@@ -134,13 +135,15 @@ class _Episode(NamedTuple):
 
     def step(self, value: float, present: np.ndarray) -> int:
         steps = self.data.steps[self.number]
-        found = np.flatnonzero(np.isclose(steps, value, rtol=1e-12, atol=1e-9) & present)
-        if not len(found):
+        [found] = steps_at(steps[None], np.zeros(1, int), np.array([value]))
+        if found < 0 or not present[found]:
+            labels = steps[present]
+            nearest = labels[np.abs(labels - value).argmin()]
             raise InputError(
-                f"{self.place} has no step {value:g} to intervene at. "
-                f"Choose one from {steps[present][0]:g} to {steps[present][-1]:g}."
+                f"{self.place} has no step {value:.15g} to intervene at. Choose one from "
+                f"{labels[0]:.15g} to {labels[-1]:.15g}, such as {nearest:.15g}."
             )
-        return int(found[0])
+        return int(found)
 
     def span(self, item: Intervention, present: np.ndarray) -> slice:
         if item.first is None:

@@ -51,10 +51,10 @@ def scenarios(questions: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
 
 def answer(questions: pd.DataFrame, outcomes: Trajectories, index: np.ndarray) -> np.ndarray:
     """Read each question's answer off episode `index[question]` of `outcomes`."""
-    acts, present = outcomes.summary_graphs, outcomes.present
     answers = np.zeros(len(questions), bool)
     for row, (question, episode) in enumerate(zip(questions.itertuples(), index, strict=True)):
-        entities = outcomes.entities[episode].tolist()
+        outcome = outcomes.take([episode])
+        entities = outcome.entities[0].tolist()
         [entity] = positions([question.entity], entities)
         [about] = positions(
             [question.about], entities if question.ask == "acts" else outcomes.features
@@ -63,8 +63,8 @@ def answer(questions: pd.DataFrame, outcomes: Trajectories, index: np.ndarray) -
             unknown = question.entity if entity is None else question.about
             raise InputError(f"Question {row + 1} names {unknown!r}, which its episode lacks.")
         if question.ask == "acts":
-            answers[row] = acts[episode, entity, about]
+            answers[row] = outcome.summary_graphs[0, entity, about]
         else:
-            values = outcomes.states[episode, present[episode, :, entity], entity, about]
+            values = outcome.states[0, outcome.present[0, :, entity], entity, about]
             answers[row] = (values[-1:] > question.threshold).any()
     return answers

@@ -10,20 +10,21 @@ import numpy as np
 from etils import epath
 
 from hcrl.config import Settings
+from hcrl.data.names import without
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet import storage
-from hcrl.dcnet.calibration import calibrate
+from hcrl.dcnet.calibration import beats_persistence, calibrate, node_counts
 from hcrl.dcnet.evolution import checkpoint
 from hcrl.dcnet.evolution.config import make_config
 from hcrl.dcnet.evolution.controller import advance, begin
-from hcrl.dcnet.evolution.lab import Lab, rows_of
+from hcrl.dcnet.evolution.lab import Lab
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.evolution.sandbox import Sandbox
 from hcrl.dcnet.evolution.surgery import Variant, with_room, without_room
 from hcrl.dcnet.fitting import checked, recognition_of, split
 from hcrl.dcnet.request import labels_of, request_of
 from hcrl.dcnet.run import Dynamics
-from hcrl.dcnet.sampling import Rows
+from hcrl.dcnet.sampling import Rows, rows_of
 from hcrl.errors import InputError
 from hcrl.runs.code import python_digest
 from hcrl.runs.folder import claim
@@ -56,22 +57,26 @@ def evolve(
     """
     if not isinstance(run, Dynamics):
         raise InputError("Only a run of `hcrl dynamics` can evolve, and this is not one.")
-    config, data = make_config(settings), checked(run.read(data), run.config, supervised)
-    seed = run.best_seed if seed is None else seed
-    start = starting_point(run, seed, config.room)
+    config, data = make_config(settings), checked(run.read(data), supervised)
+    seed = run.usable(seed)
     for note in run.notes_on(data):
         _log.warning(note)
 
     def seek(task: str) -> Rows:
         assert source
-        return rows_of(run, checked(source(task), run.config, supervised), _SOUGHT_ROWS)
+        return rows_of(run.model, checked(run.read(source(task)), supervised), _SOUGHT_ROWS)
 
     def make(path: epath.Path | None) -> Dynamics:
+        slots = max(run.config.slots, int(node_counts(run, data, seed).max()))
+        start = starting_point(replace(run, model=run.model.with_slots(slots)), seed, config.room)
         lab = Lab.of(run, start, data, config, Sandbox(start.model))
         lab = replace(lab, seek=seek if source else None)
         return finished(run, seed, data, *evolved(lab, seed, path, progress))
 
-    run.scenes(data.take([0]))  # Refuse data that does not fit before a folder is claimed.
+    # Refuse what does not fit before a folder is claimed.
+    run.weights_of(seed)
+    for part in data.parts:
+        run.scenes(part)
     if out is None:
         return make(None)
     request = {
@@ -92,8 +97,6 @@ def evolve(
 
 
 def starting_point(run: Dynamics, seed: int, room: int) -> Variant:
-    if seed in run.diverged:
-        raise InputError(f"Seed {seed} diverged in training, and cannot evolve. Choose another.")
     params = {key: own for key, own in run.weights_of(seed).items() if key != "calibration"}
     return with_room(Variant(run.model, {"constants": {}} | params), room, _rng(seed, 0))
 
@@ -137,7 +140,7 @@ def finished(
     if any("alone" not in law.needs for law in model.library.laws if law.name in record.added):
         params.pop("recognition", None)
     (training, kept), params = split(data), jax.tree.map(lambda leaf: leaf[None], params)
-    params |= recognition_of(model, run.scenes(training)[0], training, [seed])
+    params |= recognition_of(model, training, [seed])
     result = replace(
         run,
         seeds=(seed,),
@@ -145,11 +148,14 @@ def finished(
         params=params,
         history={name: values[own] for name, values in run.history.items()},
         diverged_at=run.diverged_at[own],
-        supervised=run.supervised or data.graphs is not None,
+        supervised=run.supervised or data.has_graphs,
         evolution=record,
         programs={},
     )
-    return calibrate(result, kept)
+    result = calibrate(result, kept)
+    if run.learnt_nothing and not beats_persistence(result, kept):
+        return result
+    return replace(result, warnings=tuple(without(run.warnings, run.shortfalls)))
 
 
 def _rng(*numbers: int) -> np.random.Generator:

@@ -15,7 +15,7 @@ from hcrl.dcnet.evolution.tasks import Tasks, find_tasks, losses, missed
 from hcrl.dcnet.fitting import split
 from hcrl.dcnet.layers import Rng
 from hcrl.dcnet.run import Dynamics
-from hcrl.dcnet.sampling import Rows, draw_rows, joined, take
+from hcrl.dcnet.sampling import Rows, joined, rows_of, take
 
 _SCREENED, _EARLIER_ROWS, _FOCUS_SHARE, _LEAST_WEIGHT = 6, 200, 0.25, 0.1
 # How far the nodes on a target, and the largest change, may grow beyond what was first seen.
@@ -63,7 +63,7 @@ class Lab:
     ) -> "Lab":
         training, kept = split(data)
         now, earlier = (
-            _distinct(rows_of(run, each, count)._replace(causes=None))
+            _distinct(rows_of(run.model, each, count)._replace(causes=None))
             for each, count in (
                 (kept, _SCREENED * config.validation_rows),
                 (run.examples, _EARLIER_ROWS),
@@ -75,7 +75,7 @@ class Lab:
         weight = _thinned(np.where(is_earlier, 2, is_missed), config.validation_rows // 2)
         validation = take(rows._replace(weight=weight), weight > 0)
         tasks = find_tasks(run.model, validation, is_earlier[weight > 0])
-        return cls(config, sandbox, start, rows_of(run, training), validation, tasks)
+        return cls(config, sandbox, start, rows_of(run.model, training), validation, tasks)
 
     @cached_property
     def first(self) -> Measure:
@@ -122,10 +122,6 @@ class Lab:
 
 def sample(rows: Rows, count: int, rng: Rng) -> Rows:
     return take(rows, rng.choice(len(rows.target), count, replace=count > len(rows.target)))
-
-
-def rows_of(run: Dynamics, data: Trajectories, *count: int) -> Rows:
-    return draw_rows(run.model, run.scenes(data)[0], data.present, data.graphs, *count)
 
 
 def _thinned(strata: np.ndarray, most: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import Entity, pick
-from hcrl.dcnet.stepping import Plan, Replayed, replay, settle, shifted_history
+from hcrl.dcnet.stepping import Plan, Replayed, over_steps, replay, settle, shifted_history
 from hcrl.errors import InputError
 from hcrl.storage import Location
 
@@ -73,7 +73,8 @@ class ExecutionGraph:
     @cached_property
     def plan(self) -> Plan:
         """Leaves [step - 1, target, slot]."""
-        shape = *self.noise.shape[:2], self.run.config.slots
+        taken = (slot + 1 for seats in self.seats.values() for *_, slot in seats)
+        shape = *self.noise.shape[:2], max([self.run.config.slots, *taken])
         plan = Plan(
             source=np.zeros(shape, np.int32),
             primitive=np.zeros(shape, np.int32),
@@ -115,7 +116,7 @@ def execution_graph(
     if episode is None and len(data) > 1:
         raise InputError(f"{data.source} has {len(data)} episodes. Choose one with `episode`.")
     data = data if episode is None else data.take(data.find([episode]))
-    params, (scenes, _) = run.params_of(seed), run.scenes(data)
+    params, (scenes, _) = run.params_of(run.usable(seed)), run.scenes(data)
     found = run.over_episodes(explained, params, scenes).nodes
     step, target, _ = np.nonzero(active := found.active[0])
     columns = step, found.primitive[0][active], found.source[0][active], target
@@ -134,7 +135,7 @@ def advance(model: Model, params: Params, scene: Entity, plan: Plan) -> tuple[Ar
 
 
 def _noise(model: Model, params: Params, episode: Entity, plan: Plan) -> Array:
-    states, _ = jax.vmap(partial(advance, model, params))(pick(episode, slice(-1)), plan)
+    states, _ = over_steps(model, partial(advance, model, params), pick(episode, slice(-1)), plan)
     return (episode.state[1:] - states)[..., : model.schema.changing]
 
 

@@ -57,8 +57,8 @@ def rival_odds(model: Model, odds: Array) -> Array:
     return jnp.log(total)
 
 
-def foresee(model: Model, proposals: Proposals, odds: Array) -> tuple[Nodes, Array]:
-    """The likeliest nodes under `odds`, and whether more wanted to fire than there are slots."""
+def foresee(model: Model, proposals: Proposals, odds: Array) -> Nodes:
+    """The likeliest nodes under `odds`."""
     rivals = model.bank.rivals
     leader = jnp.where(rivals, odds[..., None], 2 * NEVER).argmax(1)
     index = (jnp.arange(len(odds))[:, None] * len(rivals) + leader).ravel()
@@ -66,8 +66,7 @@ def foresee(model: Model, proposals: Proposals, odds: Array) -> tuple[Nodes, Arr
     slots = model.config.slots
     padding = (0, max(slots - len(index), 0))
     top, chosen = jax.lax.top_k(jnp.pad(strength, padding, constant_values=NEVER), slots)
-    nodes = bind(model, proposals, jnp.pad(index, padding)[chosen], top > 0)
-    return nodes, (strength > 0).sum() > slots
+    return bind(model, proposals, jnp.pad(index, padding)[chosen], top > 0)
 
 
 def infer(

@@ -41,14 +41,18 @@ def aligned(data: Trajectories, schema: Schema) -> tuple[np.ndarray, np.ndarray,
     wanted = [*schema.features, *(ACTION + name for name in schema.actions)]
     given = [*data.features, *(ACTION + name for name in data.action_names)]
     if missing := without(wanted, given):
-        raise InputError(f"{data.source} lacks {listed(missing)}, which the run was trained on.")
+        raise InputError(
+            f"{data.source} lacks {listed(missing)}, which the run was trained on. "
+            "Add it, or train with --ignore for it."
+        )
     exists = data.present.any(1)
     names, inverse = np.unique(data.kinds, return_inverse=True)
     kind = np.array([name_key(name) for name in names])[inverse.reshape(exists.shape)]
     if unknown := sorted(set(kind[exists].tolist()) - set(schema.kinds)):
         raise InputError(
             f"{data.source} has entities of the kind {unknown[0]!r}, and the run knows only "
-            f"{listed(map(repr, schema.kinds))}."
+            f"{listed(map(repr, schema.kinds))}. Use those in the column kind, or train on data "
+            "that has this one."
         )
     states = _bridged(data.states[..., columns_of(schema.features, data.features)])
     actions = data.actions[..., columns_of(schema.actions, data.action_names)]

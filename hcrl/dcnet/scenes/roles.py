@@ -4,6 +4,7 @@ import numpy as np
 
 from hcrl.data.names import listed, name_key, positions
 from hcrl.data.trajectories import Trajectories
+from hcrl.data.trajectories.ragged import tiled
 from hcrl.dcnet.scenes.schema import Schema
 from hcrl.errors import InputError
 
@@ -14,19 +15,25 @@ Axis = tuple[int, int]
 
 def find_schema(data: Trajectories, space: tuple[str, ...] = ()) -> Schema:
     """`space` names the positions, or is ("none",); by default they are found."""
+    data = tiled(data)
     states, every = data.states, range(len(data.features))
     highest, lowest = (extreme.reduce(states, axis=1) for extreme in (np.fmax, np.fmin))
     changes = (highest > lowest).any((0, 1))
-    if not 0 < changes.sum() <= MOST_CHANGING:
+    if not changes.any():
         raise InputError(
-            f"{data.source} has {changes.sum()} features that change within an episode, and needs "
-            f"from 1 to {MOST_CHANGING}. Check the episode and entity columns, or --ignore some."
+            f"In {data.source}, no feature changes within an episode. Check that an entity keeps "
+            "its name, and an episode its label, from step to step."
+        )
+    if changes.sum() > MOST_CHANGING:
+        raise InputError(
+            f"{data.source} has {changes.sum()} features that change within an episode, and may "
+            f"have {MOST_CHANGING}. Leave some out with --ignore."
         )
     is_whole = [_is_whole(states[..., i]) for i in every]
     continuous = [i for i in every if changes[i] and not is_whole[i]]
     axes = _space(data, continuous, space)
     used = {index for axis in axes for index in axis}
-    statics = [i for i in every if not changes[i]]
+    statics = [i for i in every if not changes[i] and i not in used]
     return Schema(
         features=tuple(data.features),
         actions=tuple(data.action_names),

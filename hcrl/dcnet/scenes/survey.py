@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hcrl.data.trajectories import Trajectories
+from hcrl.data.trajectories.ragged import tiled
 from hcrl.dcnet.scenes import hidden
 from hcrl.dcnet.scenes.encoding import Constants, Entity, encode, find_units, pick
 from hcrl.dcnet.scenes.free import fit_free_motion, residuals, steps_of
@@ -18,6 +19,7 @@ _FEWEST = 20
 
 
 def survey(data: Trajectories, space: tuple[str, ...] = ()) -> tuple[Schema, Constants]:
+    data = tiled(data)
     schema = find_schema(data, space)
     constants, scenes = _free_motion(data, schema)
     if (axis := _vertical(scenes, schema)) is not None:

@@ -12,11 +12,11 @@ from hcrl.cli import main
 from hcrl.dcnet import storage
 from hcrl.dcnet.evolution import actions, controller, evolving, surgery
 from hcrl.dcnet.evolution.config import make_config
-from hcrl.dcnet.evolution.lab import Lab, rows_of
+from hcrl.dcnet.evolution.lab import Lab
 from hcrl.dcnet.evolution.sandbox import Sandbox
 from hcrl.dcnet.evolution.trial import Scene, Trial
 from hcrl.dcnet.routing.wiring import with_scores
-from hcrl.dcnet.sampling import take
+from hcrl.dcnet.sampling import rows_of, take
 from hcrl.dcnet.stepping import predict
 from hcrl.errors import Stopped
 from hcrl.storage import as_path
@@ -145,7 +145,7 @@ def test_sought_data_is_asked_for_by_task_and_a_stopped_evolution_resumes_exactl
 
     def seek(task):
         asked.append(task)
-        return rows_of(run, data.take(slice(20)), 256)
+        return rows_of(run.model, data.take(slice(20)), 256)
 
     def stop(_):
         raise Stopped
