@@ -4,10 +4,8 @@ import math
 import re
 from collections.abc import Sequence
 
-FLAG_WORDS = {
-    **dict.fromkeys(("true", "t", "yes", "y", "on"), 1.0),
-    **dict.fromkeys(("false", "f", "no", "n", "off"), 0.0),
-}
+_FLAG_PAIRS = (("false", "true"), ("f", "t"), ("no", "yes"), ("n", "y"), ("off", "on"))
+FLAG_WORDS = {word: float(value) for pair in _FLAG_PAIRS for value, word in enumerate(pair)}
 MISSING = ("", "NaN", "nan", "-nan", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL")
 _FORMULA = tuple("=+-@\t\r")
 MISSING_WORDS = {word.lower() for word in MISSING} | {"none", "nat", "-", "--", "–", "—", "?"}
@@ -82,9 +80,13 @@ def is_signed(cell: str, decimal: str) -> bool:
 
 
 def respelt(cell: str, value: float, decimal: str) -> str:
-    """A cell with another number in it, and the same unit. NaN empties it."""
+    """A cell with another number in it, and the same unit or kind of flag. NaN empties it."""
     if math.isnan(value):
         return ""
+    for pair in _FLAG_PAIRS:
+        if cell.lower() in pair and value in (0, 1):
+            word = pair[int(value)]
+            return word.upper() if cell.isupper() else word.title() if cell.istitle() else word
     unit = _WITH_UNIT.fullmatch(cell) if number(cell, decimal) is None else None
     digits = repr(value).removesuffix(".0").replace(".", decimal)
     return digits + (cell[unit.end(1) :] if unit else "")
