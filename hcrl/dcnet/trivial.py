@@ -33,7 +33,9 @@ def next_state_error(model: Model, guesses: Sequence[np.ndarray], test: Trajecto
 def graph_scores(guesses: Sequence[np.ndarray], test: Trajectories) -> dict[str, float]:
     """Of a guess at the graphs of each part of `test`."""
     truths = [np.asarray(part.graphs) for part in test.parts]
-    summaries = (test.merged([each.any(1) for each in graphs]) for graphs in (guesses, truths))
+    summaries = (
+        test.merged([np.asarray(each.any(1)) for each in graphs]) for graphs in (guesses, truths)
+    )
     return {
         "shd": metrics.shd(*summaries),
         "edge_f1": metrics.edge_f1(_flat(guesses), _flat(truths)),

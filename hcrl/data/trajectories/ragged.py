@@ -72,7 +72,7 @@ class Ragged(Trajectories):
         return self._places
 
     @cached_property
-    def steps(self) -> np.ndarray:  # type: ignore[override]
+    def steps(self) -> np.ndarray:
         labels = self.merged([part.steps for part in self.parts], np.nan)
         return filled(labels, self.step_lengths.mean())
 
@@ -87,7 +87,7 @@ class Ragged(Trajectories):
         limits.check_states(self.source, np.prod(shape, dtype=float))
         whole = np.full(shape, empty, np.result_type(*arrays))
         for places, array in zip(self.places, arrays, strict=True):
-            whole[(places, *map(slice, array.shape[1:]))] = array
+            whole[:, *(slice(size) for size in array.shape[1:])][places] = array
         return whole
 
     def with_parts(self, parts: Sequence[Trajectories]) -> Trajectories:
