@@ -14,12 +14,12 @@ from experiments.mechanisms import results
 from experiments.tables.layout import local_path, markdown
 from hcrl import metrics
 from hcrl.cli import guarded
-from hcrl.data.arenas import ARENAS, Episodes
+from hcrl.core.storage import as_path, write_bytes
+from hcrl.data.worlds.entities import ENTITY_WORLDS, Episodes
 from hcrl.dcnet import experiment
 from hcrl.dcnet.scoring import per_seed
 from hcrl.report.curves import smooth
 from hcrl.runs.outputs import Output
-from hcrl.storage import as_path, write_bytes
 from hcrl.training.devices import release_programs, split_cpu
 
 PROTOCOLS = {"with graphs": True, "without graphs": False}
@@ -34,10 +34,10 @@ _SHEETS = {
 def run_all(args: argparse.Namespace) -> None:
     split_cpu()
     Output.checked(args.out, "table")
-    for world, protocol in product(args.world or ARENAS, args.protocol or PROTOCOLS):
+    for world, protocol in product(args.world or ENTITY_WORLDS, args.protocol or PROTOCOLS):
         results.retire(args.results, results.defaults(world), setting=world, protocol=protocol)
         done = _read(args.results).query("setting == @world and protocol == @protocol").split
-        splits = [s for s in ("test", *ARENAS[world].splits) if s in (args.split or [s])]
+        splits = [s for s in ("test", *ENTITY_WORLDS[world].splits) if s in (args.split or [s])]
         if missing := [split for split in splits if split not in set(done)]:
             config = hcrl.experiment_config(world)
             config.update(supervised=PROTOCOLS[protocol], recognition_steps=0)
@@ -108,7 +108,7 @@ def _transfer(found: pd.DataFrame) -> pd.DataFrame:
     ours, rows = found[(found.method == _OURS) & (found.metric == "cf_accuracy")], []
     for (world, protocol), own in ours.groupby(["setting", "protocol"]):
         accuracy = own.groupby("split").value.mean()
-        if set(accuracy.index) == {"test", *ARENAS[world].splits}:
+        if set(accuracy.index) == {"test", *ENTITY_WORLDS[world].splits}:
             familiar, combined = accuracy.pop("test"), accuracy.pop("combinations")
             kept = metrics.zero_shot_transfer(accuracy, familiar)
             composed = metrics.compositional_generalisation(combined, familiar)
@@ -119,7 +119,7 @@ def _transfer(found: pd.DataFrame) -> pd.DataFrame:
 
 def main(argv: list[str] | None = None) -> int:
     add = (parser := argparse.ArgumentParser(description=__doc__)).add_argument
-    add("--world", action="append", choices=ARENAS)
+    add("--world", action="append", choices=ENTITY_WORLDS)
     add("--protocol", action="append", choices=PROTOCOLS)
     add("--split", action="append", help="such as test or objects; all by default")
     add("--results", type=local_path, default="experiments/results/dynamics.csv")

@@ -10,8 +10,8 @@ from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 from pysat.solvers import Solver
 
+from hcrl.core.storage import as_path, write_arrays
 from hcrl.dcnet.routing import entailment
-from hcrl.storage import as_path, write_arrays
 from hcrl.training.loop import Metrics, PyTree, minimise, train
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw

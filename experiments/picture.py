@@ -10,8 +10,8 @@ from matplotlib.figure import Figure, SubFigure
 import hcrl
 from experiments.joined.counterfactuals import DONOR, FRAMES, STEP
 from experiments.joined.systems import VORONOI, fitted, world
-from hcrl.analysis.graphs import Graph
 from hcrl.data.worlds import Benchmark
+from hcrl.structural.graphs import Graph
 
 _SHOWN = range(STEP - 1, STEP + 4)
 

@@ -18,7 +18,7 @@ from experiments.tables.samples import Samples
 from experiments.tables.training import train_row
 from hcrl.baselines.settings import VAES
 from hcrl.cli import guarded
-from hcrl.storage import as_path
+from hcrl.core.storage import as_path
 from hcrl.sweeps.memory import wave_size
 from hcrl.training.devices import release_programs, split_cpu
 

@@ -11,13 +11,13 @@ import hcrl
 from hcrl.cli import dynamics, guarded, text
 from hcrl.cli.common import exit_status
 from hcrl.cli.options import add_settings
-from hcrl.data.arenas import ARENAS
+from hcrl.core.storage import as_path
+from hcrl.data.worlds.entities import ENTITY_WORLDS
 from hcrl.dcnet import experiment
 from hcrl.report import render
 from hcrl.report.dynamics import render as render_dynamics
 from hcrl.runs.outputs import Output
 from hcrl.runs.scores import keep_scores
-from hcrl.storage import as_path
 from hcrl.sweeps.experiment import load_configs, load_data, model_config
 from hcrl.training.devices import split_cpu
 
@@ -28,7 +28,7 @@ def train(args: argparse.Namespace) -> int:
     name = Path(args.config).stem
     out = as_path(args.out or Path("runs") / name)
     report = Output.checked(out / "report.html", "report")
-    run, page = (_dynamics if config.world in ARENAS else _hierarchy)(config, out, name)
+    run, page = (_dynamics if config.world in ENTITY_WORLDS else _hierarchy)(config, out, name)
     report.write(page.encode())
     print(f"\nReport: {report.path}")
     return exit_status(run)

@@ -3,24 +3,24 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hcrl.core.errors import InputError
 from hcrl.data import Sequences, load
 from hcrl.data.trajectories import Trajectories, load_trajectories
-from hcrl.errors import InputError
 
 if TYPE_CHECKING:
     from hcrl.analysis.advice import advise
-    from hcrl.analysis.bridge.run import Bridge
     from hcrl.analysis.diagnosis import diagnose
-    from hcrl.analysis.graphs import graph
-    from hcrl.analysis.latents import decode, encode, swap
-    from hcrl.biscuit import BISCUIT
+    from hcrl.api import evaluate, fit_dynamics, restore, save, whatif
     from hcrl.data.generating import generate
     from hcrl.dcnet.evolution.evolving import evolve
     from hcrl.dcnet.run import Dynamics
-    from hcrl.dispatch import evaluate, fit_dynamics, restore, save, whatif
-    from hcrl.fitting import fit, refine
+    from hcrl.hercules.fitting import fit, refine
     from hcrl.hercules.hierarchy import Run
     from hcrl.hercules.kind import LevelKind, Parent, Transitions
+    from hcrl.hercules.kinds.biscuit import BISCUIT
+    from hcrl.hercules.latents import decode, encode, swap
+    from hcrl.structural.bridge.run import Bridge
+    from hcrl.structural.graphs import graph
     from hcrl.sweeps import experiment_config
 
 __all__ = [
@@ -57,16 +57,16 @@ __all__ = [
 # JAX takes seconds to import, and reading files does not need it.
 _ON_DEMAND = {
     "hcrl.analysis.advice": ("advise",),
-    "hcrl.analysis.bridge.run": ("Bridge",),
+    "hcrl.structural.bridge.run": ("Bridge",),
     "hcrl.analysis.diagnosis": ("diagnose",),
-    "hcrl.analysis.graphs": ("graph",),
-    "hcrl.analysis.latents": ("decode", "encode", "swap"),
-    "hcrl.biscuit": ("BISCUIT",),
+    "hcrl.structural.graphs": ("graph",),
+    "hcrl.hercules.latents": ("decode", "encode", "swap"),
+    "hcrl.hercules.kinds.biscuit": ("BISCUIT",),
     "hcrl.data.generating": ("generate",),
     "hcrl.dcnet.evolution.evolving": ("evolve",),
     "hcrl.dcnet.run": ("Dynamics",),
-    "hcrl.dispatch": ("evaluate", "fit_dynamics", "restore", "save", "whatif"),
-    "hcrl.fitting": ("fit", "refine"),
+    "hcrl.api": ("evaluate", "fit_dynamics", "restore", "save", "whatif"),
+    "hcrl.hercules.fitting": ("fit", "refine"),
     "hcrl.hercules.hierarchy": ("Run",),
     "hcrl.hercules.kind": ("LevelKind", "Parent", "Transitions"),
     "hcrl.sweeps": ("experiment_config",),

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import hcrl
-from hcrl.analysis.variables import flags_of
 from hcrl.hercules.layout import Blocks, name_freely
+from hcrl.structural.variables import flags_of
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 import pytest
 
 from hcrl import InputError
-from hcrl.config import make_config
+from hcrl.hercules.config import make_config
 
 
 def test_text_takes_the_type_of_the_setting():

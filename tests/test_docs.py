@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from hcrl.config import make_config
-from hcrl.settings import flatten
+from hcrl.core.settings import flatten
+from hcrl.hercules.config import make_config
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

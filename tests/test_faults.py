@@ -129,7 +129,7 @@ def test_a_resume_with_other_data_or_settings_is_refused(fit, tmp_path, capsys, 
     def dies(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("hcrl.fitting.fit_autoencoder", dies)
+    monkeypatch.setattr("hcrl.hercules.fitting.fit_autoencoder", dies)
     out = ["--out", str(tmp_path / "run")]
     assert main([*fit, *out]) == 130
     table = pd.read_csv(fit[1])

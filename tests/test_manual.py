@@ -13,16 +13,16 @@ import pandas as pd
 import pytest
 
 import hcrl
-from hcrl import config
-from hcrl.analysis import mechanisms
 from hcrl.cli import main
 from hcrl.cli.parser import build_parser
-from hcrl.data.arenas import benchmark
+from hcrl.core.settings import override
 from hcrl.data.worlds import config as worlds
+from hcrl.data.worlds.entities import benchmark
 from hcrl.dcnet import config as dynamics
 from hcrl.dcnet.evolution import config as evolution
+from hcrl.hercules import config
 from hcrl.perception import config as perception
-from hcrl.settings import override
+from hcrl.structural import mechanisms
 from tests.test_scripts import RECORD, Cluster, linux_host
 
 ROOT = Path(__file__).parents[1]
@@ -162,7 +162,7 @@ def test_every_command_parses_and_every_flag_in_the_text_exists(page):
     shell = [line for kind, code in blocks(page) if kind == "sh" for line in commands(code)]
     for program, *arguments in shell:
         assert build_parser().parse_args(arguments) if program == "hcrl" else recipe(arguments)
-    surface = (ROOT / "tests/surface.txt").read_text().replace(",", "").split("\n")
-    known = {tuple(line.split()[1:3]) for line in surface if line.startswith("hcrl ")}
+    parsers = build_parser()._subparsers._group_actions[0].choices
+    known = {(name, flag) for name, each in parsers.items() for flag in each._option_string_actions}
     for command, rest in re.findall(r"`hcrl (\w+)([^`]*)`", PAGES[page]):
         assert {(command, flag) for flag in ("-h", *re.findall(r"--[\w-]+", rest))} <= known

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 import hcrl
-from hcrl.config import configure
+from hcrl.hercules.config import configure
 
 Changes = Mapping[str, Any]
 

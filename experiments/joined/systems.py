@@ -10,10 +10,10 @@ import pandas as pd
 
 import hcrl
 from hcrl import metrics
-from hcrl.analysis.mechanisms import make_config
-from hcrl.config import configure
 from hcrl.data.worlds import Benchmark
-from hcrl.fitting import Job, plan_levels
+from hcrl.hercules.config import configure
+from hcrl.hercules.fitting import Job, plan_levels
+from hcrl.structural.mechanisms import make_config
 
 # Every threshold was chosen on the systems of seed 10.
 VORONOI = ("voronoi 0", "voronoi 1", "voronoi 2")

@@ -10,8 +10,8 @@ import pandas as pd
 import hcrl
 from experiments.mechanisms import pixels, results
 from experiments.mechanisms.scores import FULL, UNEVOLVED
-from hcrl.data.arenas import ARENAS, Episodes
-from hcrl.data.arenas.benchmark import Split
+from hcrl.data.worlds.entities import ENTITY_WORLDS, Episodes
+from hcrl.data.worlds.entities.benchmark import Split
 from hcrl.dcnet import experiment, scoring
 from hcrl.dcnet.evolution.config import make_config
 from hcrl.training.devices import release_programs
@@ -38,7 +38,7 @@ def trained(
 def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
     """Score each method in each setting, unless ours.csv has it. Only the full model evolves."""
     path = folder / "ours.csv"
-    for setting in (*ARENAS, pixels.SETTING):
+    for setting in (*ENTITY_WORLDS, pixels.SETTING):
         # From pixels, `pixels.run` scores NoMeta, and in words too.
         methods = [name for name in _SETTINGS if (setting, name) != (pixels.SETTING, UNEVOLVED)]
         for method in methods:

@@ -18,12 +18,13 @@ import pandas as pd
 import hcrl
 from experiments.mechanisms.results import defaults, missing, record, retire
 from hcrl import metrics
-from hcrl.data.arenas import Episodes
+from hcrl.core.errors import InputError
+from hcrl.core.storage import as_path
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.interventions import parse_all
+from hcrl.data.worlds.entities import Episodes
 from hcrl.dcnet.outcomes import counterfactuals
 from hcrl.dcnet.scoring import evaluate_dynamics, per_seed
-from hcrl.errors import InputError
 from hcrl.perception import Meaning, Perception, restore
 from hcrl.perception.answering import MOVED, holds
 from hcrl.perception.backbones import RESNET, load_resnet
@@ -34,7 +35,6 @@ from hcrl.perception.grounding import meaning_of, reading_of
 from hcrl.perception.run import write_engine
 from hcrl.perception.sight import FEATURES, Sight, see
 from hcrl.perception.training import train_reader, train_slots
-from hcrl.storage import as_path
 from hcrl.sweeps.cells import fingerprint
 
 SETTING, SEEDS = "collisions from pixels", (0, 1, 2)

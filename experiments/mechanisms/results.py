@@ -11,11 +11,11 @@ from typing import Any
 import filelock
 import pandas as pd
 
-from hcrl.data.arenas.benchmark import Split
+from hcrl.core.storage import as_path, write_bytes, write_json
+from hcrl.data.worlds.entities.benchmark import Split
 from hcrl.dcnet import scoring
-from hcrl.dcnet.experiment import arena_config
+from hcrl.dcnet.experiment import entity_config
 from hcrl.dcnet.primitives.seed import SEED_LIBRARY
-from hcrl.storage import as_path, write_bytes, write_json
 from hcrl.sweeps.cells import fingerprint
 from hcrl.training.devices import hardware
 
@@ -28,7 +28,7 @@ def read(path: Path) -> pd.DataFrame:
 
 def defaults(world: str) -> list[Any]:
     """What decides a default run on a world of entities."""
-    return [arena_config(world).to_dict(), repr(SEED_LIBRARY)]
+    return [entity_config(world).to_dict(), repr(SEED_LIBRARY)]
 
 
 def retire(path: Path, settings: Any, **labels: str) -> None:

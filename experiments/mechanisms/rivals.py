@@ -19,8 +19,8 @@ from hcrl.baselines.dynamics import (
     fit_rival,
     prepare,
 )
-from hcrl.data import arenas
-from hcrl.data.arenas.benchmark import Split
+from hcrl.data.worlds import entities as entity_worlds
+from hcrl.data.worlds.entities.benchmark import Split
 from hcrl.dcnet import scoring
 from hcrl.training.devices import release_programs
 
@@ -57,7 +57,9 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
             continue
         choices, inputs, splits = tuned(folder, names), *_data(setting, cache)
         held_out = (
-            None if setting == PIXELS else arenas.generate(setting, None, TUNING_DATA).split()
+            None
+            if setting == PIXELS
+            else entity_worlds.generate(setting, None, TUNING_DATA).split()
         )
         for name in names:
             _log.info("%s / %s", setting, name)
@@ -86,9 +88,11 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
 def settings_of(setting: str, name: str) -> list[Any]:
     """Its data, its budget, and the grid that it is tuned on."""
     data = (
-        pixels.default_settings() if setting == PIXELS else arenas.default_config(setting).to_dict()
+        pixels.default_settings()
+        if setting == PIXELS
+        else entity_worlds.default_config(setting).to_dict()
     )
-    tuning = arenas.default_config(TUNING_WORLD).to_dict() | TUNING_DATA
+    tuning = entity_worlds.default_config(TUNING_WORLD).to_dict() | TUNING_DATA
     return [data, SEEDS, BUDGET, RATES, METHODS[name].weights, TUNING_WORLD, tuning]
 
 
@@ -109,9 +113,9 @@ def _trained_longer(world: str, name: str, steps: int, folder: Path, cache: Path
 
 def _data(setting: str, cache: Path) -> tuple[Inputs, dict[str, Split]]:
     if setting != PIXELS:
-        world = arenas.generate(setting, None, {})
+        world = entity_worlds.generate(setting, None, {})
         return prepare(world.train), {name: world.split(name) for name in ("test", "combinations")}
-    world = arenas.generate("collisions", None, {})
+    world = entity_worlds.generate("collisions", None, {})
     train, test = pixels.perceived(world, cache)
     return prepare(train), {"test": world.split()._replace(data=test)}
 
@@ -145,7 +149,7 @@ def tuned(folder: Path, names: Sequence[str]) -> dict[str, Choice]:
     for name in names:
         results.retire(path, settings_of(TUNING_WORLD, name), setting=TUNING_WORLD, method=name)
     if untuned := results.missing(path, TUNING_WORLD, names):
-        world = arenas.generate(TUNING_WORLD, None, TUNING_DATA)
+        world = entity_worlds.generate(TUNING_WORLD, None, TUNING_DATA)
         inputs = prepare(world.train)
         for name in untuned:
             _log.info("tuning %s", name)

@@ -17,8 +17,8 @@ from experiments.mechanisms.pages import MISSING, cell
 from experiments.mechanisms.scores import HEADS, NAMES, TRIVIAL, UNEVOLVED, Column, gather
 from experiments.tables import layout
 from hcrl.baselines.dynamics import prepare
-from hcrl.data import arenas
 from hcrl.data.trajectories import Trajectories
+from hcrl.data.worlds import entities as entity_worlds
 from hcrl.dcnet import scoring
 from hcrl.training.devices import release_programs
 
@@ -57,7 +57,7 @@ def table(args: Namespace) -> None:
 
 def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
     """At the full size, a method's scores are those that `NAME=table2` ran, if there are any."""
-    path, world = folder / "samples.csv", arenas.generate(WORLD, None, {})
+    path, world = folder / "samples.csv", entity_worlds.generate(WORLD, None, {})
     for size in SIZES:
         setting = f"{WORLD}, {size} episodes"
         for name in _METHODS:

@@ -13,6 +13,7 @@ import hcrl
 from experiments.mechanisms import results
 from experiments.mechanisms.ours import trained
 from experiments.mechanisms.scores import FULL, UNEVOLVED
+from hcrl.core.storage import as_path
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.evolution.actions import GENTLY
 from hcrl.dcnet.evolution.config import make_config
@@ -27,7 +28,6 @@ from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.primitives.law import Law
 from hcrl.dcnet.sampling import Rows
 from hcrl.dcnet.scenes.encoding import pick
-from hcrl.storage import as_path
 from hcrl.sweeps.cells import fingerprint
 from hcrl.training.devices import release_programs
 

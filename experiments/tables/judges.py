@@ -8,12 +8,12 @@ import numpy as np
 from configs.tables.row import Row
 from experiments.tables.samples import Samples
 from hcrl import metrics
-from hcrl.analysis.evaluation import Judge
 from hcrl.data import Sequences, Triplets
 from hcrl.data.worlds import default_config
 from hcrl.data.worlds.config import SCENES, resolve
 from hcrl.data.worlds.ident.scene import plane
 from hcrl.data.worlds.system import build_system
+from hcrl.hercules.evaluation import Judge
 from hcrl.hercules.glimpse import Glimpse, fit_glimpse, look
 from hcrl.metrics.columns import typical
 from hcrl.metrics.scoring import r2_scores

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from configs.tables.row import Row
+from hcrl.core.storage import as_path, write_bytes
 from hcrl.runs.outputs import Output
-from hcrl.storage import as_path, write_bytes
 
 METHODS = {
     "hercules": "HERCULES",

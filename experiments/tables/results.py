@@ -12,10 +12,10 @@ import filelock
 import pandas as pd
 
 from configs.tables.row import Row
-from hcrl.analysis.evaluation import Scores
 from hcrl.baselines.settings import VAES, vae_settings
-from hcrl.settings import flatten
-from hcrl.storage import as_path, write_bytes
+from hcrl.core.settings import flatten
+from hcrl.core.storage import as_path, write_bytes
+from hcrl.hercules.evaluation import Scores
 from hcrl.sweeps.cells import INCIDENTAL
 from hcrl.training.devices import hardware
 

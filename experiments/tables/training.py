@@ -8,9 +8,9 @@ from configs.tables.row import Row
 from hcrl.baselines import fit_vae
 from hcrl.baselines.citris import fine_tuning
 from hcrl.baselines.settings import VAES, vae_settings
-from hcrl.config import configure
 from hcrl.data import Sequences
-from hcrl.fitting import Job, plan_levels
+from hcrl.hercules.config import configure
+from hcrl.hercules.fitting import Job, plan_levels
 from hcrl.hercules.growing import Plan
 from hcrl.hercules.hierarchy import Run
 from hcrl.sweeps.cells import fingerprint

@@ -11,7 +11,7 @@ from hcrl.analysis.evidence import CLEAR_RESPONSE
 from hcrl.data.groups import FEWEST_INTERVENTIONS, FEWEST_TRANSITIONS
 from hcrl.data.names import listed
 from hcrl.hercules.hierarchy import Run
-from hcrl.inputs import Data
+from hcrl.hercules.inputs import Data
 
 # Interventions on each member, for each other direction of its block, if they are sharp.
 _FOR_A_DIRECTION = 25

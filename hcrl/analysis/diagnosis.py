@@ -8,13 +8,13 @@ import numpy as np
 
 from hcrl.analysis import assumptions
 from hcrl.analysis.evidence import CLEAR_RESPONSE, Evidence, Forecast, agreement, forecasts, weigh
-from hcrl.analysis.variables import Variables, of_level
+from hcrl.core.errors import InputError
 from hcrl.data.groups import FEWEST_INTERVENTIONS
 from hcrl.data.names import listed
-from hcrl.errors import InputError
 from hcrl.hercules.hierarchy import Run
+from hcrl.hercules.inputs import Data, for_run
 from hcrl.hercules.outcome import more_latents, usable
-from hcrl.inputs import Data, for_run
+from hcrl.structural.variables import Variables, of_level
 
 _MOST_LEAK, _LEAST_AGREEMENT, _LEAST_SIGNAL = 0.2, 0.7, 0.5
 _TABLES = "variables", "findings"

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, stats
 
-from hcrl.analysis import mechanisms
-from hcrl.analysis.discovery import second_moment
-from hcrl.analysis.mechanisms import Steps
-from hcrl.analysis.variables import Variables
+from hcrl.structural import mechanisms
+from hcrl.structural.discovery import second_moment
+from hcrl.structural.mechanisms import Steps
+from hcrl.structural.variables import Variables
 
 # A response of 1 doubles the variance of the forecast's error.
 CLEAR_RESPONSE = 1.0

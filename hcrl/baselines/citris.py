@@ -5,8 +5,8 @@ Both are the paper's kind of level, so they have every improvement of HERCULES b
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data.names import name_key
-from hcrl.errors import InputError
 from hcrl.hercules.growing import Plan
 from hcrl.hercules.hierarchy import Level
 

@@ -12,26 +12,26 @@ from hcrl.baselines.citris import fine_tuning
 from hcrl.baselines.kind import KINDS
 from hcrl.baselines.settings import VAES, vae_settings
 from hcrl.baselines.variational import vae_trainer
-from hcrl.config import Settings, configure, make_config
+from hcrl.core.errors import InputError
+from hcrl.core.settings import Settings, flatten
+from hcrl.core.storage import Location, as_path
 from hcrl.data.groups import group_targets
 from hcrl.data.names import listed
-from hcrl.errors import InputError
-from hcrl.fitting import Job, check_seeds, plan_levels
 from hcrl.hercules import layout
 from hcrl.hercules.autoencoder import Autoencoder, make_network
+from hcrl.hercules.config import configure, make_config
+from hcrl.hercules.fitting import Job, check_seeds, plan_levels
 from hcrl.hercules.growing import Plan
 from hcrl.hercules.hierarchy import Level, Run
+from hcrl.hercules.inputs import Data, for_run
 from hcrl.hercules.kind import Params
-from hcrl.hercules.level import NAME
+from hcrl.hercules.kinds.citris import NAME
 from hcrl.hercules.outliers import divergence_remedy
 from hcrl.hercules.pretraining import check_autoencoder, network_inputs
 from hcrl.hercules.projection import spread
-from hcrl.inputs import Data, for_run
 from hcrl.nets.dense import DenseAutoencoder
 from hcrl.runs.folder import claim, data_request, run_digest
 from hcrl.runs.format import read_run, write_run
-from hcrl.settings import flatten
-from hcrl.storage import Location, as_path
 from hcrl.training.devices import compute_dtype
 from hcrl.training.feed import paired
 from hcrl.training.loop import train

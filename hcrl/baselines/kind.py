@@ -9,7 +9,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 from hcrl.hercules.kind import LevelKind, Params, Parent
 from hcrl.nets.dense import DenseAutoencoder
 from hcrl.nets.flow import BlockFlow

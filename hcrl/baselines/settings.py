@@ -6,9 +6,9 @@ from hcrl.baselines.dmsvae import DMSVAE
 from hcrl.baselines.ivae import IVAE
 from hcrl.baselines.leap import LEAP
 from hcrl.baselines.slowvae import SLOWVAE
-from hcrl.config import Settings, check_values, make_config, with_limits
-from hcrl.errors import InputError
-from hcrl.settings import override
+from hcrl.core.errors import InputError
+from hcrl.core.settings import Settings, override
+from hcrl.hercules.config import check_values, make_config, with_limits
 
 VAES = {"ivae": IVAE, "slowvae": SLOWVAE, "dmsvae": DMSVAE, "leap": LEAP}
 _QUICK = {

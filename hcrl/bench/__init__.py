@@ -9,7 +9,7 @@ from hcrl.bench.cases import autoencoder_case, level_case
 from hcrl.bench.end_to_end import generator_rates, time_to_quality
 from hcrl.bench.routing import attention_curve, time_scene_step
 from hcrl.bench.steps import matmul_rate, time_step
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 from hcrl.training.devices import hardware
 
 PARTS = ("level", "autoencoder", "generators", "quality", "routing")

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcrl.config import Settings, make_config
+from hcrl.core.settings import Settings
 from hcrl.data import Sequences
 from hcrl.hercules.autoencoder import make_network
+from hcrl.hercules.config import make_config
 from hcrl.hercules.growing import Given, level_trainer
 from hcrl.hercules.layout import Blocks, split_by_targets
 from hcrl.hercules.pretraining import autoencoder_trainer

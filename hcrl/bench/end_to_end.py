@@ -6,10 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from hcrl.analysis.evaluation import evaluate
 from hcrl.data.worlds import WORLDS, generate
 from hcrl.data.worlds.config import SCENES
-from hcrl.fitting import fit
+from hcrl.hercules.evaluation import evaluate
+from hcrl.hercules.fitting import fit
 
 _FRAMES, _SCENE_FRAMES = 100_000, 20_000
 

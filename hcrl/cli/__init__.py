@@ -8,7 +8,7 @@ from argparse import Namespace
 from collections.abc import Callable, Sequence
 
 from hcrl.cli.parser import build_parser
-from hcrl.errors import InputError, Stopped
+from hcrl.core.errors import InputError, Stopped
 
 BAD_INPUT = 2
 _RESUME = "hcrl: stopped. The same command resumes from the last checkpoint."

@@ -10,12 +10,12 @@ import pandas as pd
 import hcrl
 from hcrl.cli.common import reading, use_every_core, warn
 from hcrl.cli.options import Parser, add_json, add_level, add_reading, add_seed, add_settings
+from hcrl.core.errors import InputError
+from hcrl.core.storage import as_path, to_json
 from hcrl.data import Sequences, read
 from hcrl.data.names import listed
-from hcrl.errors import InputError
 from hcrl.runs.outputs import Output
 from hcrl.runs.scores import keep, kept
-from hcrl.storage import as_path, to_json
 
 if TYPE_CHECKING:
     from hcrl import Run

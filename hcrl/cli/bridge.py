@@ -8,13 +8,13 @@ import hcrl
 from hcrl.cli import text
 from hcrl.cli.analysis import hierarchy
 from hcrl.cli.common import exit_status, reading, use_every_core, warn
+from hcrl.core.errors import InputError
+from hcrl.core.storage import is_within, to_json
 from hcrl.data import Sequences, read
 from hcrl.data.names import listed
 from hcrl.data.writing import check_suffix, in_layout, to_bytes
-from hcrl.errors import InputError
 from hcrl.runs.outputs import Output
 from hcrl.runs.scores import kept
-from hcrl.storage import is_within, to_json
 
 if TYPE_CHECKING:
     from hcrl import Bridge

@@ -11,13 +11,13 @@ import numpy as np
 import hcrl
 from hcrl.cli import analysis, dynamics, text
 from hcrl.cli.common import exit_status, reading, use_every_core, warn
+from hcrl.core.errors import InputError
+from hcrl.core.storage import as_path, is_within, resolved, to_json, to_npz
 from hcrl.data import Sequences, describe, read
 from hcrl.data.files import read_levels
 from hcrl.data.trajectories import Trajectories
-from hcrl.errors import InputError
 from hcrl.runs.outputs import Output
 from hcrl.runs.scores import keep_scores, kept
-from hcrl.storage import as_path, is_within, resolved, to_json, to_npz
 
 if TYPE_CHECKING:
     from hcrl import Dynamics, Run
@@ -66,7 +66,7 @@ def refine(args: Namespace) -> int:
 
 def encode(args: Namespace) -> None:
     """Write the latents of some observations."""
-    from hcrl.inputs import for_run
+    from hcrl.hercules.inputs import for_run
 
     output = Output.checked(args.out, "encoding", [args.data])
     run = analysis.hierarchy(args.run, args.seed, args.level)

@@ -10,14 +10,14 @@ import pandas as pd
 import hcrl
 from hcrl.cli import bridge, text
 from hcrl.cli.common import exit_status, reading, use_every_core, warn
+from hcrl.core.errors import InputError
+from hcrl.core.storage import to_json
 from hcrl.data.names import listed
 from hcrl.data.table_writing import table_bytes
 from hcrl.data.trajectories import Trajectories, read_trajectories
 from hcrl.data.trajectories.files import to_table
 from hcrl.data.trajectories.interventions import parse_all
-from hcrl.errors import InputError
 from hcrl.runs.outputs import Output
-from hcrl.storage import to_json
 
 if TYPE_CHECKING:
     from hcrl import Bridge, Dynamics

@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING
 from hcrl.cli.common import exit_status, use_every_core, warn
 from hcrl.cli.dynamics import answer_text, run_summary
 from hcrl.cli.options import add_json, add_settings, add_training
-from hcrl.data import arenas
-from hcrl.data.arenas.filming import write_videos
+from hcrl.core.storage import to_json
 from hcrl.data.names import listed
-from hcrl.storage import to_json
 
 if TYPE_CHECKING:
     from hcrl.perception import Answer
@@ -19,7 +17,12 @@ if TYPE_CHECKING:
 
 def film(args: Namespace) -> None:
     """Render a world's episodes as videos, and word its questions."""
-    write_videos(arenas.generate(args.world, None, dict(args.set)), Path(args.out).expanduser())
+    from hcrl.data.worlds import entities as entity_worlds
+    from hcrl.data.worlds.entities.filming import write_videos
+
+    write_videos(
+        entity_worlds.generate(args.world, None, dict(args.set)), Path(args.out).expanduser()
+    )
     print(f"Saved in {args.out}")
 
 
@@ -56,7 +59,7 @@ def _text(answer: "Answer") -> str:
 def add_commands(add: Callable[[Callable[..., object]], ArgumentParser]) -> None:
     """`add` registers a subcommand that is named after its function."""
     add_settings(parser := add(film))
-    parser.add_argument("world", metavar="WORLD", choices=arenas.ARENAS, help=listed(arenas.ARENAS))
+    parser.add_argument("world", metavar="WORLD", help="a world of entities, such as collisions")
     parser.add_argument("--out", required=True, metavar="DIR")
 
     add_training(parser := add(watch))

@@ -50,7 +50,7 @@ def divergence(run: "Run | Dynamics | Bridge") -> Iterator[str]:
 
 def score_table(scores: dict[str, Any]) -> str:
     """A row for each score, and a column for each seed and for their mean."""
-    from hcrl.analysis.evaluation import per_seed
+    from hcrl.hercules.evaluation import per_seed
 
     table = pd.DataFrame(per_seed(scores), index=[f"seed {seed}" for seed in scores["seeds"]]).T
     table["mean"] = table.mean(axis=1, skipna=False)

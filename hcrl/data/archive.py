@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from numpy.lib import format as npy
 
+from hcrl.core.errors import InputError
 from hcrl.data import limits
 from hcrl.data.names import listed
-from hcrl.errors import InputError
 
 # The fixed part of a zip member's header, which ends with the lengths of its name and extras.
 _LOCAL_HEADER = struct.Struct("<26xHH")

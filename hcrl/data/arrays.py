@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data import limits
 from hcrl.data.names import check_unique, listed
 from hcrl.data.reading import KINDS
-from hcrl.errors import InputError
 
 CHUNK_VALUES = 2**24
 

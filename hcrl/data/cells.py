@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from hcrl.core.errors import InputError
 from hcrl.data import spelling
 from hcrl.data.names import typed
-from hcrl.errors import InputError
 
 
 class Original(NamedTuple):

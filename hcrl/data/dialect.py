@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import median_high, median_low
 from typing import NamedTuple
 
+from hcrl.core.errors import InputError
 from hcrl.data import limits
 from hcrl.data.names import listed
 from hcrl.data.reading import Reading
 from hcrl.data.spelling import is_ambiguous, is_word, number
-from hcrl.errors import InputError
 
 HEAD_LINES = 200
 SAMPLE_CELLS = 20_000

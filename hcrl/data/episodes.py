@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data import labels as labelling
 from hcrl.data.cells import Table
 from hcrl.data.clocks import (
@@ -20,7 +21,6 @@ from hcrl.data.names import listed, typed, without
 from hcrl.data.reading import Reading
 from hcrl.data.roles import EPISODE, Role, Roles, is_text, left_open, moved, words
 from hcrl.data.sampling import LONG_PAUSE, find_sampling
-from hcrl.errors import InputError
 
 
 class Timeline(NamedTuple):

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from hcrl.core.errors import InputError
+from hcrl.core.storage import Location
 from hcrl.data import layouts, limits
 from hcrl.data.folders import data_files, join
 from hcrl.data.groups import expand_targets
@@ -21,8 +23,6 @@ from hcrl.data.sequences import Sequences, Triplets
 from hcrl.data.table_files import TABLES
 from hcrl.data.tables import read_table
 from hcrl.data.video_files import VIDEOS, beside, read_video
-from hcrl.errors import InputError
-from hcrl.storage import Location
 
 _DARKEST = 16
 

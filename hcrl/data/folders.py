@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data.groups import FEWEST_INTERVENTIONS, count_interventions, find_groups, group_name
 from hcrl.data.image_files import IMAGES
 from hcrl.data.layouts import is_world_folder
@@ -14,7 +15,6 @@ from hcrl.data.pixels import on_one_scale
 from hcrl.data.sequences import Sequences, conform
 from hcrl.data.table_files import TABLES
 from hcrl.data.video_files import VIDEOS, stem
-from hcrl.errors import InputError
 
 SUFFIXES = (".npz", *TABLES)
 

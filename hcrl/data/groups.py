@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data.names import check_unique, listed, name_key, positions, without
 from hcrl.data.reading import Expansions, parse_expansions
 from hcrl.data.sequences import Sequences
-from hcrl.errors import InputError
 
 Group = tuple[str, ...]
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from hcrl.core.errors import InputError
 from hcrl.data import limits
 from hcrl.data.cells import Table
 from hcrl.data.pixels import Span, stretched
-from hcrl.errors import InputError
 
 IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 

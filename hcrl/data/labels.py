@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from hcrl.core.errors import InputError
 from hcrl.data.cells import Table
 from hcrl.data.names import label, name_key, typed
 from hcrl.data.roles import EPISODE, PLAIN_LABEL, Role, is_text, role_by_name, words
-from hcrl.errors import InputError
 
 # Recordings that take turns more often than this are interleaved.
 SHORTEST_BLOCK = 5

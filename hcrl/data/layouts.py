@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data import arrays
 from hcrl.data.archive import Archive
 from hcrl.data.names import listed, name_key, positions, without
 from hcrl.data.reading import Reading
 from hcrl.data.records import pack, with_sensors
 from hcrl.data.sequences import Sequences, Triplets
-from hcrl.errors import InputError
 
 IDENT_KINDS = {
     **dict.fromkeys(("x", "y", "z"), "continuous"),

@@ -1,6 +1,6 @@
 """The largest input that hcrl reads. docs/data.md states the same figures."""
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 
 ROWS = 50_000_000
 COLUMNS = 20_000

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 
 _WITH_FRACTION = re.compile(r"[0-9]{1,30}([.,][0-9]*|([.,][0-9]*)?[eE]\+[0-9]{2})")
 

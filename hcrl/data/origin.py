@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
-from hcrl.storage import digest
+from hcrl.core.storage import digest
 
 
 class Origin(NamedTuple):

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data import limits
 from hcrl.data.records import pack, unpack
 from hcrl.data.sequences import Sequences
-from hcrl.errors import InputError
 
 
 def strided(data: Sequences, stride: int | None) -> Sequences:

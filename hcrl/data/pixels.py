@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data.arrays import CHUNK_VALUES
 from hcrl.data.records import pack
 from hcrl.data.sequences import Sequences
-from hcrl.errors import InputError
 
 Span = tuple[float, ...]
 

@@ -10,9 +10,9 @@ from itertools import combinations
 from numbers import Integral, Real
 from typing import Any, Self
 
+from hcrl.core.errors import InputError
 from hcrl.data import limits
 from hcrl.data.names import listed, name_key, without
-from hcrl.errors import InputError
 
 KINDS = ("continuous", "circular", "categorical")
 ROLES = ("episode", "step", "entity", "kind", "done", "variable", "value", "observation")

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from hcrl.core.errors import InputError
 from hcrl.data import limits
 from hcrl.data.cells import Original, Table
 from hcrl.data.clocks import Rank, find_clocks, steps_of
@@ -16,7 +17,6 @@ from hcrl.data.reading import Reading
 from hcrl.data.roles import Role, Roles, assign_roles, keeps_spelling, left_open, words
 from hcrl.data.sampling import find_sampling
 from hcrl.data.table_files import read_cells
-from hcrl.errors import InputError
 
 _VARIABLE = re.compile(
     r"(sensor|variable|var|tag|channel|signal|metric|parameter|param|field|topic|key|quantity|"

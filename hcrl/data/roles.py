@@ -9,12 +9,12 @@ from enum import Enum
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data import spelling
 from hcrl.data.cells import Table
 from hcrl.data.names import listed, name_key, typed, without
 from hcrl.data.reading import Reading
 from hcrl.data.stamps import holds_stamps
-from hcrl.errors import InputError
 
 ACTION = "action_"
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data import arrays, limits
 from hcrl.data.names import listed, positions, without
 from hcrl.data.origin import Origin
 from hcrl.data.reading import Reading
 from hcrl.data.records import is_packed, pack, unpack
-from hcrl.errors import InputError
 
 _BY_ROW = "observations", "targets", "actions", "factors", "rows"
 

@@ -14,12 +14,12 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
+from hcrl.core.errors import InputError
 from hcrl.data import dialect, limits, spelling
 from hcrl.data.cells import Table
 from hcrl.data.dialect import Record, records
 from hcrl.data.names import check_unique, without
 from hcrl.data.reading import Reading
-from hcrl.errors import InputError
 
 TEXT = (".csv", ".tsv", ".txt", ".dat")
 PARQUET = (".parquet", ".pq")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data import gaps, spelling
 from hcrl.data.cells import Table
 from hcrl.data.clocks import FEWEST_STEPS, steps_of
@@ -33,7 +34,6 @@ from hcrl.data.roles import (
 )
 from hcrl.data.sequences import Sequences
 from hcrl.data.video_files import read_frames, video_of
-from hcrl.errors import InputError
 
 CHAMBER_TARGETS = ("red", "green", "blue", "pol_1", "pol_2")
 _USED = (Role.OBSERVATION, Role.TARGET, Role.ACTION, Role.FACTOR, Role.IMAGE)

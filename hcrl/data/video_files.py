@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data import limits
 from hcrl.data.names import listed
 from hcrl.data.pixels import Span, stretched
 from hcrl.data.reading import Reading
 from hcrl.data.sequences import Sequences
-from hcrl.errors import InputError
 
 VIDEOS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 # FFmpeg would also take a playlist, and open whatever that names.

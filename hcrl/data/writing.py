@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from hcrl.core.errors import InputError
 from hcrl.data.names import positions
 from hcrl.data.pacing import newest
 from hcrl.data.reading import Reading
@@ -13,7 +14,6 @@ from hcrl.data.reshaping import open_table
 from hcrl.data.roles import Role, assign_roles, bare_name
 from hcrl.data.sequences import Sequences
 from hcrl.data.table_writing import rewritten, table_bytes
-from hcrl.errors import InputError
 
 
 def check_suffix(data: Sequences, suffix: str) -> None:

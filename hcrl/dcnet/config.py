@@ -4,9 +4,8 @@ from collections.abc import Container
 
 from ml_collections import ConfigDict
 
-from hcrl.config import Settings
-from hcrl.errors import InputError
-from hcrl.settings import override
+from hcrl.core.errors import InputError
+from hcrl.core.settings import Settings, override
 
 _DEFAULTS = {
     "primitives": "",

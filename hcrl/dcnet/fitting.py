@@ -7,7 +7,9 @@ from dataclasses import replace
 import numpy as np
 from ml_collections import ConfigDict
 
-from hcrl.config import Settings
+from hcrl.core.errors import InputError
+from hcrl.core.settings import Settings
+from hcrl.core.storage import Location, as_path, digest
 from hcrl.data.names import listed
 from hcrl.data.trajectories import Trajectories, load_trajectories
 from hcrl.data.trajectories.ragged import tiled
@@ -27,10 +29,8 @@ from hcrl.dcnet.scenes.free import residuals
 from hcrl.dcnet.scenes.hidden import with_hidden
 from hcrl.dcnet.scenes.survey import survey
 from hcrl.dcnet.training import train_seeds
-from hcrl.errors import InputError
-from hcrl.fitting import check_seeds
+from hcrl.hercules.fitting import check_seeds
 from hcrl.runs.folder import claim
-from hcrl.storage import Location, as_path, digest
 from hcrl.training.monitor import Monitor
 
 _MOST_KEPT, _EXAMPLES, _FEWEST_STEPS, _STEPS = 48, 3, 50, 1500

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
+from hcrl.core.settings import override
 from hcrl.dcnet.execution import init_messages
 from hcrl.dcnet.layers import Params, dense, init_dense, init_mlp, mlp, normal
 from hcrl.dcnet.primitives.algebra import LAYERS
@@ -22,7 +23,6 @@ from hcrl.dcnet.routing.symbolic import init_symbolic
 from hcrl.dcnet.scenes.encoding import Constants, Entity, pick
 from hcrl.dcnet.scenes.free import LEAST_NOISE, usual_noise
 from hcrl.dcnet.scenes.schema import HISTORY, Schema
-from hcrl.settings import override
 
 Array = jax.Array
 NEVER, CERTAIN = -1e4, 60.0

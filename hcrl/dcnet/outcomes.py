@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data.names import without
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.interventions import Edits, Intervention, plan_edits
@@ -14,7 +15,6 @@ from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.sampling import take
 from hcrl.dcnet.scenes.encoding import Entity, columns_of
-from hcrl.errors import InputError
 
 _PAIRS_AT_ONCE = 2**19
 # A world has run away once a step moves a value by this many times the range that it was seen in.

@@ -6,13 +6,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from hcrl.core.storage import digest
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.model import Model, blank_entity
 from hcrl.dcnet.primitives.pair import Pair
 from hcrl.dcnet.scenes.encoding import Constants, Entity
 from hcrl.runs.code import program_digest
 from hcrl.runs.folder import CODE, Request, data_request
-from hcrl.storage import digest
 
 
 def request_of(model: Model, data: Trajectories) -> Request:

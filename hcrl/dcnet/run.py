@@ -9,6 +9,8 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from hcrl.core.errors import InputError
+from hcrl.core.storage import Location
 from hcrl.data.names import listed, without
 from hcrl.data.roles import ACTION
 from hcrl.data.trajectories import Trajectories, read_trajectories
@@ -22,8 +24,6 @@ from hcrl.dcnet.scenes.encoding import Entity, columns_of, encode
 from hcrl.dcnet.scenes.hidden import with_hidden
 from hcrl.dcnet.seeds import Seeded
 from hcrl.dcnet.stepping import steps_at_once
-from hcrl.errors import InputError
-from hcrl.storage import Location
 from hcrl.training.devices import exact_jit
 
 # The CPU's fused sums crash on arrays of seven axes or more (jax-ml/jax#39257), which a program

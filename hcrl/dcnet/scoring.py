@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hcrl import metrics
+from hcrl.core.storage import Location
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.interventions import Intervention, parse, parse_all
 from hcrl.data.trajectories.questions import answer, read_questions, scenarios
@@ -20,7 +21,6 @@ from hcrl.dcnet.model import Model
 from hcrl.dcnet.outcomes import counterfactuals, graphs_of
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import columns_of, pick
-from hcrl.storage import Location
 
 Scores = dict[str, Any]
 MEANINGS = {

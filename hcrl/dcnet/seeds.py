@@ -3,9 +3,9 @@
 import jax
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data.names import listed
 from hcrl.dcnet.layers import Params
-from hcrl.errors import InputError
 from hcrl.training.loop import HEALTHY
 
 

@@ -8,6 +8,8 @@ import numpy as np
 from etils import epath
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from hcrl.core.errors import InputError
+from hcrl.core.storage import Location, as_path, digest, read_arrays, write_arrays
 from hcrl.data import Reading
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.config import make_config
@@ -19,10 +21,8 @@ from hcrl.dcnet.routing.attention import Clusters
 from hcrl.dcnet.routing.knowledge import Knowledge
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.schema import Schema
-from hcrl.errors import InputError
 from hcrl.runs.folder import claim
 from hcrl.runs.format import DYNAMICS, Manifest, damage_check, write_manifest
-from hcrl.storage import Location, as_path, digest, read_arrays, write_arrays
 
 KIND, _ARRAYS = DYNAMICS, "dynamics.npz"
 _OF_EXAMPLES = ("states", "entities", "kinds", "actions", "episodes", "steps")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from hcrl.core.errors import InputError
 from hcrl.data.names import listed, positions
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.execution import Nodes
@@ -13,7 +14,6 @@ from hcrl.dcnet.primitives.algebra import Primitive, Values
 from hcrl.dcnet.routing.firing import bind
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import Entity, pick
-from hcrl.errors import InputError
 
 
 class _Adapted(NamedTuple):

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hcrl.core.errors import InputError
+from hcrl.core.storage import Location
 from hcrl.data.names import listed
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.interventions import Intervention, parse_all, plan_edits
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.outcomes import Outcomes, counterfactuals, properties
 from hcrl.dcnet.run import Dynamics
-from hcrl.errors import InputError
-from hcrl.storage import Location
 
 SAMPLES = 6
 

@@ -18,12 +18,12 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 from ml_collections import ConfigDict
 
-from hcrl.config import MOST_LATENTS
 from hcrl.data import Sequences
 from hcrl.data.groups import find_groups, group_targets
 from hcrl.hercules.autoencoder import make_network
+from hcrl.hercules.config import MOST_LATENTS
 from hcrl.hercules.kind import Params
-from hcrl.hercules.lookalikes import BUNDLE, bundles, by_appearance
+from hcrl.hercules.kinds.lookalikes import BUNDLE, bundles, by_appearance
 from hcrl.nets.dense import Residual
 from hcrl.training.loop import Metrics, PyTree, State, Trainer, minimise, train
 from hcrl.training.monitor import Monitor

@@ -11,15 +11,15 @@ import numpy as np
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
+from hcrl.core.errors import InputError
 from hcrl.data import Sequences
 from hcrl.data.groups import Group, group_targets
 from hcrl.data.names import listed, positions
-from hcrl.errors import InputError
 from hcrl.hercules import layout
 from hcrl.hercules.hierarchy import Level, Run, move
 from hcrl.hercules.kind import LevelKind, Params, Parent, Transitions
+from hcrl.hercules.kinds.citris import hercules_level, optimiser
 from hcrl.hercules.layout import NOISE, Blocks
-from hcrl.hercules.level import hercules_level, optimiser
 from hcrl.hercules.outcome import level_notes
 from hcrl.training.devices import compute_dtype, exact_jit
 from hcrl.training.loop import HEALTHY, Metrics, PyTree, Result, Trainer, minimise, train

@@ -12,9 +12,9 @@ import numpy as np
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
+from hcrl.core.errors import InputError
 from hcrl.data import Reading
 from hcrl.data.names import listed
-from hcrl.errors import InputError
 from hcrl.hercules.autoencoder import Autoencoder
 from hcrl.hercules.kind import LevelKind, Params, Parent
 from hcrl.hercules.layout import Blocks

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data import Sequences
 from hcrl.data.names import listed
-from hcrl.errors import InputError
 from hcrl.hercules.autoencoder import prepare
 from hcrl.hercules.hierarchy import Level, Run
+from hcrl.hercules.kinds.citris import NAME
 from hcrl.hercules.layout import NOISE
-from hcrl.hercules.level import NAME
 from hcrl.hercules.outliers import divergence_remedy
 from hcrl.training.loop import HEALTHY
 

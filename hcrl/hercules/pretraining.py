@@ -11,12 +11,12 @@ import optax
 from jaxtyping import Array, Bool
 from ml_collections import ConfigDict
 
-from hcrl.config import MOST_LATENTS
+from hcrl.core.errors import InputError
 from hcrl.data import Sequences
 from hcrl.data.names import listed
 from hcrl.data.records import is_packed
-from hcrl.errors import InputError
 from hcrl.hercules.autoencoder import Autoencoder, make_network
+from hcrl.hercules.config import MOST_LATENTS
 from hcrl.hercules.contrast import fit_contrastive
 from hcrl.hercules.glimpse import fit_glimpse, look
 from hcrl.hercules.projection import fit_projection, intrinsic_dimension, project, spread

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 
 KINDS = ("continuous", "circular", "categorical")
 MIN_ROWS = 20

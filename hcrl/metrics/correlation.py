@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 from hcrl.metrics.checks import check_factors, check_latents
 from hcrl.metrics.columns import halves, ranks, standardise, typical
 from hcrl.metrics.probe import probe

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 from hcrl.metrics.checks import check_factors
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 
 
 def _alike(*arrays: ArrayLike, dtype: type = float) -> list[np.ndarray]:

@@ -8,7 +8,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 from hcrl.metrics.checks import check_factors, check_latents
 from hcrl.metrics.columns import embed, ranks, standardise
 

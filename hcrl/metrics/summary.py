@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool
 from numpy.typing import ArrayLike
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 
 
 class Summary(NamedTuple):

@@ -11,7 +11,7 @@ import optax
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 from hcrl.metrics.checks import check_factors
 from hcrl.metrics.heads import Head, balanced_loss, head_losses, make_heads
 from hcrl.training.devices import exact_jit

@@ -1,6 +1,6 @@
 """Questions in words about RGB-D video. It needs the extra `perception`."""
 
-from hcrl.data.arenas.video import Video, load_video
+from hcrl.data.worlds.entities.video import Video, load_video
 from hcrl.perception.answering import Answer, ask, ground
 from hcrl.perception.fitting import fit_perception
 from hcrl.perception.grounding import Meaning

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from hcrl.data.arenas.video import Video, load_video
+from hcrl.core.errors import InputError
+from hcrl.core.storage import Location
 from hcrl.data.trajectories import Trajectories
+from hcrl.data.worlds.entities.video import Video, load_video
 from hcrl.dcnet.whatif import WhatIf, whatif
-from hcrl.errors import InputError
 from hcrl.perception.grounding import EXAMPLE, Meaning, meaning_of, reading_of
 from hcrl.perception.run import Perception, restore
 from hcrl.perception.sight import FEATURES, Sight, see
-from hcrl.storage import Location
 
 # In radii: how far an object must get to have moved, and how close two must come to have met.
 MOVED, _TOUCHING = 0.1, 1.1

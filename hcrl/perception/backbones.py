@@ -11,10 +11,10 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
+from hcrl.core.storage import digest
 from hcrl.nets.distilbert import WORDS, DistilBert, distilbert_variables
 from hcrl.nets.resnet import ResNet18, resnet_variables
-from hcrl.storage import digest
 from hcrl.training.devices import exact_jit
 
 RESNET, DISTILBERT = "timm/resnet18.a1_in1k", "distilbert/distilbert-base-uncased"

@@ -6,7 +6,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from hcrl.storage import Location, as_path, read_arrays, write_arrays
+from hcrl.core.storage import Location, as_path, read_arrays, write_arrays
 
 Arrays = dict[str, np.ndarray]
 

@@ -2,11 +2,10 @@
 
 from ml_collections import ConfigDict
 
-from hcrl.config import Settings
+from hcrl.core.errors import InputError
+from hcrl.core.settings import Settings, override
 from hcrl.dcnet import config as dynamics
-from hcrl.errors import InputError
 from hcrl.perception.backbones import DISTILBERT, RESNET
-from hcrl.settings import override
 
 _DEFAULTS = {
     "resnet": RESNET,

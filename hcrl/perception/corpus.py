@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcrl.data.arenas.wording import Rng, choose, compose, in_present
+from hcrl.data.worlds.entities.wording import Rng, choose, compose, in_present
 from hcrl.perception import grammar
 from hcrl.perception.words import NUMBER, split
 

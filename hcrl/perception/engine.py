@@ -10,10 +10,10 @@ import numpy as np
 from ml_collections import ConfigDict
 from scipy.special import softmax
 
-from hcrl.data.arenas.video import CHARGES
+from hcrl.core.errors import InputError
 from hcrl.data.names import listed
 from hcrl.data.trajectories import Trajectories
-from hcrl.errors import InputError
+from hcrl.data.worlds.entities.video import CHARGES
 from hcrl.perception import backbones
 from hcrl.perception.backbones import Backbone
 from hcrl.perception.reader import Read, Reader

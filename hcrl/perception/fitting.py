@@ -6,21 +6,20 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
-from hcrl.config import Settings
-from hcrl.data.arenas.video import Video, load_video
+from hcrl.core.errors import InputError
+from hcrl.core.settings import Settings, flatten
+from hcrl.core.storage import Location, as_path, digest
 from hcrl.data.files import file_errors
 from hcrl.data.names import natural_key
+from hcrl.data.worlds.entities.video import Video, load_video
 from hcrl.dcnet.fitting import fit_dynamics
-from hcrl.errors import InputError
-from hcrl.fitting import check_seeds
+from hcrl.hercules.fitting import check_seeds
 from hcrl.perception.backbones import load_distilbert, load_resnet
 from hcrl.perception.config import make_config
 from hcrl.perception.run import Perception, read_description, write_engine
 from hcrl.perception.sight import frames_a_step, see
 from hcrl.perception.training import check_labels, train_reader, train_slots
 from hcrl.runs.folder import Request, holds_a_run
-from hcrl.settings import flatten
-from hcrl.storage import Location, as_path, digest
 
 
 def fit_perception(

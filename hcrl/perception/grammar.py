@@ -1,10 +1,10 @@
 """The templates that the reader learns from: the worlds' own, more, and those to refuse.
 
-`hcrl.data.arenas.wording` explains how they are written.
+`hcrl.data.worlds.entities.wording` explains how they are written.
 """
 
-from hcrl.data.arenas import wording
-from hcrl.data.arenas.wording import ENDS, UNMEASURED
+from hcrl.data.worlds.entities import wording
+from hcrl.data.worlds.entities.wording import ENDS, UNMEASURED
 
 _IS, _WE = "(had been|were|was|is)", "(we|you|I|someone)"
 _MASS = "(the (mass|weight) of {changed}|{changed}'s (mass|weight))"

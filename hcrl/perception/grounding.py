@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, softmax
 
-from hcrl.data.arenas.wording import USUAL_FACTOR
+from hcrl.core.errors import InputError
 from hcrl.data.names import listed
-from hcrl.errors import InputError
+from hcrl.data.worlds.entities.wording import USUAL_FACTOR
 from hcrl.perception.corpus import CHANGES, MOODS, OUTCOMES, PHRASES, PRONOUN, ROLES, UNKNOWN
 from hcrl.perception.engine import Engine
 from hcrl.perception.reader import Read

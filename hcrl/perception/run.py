@@ -7,15 +7,15 @@ from typing import Any
 from etils import epath
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from hcrl.config import Settings
+from hcrl.core.errors import InputError
+from hcrl.core.settings import Settings
+from hcrl.core.storage import Location, as_path, read_arrays, write_arrays, write_json
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.storage import read_dynamics
-from hcrl.errors import InputError
 from hcrl.perception.config import make_config
 from hcrl.perception.engine import Engine
 from hcrl.runs.folder import finished_manifest
 from hcrl.runs.format import damage_check
-from hcrl.storage import Location, as_path, read_arrays, write_arrays, write_json
 
 _FORMAT_VERSION, _MANIFEST, _ARRAYS = 1, "perception.json", "perception.npz"
 

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hcrl.data.arenas.video import Video, rays
+from hcrl.core.errors import InputError
+from hcrl.core.storage import Location, digest
 from hcrl.data.trajectories import Trajectories
-from hcrl.errors import InputError
+from hcrl.data.worlds.entities.video import Video, rays
 from hcrl.perception.backbones import Backbone, feature_maps
 from hcrl.perception.caching import Arrays, cached
 from hcrl.perception.motion import velocities
 from hcrl.perception.tracking import track
-from hcrl.storage import Location, digest
 
 FEATURES = ("x", "y", "vx", "vy", "radius", "charge")
 _CELLS, _STRIDE, _STAGES, _WORST_MISFIT, _CLEAR = 16, 4, 3, 0.15, 0.95

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcrl.data.arenas.video import Video, rays
+from hcrl.data.worlds.entities.video import Video, rays
 
 _FEWEST_POINTS, _SAMPLED_FRAMES, _ROUNDS, _DAMPING = 4, 6, 5, 0.02
 # The share of an object's height that counts as its top, and the worth in points of the least

@@ -13,15 +13,15 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 from tqdm.auto import tqdm
 
-from hcrl.data.arenas.video import CHARGES
+from hcrl.core.errors import InputError
+from hcrl.core.storage import Location, digest
 from hcrl.data.names import listed, name_key
-from hcrl.errors import InputError
+from hcrl.data.worlds.entities.video import CHARGES
 from hcrl.perception import backbones, corpus
 from hcrl.perception.caching import Arrays, cached
 from hcrl.perception.engine import LOADERS, Engine, inputs_of
 from hcrl.perception.reader import Read, Reader
 from hcrl.perception.sight import Sight, padded
-from hcrl.storage import Location, digest
 from hcrl.training.loop import HEALTHY, Metrics, PyTree, minimise, train
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hcrl.analysis.evaluation import per_seed
+from hcrl.hercules.evaluation import per_seed
 from hcrl.report.heatmaps import Heatmap, heatmap
 
 _MATRICES = {"r2": "R²", "spearman": "Spearman"}

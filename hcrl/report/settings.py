@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from hcrl.core.settings import flatten
 from hcrl.hercules.hierarchy import Run
-from hcrl.settings import flatten
 
 
 class Table(NamedTuple):

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcrl.analysis.latents import mix
 from hcrl.data.records import is_packed
 from hcrl.hercules.hierarchy import Run
+from hcrl.hercules.latents import mix
 from hcrl.hercules.outcome import is_empty
 from hcrl.report.heatmaps import Heatmap, heatmap
 from hcrl.report.pictures import image_uri, viewable

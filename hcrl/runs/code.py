@@ -16,12 +16,12 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hcrl.baselines.kind import KINDS
-from hcrl.biscuit import BISCUIT
+from hcrl.core.storage import digest
 from hcrl.hercules.growing import INIT_ROWS, Plan, check_params
 from hcrl.hercules.hierarchy import Level
 from hcrl.hercules.kind import LevelKind, Parent, Transitions
-from hcrl.hercules.level import NAME
-from hcrl.storage import digest
+from hcrl.hercules.kinds.biscuit import BISCUIT
+from hcrl.hercules.kinds.citris import NAME
 
 _SYMBOL = re.compile(r'(?:(?<=private )|(?<=[ .]call )|(?<=module ))@(?:"[^"]*"|[\w.$]+)')
 _HCRL = f"{PurePath(__file__).parents[1]}{os.sep}"

@@ -8,8 +8,10 @@ from typing import Any
 import filelock
 from etils import epath
 
+from hcrl.core.errors import InputError
+from hcrl.core.settings import flatten
+from hcrl.core.storage import PARTIAL, Location, as_path, digest, is_local, to_json, writing
 from hcrl.data.origin import Origin, identity
-from hcrl.errors import InputError
 from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.kind import LevelKind
 from hcrl.runs.format import (
@@ -22,8 +24,6 @@ from hcrl.runs.format import (
     write_manifest,
     write_run,
 )
-from hcrl.settings import flatten
-from hcrl.storage import PARTIAL, Location, as_path, digest, is_local, to_json, writing
 
 Request = dict[str, Any]
 # Entries of a request: digests of its data's bits, of generated data's settings, and of user code.

@@ -13,17 +13,17 @@ from etils import epath
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from hcrl.baselines.kind import KINDS
-from hcrl.biscuit import BISCUIT
-from hcrl.config import make_config
+from hcrl.core.errors import InputError
+from hcrl.core.settings import override
+from hcrl.core.storage import read_arrays, write_arrays, write_json
 from hcrl.data import Reading
-from hcrl.errors import InputError
 from hcrl.hercules.autoencoder import Autoencoder
+from hcrl.hercules.config import make_config
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.kind import LevelKind, Parent
+from hcrl.hercules.kinds.biscuit import BISCUIT
+from hcrl.hercules.kinds.citris import NAME, hercules_level
 from hcrl.hercules.layout import Blocks
-from hcrl.hercules.level import NAME, hercules_level
-from hcrl.settings import override
-from hcrl.storage import read_arrays, write_arrays, write_json
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"

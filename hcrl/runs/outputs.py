@@ -12,8 +12,8 @@ from zipfile import BadZipFile, ZipFile
 
 from etils import epath
 
-from hcrl.errors import InputError
-from hcrl.storage import Location, as_path, digest, is_local, is_within, write_bytes, writing
+from hcrl.core.errors import InputError
+from hcrl.core.storage import Location, as_path, digest, is_local, is_within, write_bytes, writing
 
 _OF_ENCODINGS = {"latents", "assignment", "names", "seeds", "rows", "episodes"}
 

@@ -4,8 +4,8 @@ import json
 import logging
 from typing import Any
 
-from hcrl.errors import InputError
-from hcrl.storage import Location, as_path, write_json
+from hcrl.core.errors import InputError
+from hcrl.core.storage import Location, as_path, write_json
 
 
 def keep(folder: Location, name: str, result: dict[str, Any]) -> None:

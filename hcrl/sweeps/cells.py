@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from hcrl.settings import flatten
+from hcrl.core.settings import flatten
 
 # These change how a cell is run or labelled, and not its result.
 INCIDENTAL = ("seeds", "wave", "scale", "checkpoint_seconds", "tensorboard")

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from hcrl.config import Settings, configure, make_config
+from hcrl.core.errors import InputError
+from hcrl.core.settings import Settings, override
+from hcrl.core.storage import Location
 from hcrl.data import Reading, Sequences, Triplets, conform, load_triplets, read
-from hcrl.data.arenas import ARENAS
 from hcrl.data.files import read_levels
 from hcrl.data.worlds import default_config, generate
-from hcrl.dcnet.experiment import arena_config
-from hcrl.errors import InputError
-from hcrl.fitting import check_seeds
-from hcrl.settings import override
-from hcrl.storage import Location
+from hcrl.data.worlds.entities import ENTITY_WORLDS
+from hcrl.dcnet.experiment import entity_config
+from hcrl.hercules.config import configure, make_config
+from hcrl.hercules.fitting import check_seeds
 
 _FILES = {"levels": ("",), "test": "", "triplets": ""}
 _READING = {
@@ -38,8 +38,8 @@ def experiment_config(world: str = "files", preset: str = "quick") -> ConfigDict
     `test` and `triplets`, and the options of `hcrl.load`. A world of entities has the settings of
     `fit_dynamics` in place of a preset's, and `supervised`.
     """
-    if world in ARENAS:
-        return arena_config(world)
+    if world in ENTITY_WORLDS:
+        return entity_config(world)
     data = _FILES | _READING if world == "files" else default_config(world).to_dict()
     own = {"seeds": (0, 1, 2), "scale": "small", "wave": 0, "score_triplets": False}
     return ConfigDict(own | {"world": world, "data": data} | make_config(preset).to_dict()).lock()
@@ -74,7 +74,7 @@ def load_configs(
     settings = dict(settings or {})
     if str(settings.get("seeds")).isdigit():  # A count, as with `hcrl fit --seeds`.
         settings["seeds"] = check_seeds(int(settings["seeds"]))
-    apply = override if found[0]["world"] in ARENAS else configure
+    apply = override if found[0]["world"] in ENTITY_WORLDS else configure
     if sweep and apply is override:
         raise InputError(f"{path} is on a world of entities. Run it with `make train CONFIG=...`.")
     configs = [apply(ConfigDict(config), settings) for config in found]
@@ -84,7 +84,7 @@ def load_configs(
 
 
 def _is_whole(config: dict[str, Any]) -> bool:
-    world = config["world"] if config.get("world") in ARENAS else "files"
+    world = config["world"] if config.get("world") in ENTITY_WORLDS else "files"
     return config.keys() >= set(experiment_config(world))
 
 

@@ -4,7 +4,7 @@ import ipaddress
 
 import jax
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 
 
 def join_hosts(

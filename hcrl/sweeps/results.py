@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 from etils import epath
 
+from hcrl.core.errors import InputError
+from hcrl.core.storage import write_bytes, write_json
 from hcrl.data.spelling import as_text
-from hcrl.errors import InputError
-from hcrl.storage import write_bytes, write_json
 from hcrl.sweeps.cells import differing
 
 Record = dict[str, Any]

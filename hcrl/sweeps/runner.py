@@ -11,16 +11,16 @@ import pandas as pd
 from etils import epath
 from ml_collections import ConfigDict
 
-from hcrl.analysis.evaluation import evaluate, per_seed
-from hcrl.errors import InputError
-from hcrl.fitting import Job, plan_levels
+from hcrl.core.errors import InputError
+from hcrl.core.storage import Location, as_path, digest, write_json
+from hcrl.hercules.evaluation import evaluate, per_seed
+from hcrl.hercules.fitting import Job, plan_levels
 from hcrl.hercules.growing import Plan
 from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.outcome import empty_notes, has_failed, is_empty
 from hcrl.runs.folder import is_unused
 from hcrl.runs.format import damage_check
 from hcrl.runs.scores import keep_scores
-from hcrl.storage import Location, as_path, digest, write_json
 from hcrl.sweeps.cells import Cell, by_program, differing, fingerprint, share
 from hcrl.sweeps.experiment import Datasets, load_data, model_config
 from hcrl.sweeps.memory import wave_size

@@ -6,8 +6,8 @@ import jax
 from etils import epath
 from ml_collections import ConfigDict
 
-from hcrl.config import make_config
-from hcrl.fitting import Job
+from hcrl.hercules.config import make_config
+from hcrl.hercules.fitting import Job
 from hcrl.hercules.growing import Plan
 from hcrl.hercules.hierarchy import Run
 from hcrl.runs.folder import DATA, WORLD

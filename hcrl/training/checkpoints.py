@@ -8,7 +8,7 @@ import jax
 import orbax.checkpoint as ocp
 from etils import epath
 
-from hcrl.storage import is_local
+from hcrl.core.storage import is_local
 from hcrl.training.mirror import copy_tree
 from hcrl.training.trainer import PyTree
 

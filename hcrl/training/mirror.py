@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from etils import epath
 
-from hcrl.storage import is_local
+from hcrl.core.storage import is_local
 
 
 @contextmanager

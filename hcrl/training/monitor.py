@@ -12,8 +12,8 @@ import numpy as np
 from etils import epath
 from tqdm.auto import tqdm
 
-from hcrl.errors import Stopped
-from hcrl.storage import is_local
+from hcrl.core.errors import Stopped
+from hcrl.core.storage import is_local
 from hcrl.training.mirror import copy_tree, on_disk
 from hcrl.training.trainer import PyTree
 

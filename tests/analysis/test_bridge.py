@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 
 import hcrl
-from hcrl.analysis.bridge.questions import parse, plan_edits
 from hcrl.cli import main
-from hcrl.config import make_config
 from hcrl.data.writing import to_bytes
 from hcrl.hercules.autoencoder import Autoencoder
+from hcrl.hercules.config import make_config
 from hcrl.hercules.hierarchy import Level
+from hcrl.hercules.kinds.citris import hercules_level
 from hcrl.hercules.layout import Blocks, split_freely
-from hcrl.hercules.level import hercules_level
+from hcrl.structural.bridge.questions import parse, plan_edits
 
 DO = "x=frame(40)@12"
 

@@ -9,7 +9,7 @@ import pytest
 import hcrl
 from hcrl.analysis import advice, diagnosis
 from hcrl.analysis.evidence import Forecast, agreement, response, weigh
-from hcrl.analysis.variables import Variables
+from hcrl.structural.variables import Variables
 
 EYE = np.eye(3)
 

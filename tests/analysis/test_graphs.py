@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import hcrl
-from hcrl.analysis.discovery import gain
-from hcrl.analysis.graphs import Graph, _disagreements
-from hcrl.analysis.variables import Padding, of_columns
 from hcrl.report import render
+from hcrl.structural.discovery import gain
+from hcrl.structural.graphs import Graph, _disagreements
+from hcrl.structural.variables import Padding, of_columns
 
 
 def graph_of(names, edges, **fields):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from hcrl.core.errors import InputError
 from hcrl.data import Sequences
 from hcrl.data.groups import (
     check_trainable,
@@ -11,7 +12,6 @@ from hcrl.data.groups import (
     refine_groups,
     target_warnings,
 )
-from hcrl.errors import InputError
 
 PARENTS = (("a", "b", "c"), ("d", "e"))
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from hcrl.core.errors import InputError
 from hcrl.data import limits, load, load_triplets
-from hcrl.errors import InputError
 
 RNG = np.random.default_rng(0)
 IMAGES = RNG.integers(0, 256, (4, 6, 6, 4), dtype=np.uint8)

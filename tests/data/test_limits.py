@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from hcrl.core.errors import InputError
 from hcrl.data import limits, load
-from hcrl.errors import InputError
 
 
 def test_the_manual_states_the_limits():

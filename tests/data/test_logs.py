@@ -11,11 +11,11 @@ import pytest
 from PIL import Image
 
 from hcrl.cli import main
+from hcrl.core.errors import InputError
 from hcrl.data import Reading, Sequences, limits, load, read
 from hcrl.data.writing import in_layout
-from hcrl.errors import InputError
-from hcrl.fitting import plan_levels
-from hcrl.inputs import as_sequences
+from hcrl.hercules.fitting import plan_levels
+from hcrl.hercules.inputs import as_sequences
 
 N = 300
 ROW = np.arange(N)

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import hcrl
 from experiments.tables import layout
-from hcrl.analysis.bridge import questions
 from hcrl.data.trajectories import interventions
 from hcrl.data.writing import to_bytes
+from hcrl.structural.bridge import questions
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 NAMES = ("ball", "Arm 2", "link.3", "cut", "remove", "é-1")

@@ -8,12 +8,12 @@ import pytest
 
 import hcrl
 from hcrl.cli import main
-from hcrl.config import make_config
+from hcrl.core.errors import InputError
 from hcrl.data import Reading, Sequences, conform, limits, load, read, video_files, with_sensors
 from hcrl.data.writing import to_bytes
-from hcrl.errors import InputError
+from hcrl.hercules.config import make_config
+from hcrl.hercules.inputs import as_sequences
 from hcrl.hercules.pretraining import fit_autoencoder
-from hcrl.inputs import as_sequences
 from hcrl.training.monitor import Monitor
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (7, 4, 6, 3), dtype=np.uint8)

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from hcrl.core.errors import InputError
 from hcrl.data import Sequences, Triplets, conform
-from hcrl.errors import InputError
 
 SENSORS = np.arange(8.0).reshape(4, 2)
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 5, 7, 3), dtype=np.uint8)

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from hcrl.core.errors import InputError
 from hcrl.data import Reading, describe, load, read
-from hcrl.errors import InputError
 
 SAMPLES = Path(__file__).parent / "samples"
 

@@ -12,8 +12,8 @@ from experiments import table
 from experiments.tables import results
 from experiments.tables.samples import Samples
 from hcrl.baselines.settings import VAES, vae_settings
-from hcrl.config import configure
 from hcrl.data.worlds.config import resolve
+from hcrl.hercules.config import configure
 
 ROOT = Path(__file__).parents[2]
 SMALL = {"variables": 4, "frames": 2000, "test_frames": 600, "triplets": 200}

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from hcrl import Sequences
-from hcrl.hercules.allocation import allocate
+from hcrl.hercules.kinds.allocation import allocate
 from hcrl.hercules.layout import Blocks, split_by_targets
 
 ROWS = 6000

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hcrl import InputError, Sequences
-from hcrl.config import make_config
+from hcrl.hercules.config import make_config
 from hcrl.hercules.pretraining import check_autoencoder, fit_autoencoder
 from hcrl.hercules.projection import intrinsic_dimension
 from hcrl.training.monitor import Monitor

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, xlogy
 
-from hcrl.hercules.classifier import Classifier, losses, target_rates
+from hcrl.hercules.kinds.classifier import Classifier, losses, target_rates
 
 ONE_GROUP_OR_NONE = np.eye(4, 3, dtype="f4")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hcrl
-from hcrl.fitting import plan_levels
+from hcrl.hercules.fitting import plan_levels
 from hcrl.hercules.outliers import divergence_remedy, winsorised
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from hcrl.hercules import assignment
 from hcrl.hercules.kind import Transitions
-from hcrl.hercules.prior import PRIORS, gaussian_nll
+from hcrl.hercules.kinds import assignment
+from hcrl.hercules.kinds.prior import PRIORS, gaussian_nll
 from hcrl.nets import made
 
 KEY = jax.random.key(0)

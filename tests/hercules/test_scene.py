@@ -8,10 +8,10 @@ from scipy import special, stats
 from sklearn.neighbors import KNeighborsRegressor
 
 import hcrl
-from hcrl.config import make_config
+from hcrl.hercules.config import make_config
 from hcrl.hercules.contrast import evidence, shares
 from hcrl.hercules.glimpse import fit_glimpse, look, paint
-from hcrl.hercules.lookalikes import BUNDLE, bundles, by_appearance
+from hcrl.hercules.kinds.lookalikes import BUNDLE, bundles, by_appearance
 from hcrl.hercules.pretraining import fit_autoencoder
 from hcrl.training.monitor import Monitor
 

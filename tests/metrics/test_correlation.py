@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 from hcrl.metrics import correlations, match_blocks, summarise
 
 ROWS = 2000

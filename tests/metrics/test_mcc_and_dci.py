@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import f_oneway, pearsonr, spearmanr
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 from hcrl.metrics import dci, mcc
 
 ROWS = 2000

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 from hcrl.metrics import match_blocks, summarise
 
 MATRIX = np.array([[0.9, 0.3, 0.1], [-0.2, 0.8, -0.1], [0.0, 0.4, 0.7]])

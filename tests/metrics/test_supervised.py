@@ -2,7 +2,7 @@ import flax.linen as nn
 import numpy as np
 import pytest
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 from hcrl.metrics import fit_supervised, triplet_distance
 
 KINDS = ["continuous", "circular", "categorical"]

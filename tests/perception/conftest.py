@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from hcrl.data.arenas import collisions
-from hcrl.data.arenas.arena import Thing
-from hcrl.data.arenas.benchmark import _padded
-from hcrl.data.arenas.casting import render
-from hcrl.data.arenas.staging import STAGES, Look
-from hcrl.data.arenas.video import Video
+from hcrl.data.worlds.entities import collisions
+from hcrl.data.worlds.entities.benchmark import _padded
+from hcrl.data.worlds.entities.casting import render
+from hcrl.data.worlds.entities.simulator import Thing
+from hcrl.data.worlds.entities.staging import STAGES, Look
+from hcrl.data.worlds.entities.video import Video
 
 CAST = {
     "red": (Look("red", "cube", heading=0.8), {"x": -3.5, "y": -2, "vx": 1.2}),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hcrl
-from hcrl.data.arenas.casting import Solid, looking_at, render
+from hcrl.data.worlds.entities.casting import Solid, looking_at, render
 from hcrl.perception import Video, backbones, load_video, sight
 from hcrl.perception.motion import velocities
 from hcrl.perception.tracking import track

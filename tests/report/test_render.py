@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 
 import hcrl
-from hcrl.analysis.evaluation import per_seed
-from hcrl.config import configure
 from hcrl.data import with_sensors
+from hcrl.hercules.config import configure
+from hcrl.hercules.evaluation import per_seed
 from hcrl.report import render
 
 HOSTILE = "<script>$a^$\"'&amp;{{x}}"

@@ -8,8 +8,8 @@ import pytest
 import hcrl
 from hcrl import InputError
 from hcrl.cli import main
+from hcrl.core.storage import is_within
 from hcrl.runs.outputs import Output
-from hcrl.storage import is_within
 
 HERE = Path(__file__).parent
 RUN, DYNAMICS = HERE / "format_1", HERE / "format_1_dynamics"

@@ -16,7 +16,7 @@ from hcrl import InputError
 from hcrl.data.origin import Origin
 from hcrl.data.worlds.sensors import Sensors
 from hcrl.dcnet import Law
-from hcrl.fitting import Job, plan_levels
+from hcrl.hercules.fitting import Job, plan_levels
 from hcrl.runs.code import kind_digest, python_digest
 from hcrl.runs.folder import claim, run_digest
 from hcrl.sweeps.stages import cached
@@ -113,7 +113,7 @@ def test_a_changed_kind_gets_neither_old_weights_nor_old_checkpoints(
         return hcrl.fit(data, out=tmp_path / "fit", kind=kind_of(script), **options)
 
     first = fit(SCRIPT)
-    monkeypatch.setattr("hcrl.fitting.add_level", interrupt)
+    monkeypatch.setattr("hcrl.hercules.fitting.add_level", interrupt)
     assert run_digest(fit(SCRIPT)) == run_digest(first)
     with pytest.raises(InputError, match="differs in its custom code"):
         fit(edited("global"))
@@ -205,9 +205,12 @@ def test_generated_data_is_known_by_its_settings_until_it_is_edited(tmp_path, mo
         with pytest.raises(KeyboardInterrupt):
             hcrl.fit(data, out=tmp_path / "run", seeds=1, settings=BRIEF)
         [plan] = plan_levels(data)
-        cached(Job(hcrl.config.make_config(settings=BRIEF), (0,), [], plan), tmp_path / "stages")
+        cached(
+            Job(hcrl.hercules.config.make_config(settings=BRIEF), (0,), [], plan),
+            tmp_path / "stages",
+        )
 
-    monkeypatch.setattr("hcrl.fitting.add_level", interrupt)
+    monkeypatch.setattr("hcrl.hercules.fitting.add_level", interrupt)
     begin(first := generated())
     observe = Sensors.observe
     monkeypatch.setattr(Sensors, "observe", lambda *given: observe(*given) * (1 + 1e-6))

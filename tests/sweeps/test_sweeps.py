@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from hcrl import InputError, restore
-from hcrl.data import arenas
+from hcrl.data.worlds import entities as entity_worlds
 from hcrl.sweeps import join_hosts, load_configs, run_sweep, runner
 from hcrl.sweeps.cells import Cell, by_program, share
 from hcrl.sweeps.experiment import load_data
@@ -165,10 +165,10 @@ def test_waves_shrink_as_the_model_grows(image_world):
     assert wave_size(quick, image_world.levels) > wave_size(paper, image_world.levels) >= 1
 
 
-@pytest.mark.parametrize("name", arenas.ARENAS)
+@pytest.mark.parametrize("name", entity_worlds.ENTITY_WORLDS)
 def test_every_world_of_entities_has_a_config_that_a_sweep_refuses(name):
     [config] = load_configs(path := ROOT / f"configs/{name}.py", {"data.episodes": 2}, sweep=False)
-    world = arenas.generate(config.world, None, config.data.to_dict())
+    world = entity_worlds.generate(config.world, None, config.data.to_dict())
     assert (world.world, len(world.train)) == (name, 2)
     with pytest.raises(InputError, match="make train"):
         load_configs(path)
@@ -176,7 +176,11 @@ def test_every_world_of_entities_has_a_config_that_a_sweep_refuses(name):
 
 @pytest.mark.parametrize(
     "path",
-    [path for path in sorted((ROOT / "configs").glob("*.py")) if path.stem not in arenas.ARENAS],
+    [
+        path
+        for path in sorted((ROOT / "configs").glob("*.py"))
+        if path.stem not in entity_worlds.ENTITY_WORLDS
+    ],
     ids=lambda path: path.stem,
 )
 def test_every_other_shipped_config_makes_its_data(path):

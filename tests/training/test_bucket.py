@@ -12,9 +12,9 @@ from etils.epath import backend, gpath
 
 import hcrl
 from hcrl.cli import main
-from hcrl.errors import InputError, Stopped
+from hcrl.core.errors import InputError, Stopped
+from hcrl.core.storage import as_path
 from hcrl.runs.folder import run_digest
-from hcrl.storage import as_path
 from hcrl.training.checkpoints import Checkpoints
 from hcrl.training.mirror import on_disk
 

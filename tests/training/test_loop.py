@@ -10,7 +10,7 @@ import pytest
 from etils import epath
 from ml_collections import ConfigDict
 
-from hcrl.errors import Stopped
+from hcrl.core.errors import Stopped
 from hcrl.training import feed
 from hcrl.training.loop import Loop, minimise, train
 from hcrl.training.monitor import Monitor

@@ -9,6 +9,7 @@ import numpy as np
 
 from hcrl.baselines.dynamics import views
 from hcrl.baselines.dynamics.method import Array, Row
+from hcrl.core.errors import InputError
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.config import make_config
 from hcrl.dcnet.model import Model
@@ -18,7 +19,6 @@ from hcrl.dcnet.sampling import draw_rows
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scenes.survey import survey
 from hcrl.dcnet.stepping import observe
-from hcrl.errors import InputError
 from hcrl.training.devices import exact_jit
 
 _ROWS, _AT_ONCE, _EXAMPLES = 80_000, 2_000, 100

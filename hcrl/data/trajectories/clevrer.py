@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data import limits
 from hcrl.data.trajectories.container import Trajectories
-from hcrl.errors import InputError
 
 FEATURES = ("x", "y", "z", "vx", "vy", "vz")
 

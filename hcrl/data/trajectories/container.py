@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data import limits
 from hcrl.data.cells import Table
 from hcrl.data.names import check_unique, label, listed, positions
 from hcrl.data.origin import Origin
 from hcrl.data.reading import Reading
 from hcrl.data.trajectories.timing import step_lengths
-from hcrl.errors import InputError
 
 BY_EPISODE = ("states", "entities", "kinds", "actions", "graphs", "episodes", "steps", "rows")
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from hcrl.core.errors import InputError
+from hcrl.core.storage import Location
 from hcrl.data.files import file_errors
 from hcrl.data.names import natural_key
 from hcrl.data.reading import Expansions, Names, Numbers, Reading
@@ -15,8 +17,6 @@ from hcrl.data.trajectories.clevrer import read_annotations
 from hcrl.data.trajectories.container import Trajectories
 from hcrl.data.trajectories.graphs import with_graphs
 from hcrl.data.trajectories.table import read_table
-from hcrl.errors import InputError
-from hcrl.storage import Location
 
 
 def load_trajectories(

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data.names import listed, name_key, positions
 from hcrl.data.trajectories.container import Trajectories, label
 from hcrl.data.trajectories.timing import steps_at
-from hcrl.errors import InputError
 
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
 _WHEN = rf"(?:\s*@\s*(?P<first>{_NUMBER})(?:\s*:\s*(?P<last>{_NUMBER}))?)?"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from hcrl.core.errors import InputError
 from hcrl.data import clocks, limits, stamps
 from hcrl.data.cells import Table
 from hcrl.data.labels import combined, groups_by, names_in
@@ -23,7 +24,6 @@ from hcrl.data.roles import (
     words,
 )
 from hcrl.data.sampling import LONG_PAUSE, find_sampling
-from hcrl.errors import InputError
 
 _NAMES = ("name", "label", "bodypart", "body part", "keypoint", "marker")
 _OFF_THE_GRID, _SAME_MOMENT = 0.25, 0.4

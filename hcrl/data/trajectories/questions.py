@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from hcrl.core.errors import InputError
+from hcrl.core.storage import Location
 from hcrl.data.files import file_errors
 from hcrl.data.labels import names_in
 from hcrl.data.names import name_key, positions
 from hcrl.data.reading import Reading
 from hcrl.data.trajectories.container import Trajectories
 from hcrl.data.trajectories.table import read_keyed
-from hcrl.errors import InputError
-from hcrl.storage import Location
 
 COLUMNS = ("episode", "do", "ask", "entity", "about", "threshold", "factual", "answer")
 ASKS = ("acts", "ends_above")

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from hcrl.core.errors import InputError
 from hcrl.data import clocks, gaps
 from hcrl.data.cells import Table
 from hcrl.data.labels import combined, names_in
@@ -31,7 +32,6 @@ from hcrl.data.table_files import read_cells
 from hcrl.data.trajectories.assembly import assemble
 from hcrl.data.trajectories.container import Trajectories
 from hcrl.data.trajectories.keys import Keys, find_keys
-from hcrl.errors import InputError
 
 _LABELS = ("episode", "entity", "source", "target")
 _COORDINATE = re.compile(r"(.+ )?([pv]?[xyz]|pos|position|row|col|column|angle)( .+|\d)?")

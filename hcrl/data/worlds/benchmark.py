@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from hcrl.core.errors import InputError
 from hcrl.data.sequences import Sequences, Triplets
 from hcrl.data.worlds.config import resolve
 from hcrl.data.worlds.folder import check_folder, write_folder
 from hcrl.data.worlds.layouts import file_writers
 from hcrl.data.worlds.rollouts import Markov
 from hcrl.data.worlds.system import System, build_system
-from hcrl.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

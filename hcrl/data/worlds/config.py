@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from hcrl.core.errors import InputError
+from hcrl.core.settings import override
 from hcrl.data.worlds.graphs import format_graph
 from hcrl.data.worlds.groupings import format_levels, parse_levels
 from hcrl.data.worlds.sensors import ACTIVATIONS
-from hcrl.errors import InputError
-from hcrl.settings import override
 
 _SHARED = {
     "seed": 0,

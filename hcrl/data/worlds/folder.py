@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from hcrl.errors import InputError
-from hcrl.settings import flatten
-from hcrl.storage import PARTIAL, as_path, is_url, replacing, writing
+from hcrl.core.errors import InputError
+from hcrl.core.settings import flatten
+from hcrl.core.storage import PARTIAL, as_path, is_url, replacing, writing
 
 Writer = Callable[[IO[bytes]], object]
 

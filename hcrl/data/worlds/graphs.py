@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 
 
 def random_graph(rng: np.random.Generator, variables: int, edge_probability: float) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
 
-from hcrl.errors import InputError
+from hcrl.core.errors import InputError
 
 Grouping = tuple[tuple[int, ...], ...]
 

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from hcrl.core.errors import InputError
 from hcrl.data.worlds.chunks import map_chunks
 from hcrl.data.worlds.layers import Affine, normal, uniform
-from hcrl.errors import InputError
 
 LIMIT = 7 * math.pi / 8
 NOISE = 0.3

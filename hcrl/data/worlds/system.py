@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from hcrl.core.storage import digest
 from hcrl.data.origin import Origin
 from hcrl.data.sequences import Sequences, Triplets
 from hcrl.data.worlds.config import SCENES
@@ -19,7 +20,6 @@ from hcrl.data.worlds.rollouts import Markov, rollout
 from hcrl.data.worlds.sensors import Sensors, random_sensors
 from hcrl.data.worlds.targets import add_false_positives, arm_positions, draw_targets, per_variable
 from hcrl.data.worlds.voronoi import Voronoi, random_voronoi
-from hcrl.storage import digest
 
 
 class _Stream(IntEnum):

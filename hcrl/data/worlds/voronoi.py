@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 from scipy.spatial.distance import cdist, pdist
 
+from hcrl.core.errors import InputError
 from hcrl.data.worlds.chunks import map_chunks
 from hcrl.data.worlds.colours import hsv
 from hcrl.data.worlds.entangling import Flow, entangle, random_flow
-from hcrl.errors import InputError
 
 _MARGIN, _SPACING, _SITE_DRAWS = 4 / 32, 10 / 32, 1000
 _BORDER_PIXELS = 0.7

@@ -8,12 +8,12 @@ import numpy as np
 from etils import epath
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from hcrl.core.storage import read_arrays, to_json, write_arrays
 from hcrl.dcnet import storage
 from hcrl.dcnet.evolution.controller import Progress
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.evolution.surgery import Variant
 from hcrl.runs.format import damage_check
-from hcrl.storage import read_arrays, to_json, write_arrays
 
 NAME = "checkpoint.npz"
 

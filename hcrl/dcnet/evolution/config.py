@@ -2,10 +2,9 @@
 
 from ml_collections import ConfigDict
 
-from hcrl.config import Settings
+from hcrl.core.errors import InputError
+from hcrl.core.settings import Settings, override
 from hcrl.dcnet.config import check_signs
-from hcrl.errors import InputError
-from hcrl.settings import override
 
 POLICIES = "cpo", "random"
 _DEFAULTS = {

@@ -9,7 +9,9 @@ import jax
 import numpy as np
 from etils import epath
 
-from hcrl.config import Settings
+from hcrl.core.errors import InputError
+from hcrl.core.settings import Settings
+from hcrl.core.storage import Location, as_path
 from hcrl.data.names import without
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet import storage
@@ -25,10 +27,8 @@ from hcrl.dcnet.fitting import checked, recognition_of, split
 from hcrl.dcnet.request import labels_of, request_of
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.sampling import Rows, rows_of
-from hcrl.errors import InputError
 from hcrl.runs.code import python_digest
 from hcrl.runs.folder import claim
-from hcrl.storage import Location, as_path
 from hcrl.training.monitor import progress_bar
 
 _SOUGHT_ROWS = 2048

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hcrl.core.errors import InputError
+from hcrl.core.storage import Location
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.calibration import explained
 from hcrl.dcnet.execution import Edges
@@ -16,8 +18,6 @@ from hcrl.dcnet.model import Model
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.stepping import Plan, Replayed, over_steps, replay, settle, shifted_history
-from hcrl.errors import InputError
-from hcrl.storage import Location
 
 Array = jax.Array
 

@@ -10,9 +10,9 @@ from itertools import combinations
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.dcnet.graph.episode import ExecutionGraph, Node
 from hcrl.dcnet.whatif import stretches
-from hcrl.errors import InputError
 
 # The nodes that go, and those that come in their place.
 Rewrite = tuple[tuple[Node, ...], tuple[Node, ...]]

@@ -11,6 +11,7 @@ import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hcrl.core.errors import InputError
 from hcrl.data.names import listed, positions, without
 from hcrl.dcnet.graph.episode import ExecutionGraph, advance
 from hcrl.dcnet.layers import Params
@@ -18,7 +19,6 @@ from hcrl.dcnet.model import Model
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scenes.schema import HISTORY
 from hcrl.dcnet.stepping import Plan
-from hcrl.errors import InputError
 
 if TYPE_CHECKING:
     from dowhy import gcm

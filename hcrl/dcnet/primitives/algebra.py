@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from hcrl.core.errors import InputError
 from hcrl.dcnet.types import Sum, Type, is_subtype
-from hcrl.errors import InputError
 
 LAYERS = ("physical", "functional", "event", "rule")
 Slots = Mapping[str, Type]

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from hcrl.core.errors import InputError
 from hcrl.data.names import listed
 from hcrl.dcnet.primitives.algebra import check_layer
 from hcrl.dcnet.primitives.vocabulary import CUES, DIRECTIONS, FACTS, TRAITS
 from hcrl.dcnet.types import EVENT, PHYS, RULE, STATE, Sum, Tensor, Type
-from hcrl.errors import InputError
 
 Direction = str | Callable[[Any], Any]
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data.names import check_unique, listed
 from hcrl.dcnet.primitives.algebra import LAYERS
 from hcrl.dcnet.primitives.flat import flattened
@@ -19,7 +20,6 @@ from hcrl.dcnet.primitives.seed import SEED_LIBRARY
 from hcrl.dcnet.primitives.vocabulary import CUES, DIRECTIONS, FACTS, IMPLIES, TRAITS
 from hcrl.dcnet.scenes.schema import Schema
 from hcrl.dcnet.types import is_subtype
-from hcrl.errors import InputError
 
 _GENERAL, FLAT = ("drift", "influence"), "flat"
 

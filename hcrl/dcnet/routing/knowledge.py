@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from hcrl.core.errors import InputError
 from hcrl.data import limits
 from hcrl.data.files import file_errors
 from hcrl.dcnet.primitives.library import Library, facts_needed, traits_needed
 from hcrl.dcnet.primitives.vocabulary import EXCLUDES, FACTS, IMPLIES, TRAITS
 from hcrl.dcnet.routing.entailment import entails
 from hcrl.dcnet.types import similarity
-from hcrl.errors import InputError
 
 Triple = tuple[str, str, str]
 _VARIABLES = (*FACTS, *TRAITS)

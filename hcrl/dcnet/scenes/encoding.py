@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import ArrayLike
 
+from hcrl.core.errors import InputError
 from hcrl.data.names import listed, name_key, positions, without
 from hcrl.data.roles import ACTION
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.scenes.roles import rate_alignment
 from hcrl.dcnet.scenes.schema import HIDDEN, HISTORY, Schema
-from hcrl.errors import InputError
 
 Constants = dict[str, np.ndarray]
 # A NumPy array while the data is surveyed, and a JAX array in the model.

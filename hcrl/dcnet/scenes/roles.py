@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data.names import listed, name_key, positions
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.ragged import tiled
 from hcrl.dcnet.scenes.schema import Schema
-from hcrl.errors import InputError
 
 MOST_AXES, MOST_CHANGING, _MOST_LEVELS = 3, 64, 32
 _ALIGNED, _SAMPLED_EPISODES = 0.85, 400

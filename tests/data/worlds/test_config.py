@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from hcrl.core.errors import InputError
 from hcrl.data.worlds import default_config, generate
 from hcrl.data.worlds.config import resolve
-from hcrl.errors import InputError
 
 
 @pytest.mark.parametrize(

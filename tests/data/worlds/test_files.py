@@ -4,9 +4,9 @@ import zipfile
 import numpy as np
 import pytest
 
+from hcrl.core.errors import InputError
 from hcrl.data import load, load_triplets
 from hcrl.data.worlds import generate
-from hcrl.errors import InputError
 
 SMALL = {"frames": 60, "test_frames": 20, "triplets": 5}
 NAMES = [f"c{index}" for index in range(6)]

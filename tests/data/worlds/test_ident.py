@@ -6,11 +6,11 @@ import pytest
 from scipy import stats
 from scipy.spatial.transform import Rotation
 
+from hcrl.core.errors import InputError
 from hcrl.data import load
 from hcrl.data.worlds import generate
 from hcrl.data.worlds.ident.dynamics import Dynamics
 from hcrl.data.worlds.ident.meshes import EXTENT, SHAPES, load_mesh
-from hcrl.errors import InputError
 
 SIZE = 32
 CAMERA = np.array([8.0, 0, 8])

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from hcrl.core.errors import InputError
 from hcrl.data.worlds import generate
-from hcrl.errors import InputError
 
 
 @pytest.fixture(scope="module", params=[("sensors", "soft"), ("voronoi", "perfect")], ids=str)

@@ -9,6 +9,8 @@ import pytest
 
 import hcrl
 from hcrl.cli import main
+from hcrl.core.errors import Stopped
+from hcrl.core.storage import as_path
 from hcrl.dcnet import storage
 from hcrl.dcnet.evolution import actions, controller, evolving, surgery
 from hcrl.dcnet.evolution.config import make_config
@@ -18,8 +20,6 @@ from hcrl.dcnet.evolution.trial import Scene, Trial
 from hcrl.dcnet.routing.wiring import with_scores
 from hcrl.dcnet.sampling import rows_of, take
 from hcrl.dcnet.stepping import predict
-from hcrl.errors import Stopped
-from hcrl.storage import as_path
 
 SETTINGS = {"episodes": 8, "steps": 10, "discovery_steps": 30, "batch_size": 48, "room": 2}
 SETTINGS |= {"validation_rows": 1000}

@@ -9,8 +9,8 @@ import numpy as np
 from jax.scipy.special import ndtr, ndtri
 from jaxtyping import Array, Bool, Float
 
+from hcrl.core.errors import InputError
 from hcrl.data.worlds.ident.meshes import SHAPES
-from hcrl.errors import InputError
 
 NAMES = ("x", "y", "z", "alpha", "beta", "rot_s", "hue_o", "hue_s", "hue_b", "shape")
 _KINDS = ("continuous",) * 3 + ("circular",) * 6 + ("categorical",)

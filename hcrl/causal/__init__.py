@@ -1,0 +1,1 @@
+"""What every mechanism shares: the language of interventions, and the counterfactual scan."""

@@ -1,0 +1,1 @@
+"""Errors, settings, plug-ins and storage, which every other part uses."""

@@ -1,0 +1,211 @@
+"""A world's training set and held-out splits, each made when it is first asked for."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict
+
+from hcrl.core.errors import InputError
+from hcrl.core.settings import override
+from hcrl.data import limits
+from hcrl.data.origin import Origin
+from hcrl.data.table_writing import to_csv
+from hcrl.data.trajectories import Trajectories
+from hcrl.data.trajectories.files import to_table
+from hcrl.data.trajectories.graphs import graph_table
+from hcrl.data.trajectories.interventions import parse_all, plan_edits
+from hcrl.data.worlds.entities.asking import balanced_questions
+from hcrl.data.worlds.entities.blocks import SI_BLOCKS
+from hcrl.data.worlds.entities.casting import render
+from hcrl.data.worlds.entities.collisions import COLLISIONS
+from hcrl.data.worlds.entities.simulator import Scenes, Simulator, Thing
+from hcrl.data.worlds.entities.staging import STAGES, Look
+from hcrl.data.worlds.entities.tabletop import CHAIN, PUSH, STACK
+from hcrl.data.worlds.entities.video import Video
+from hcrl.data.worlds.entities.wording import word
+from hcrl.data.worlds.folder import write_folder
+
+ENTITY_WORLDS = {
+    **{"push": PUSH, "stack": STACK, "chain": CHAIN},
+    **{"si_blocks": SI_BLOCKS, "collisions": COLLISIONS},
+}
+_MINIMA = {"seed": 0, "episodes": 1, "test_episodes": 1, "interventions": 1, "steps": 4}
+_DIGITS, _MOST_VALUES_A_STEP, _RECORDED_AT_ONCE = 5, 256, 100
+
+
+class Split(NamedTuple):
+    """Held-out episodes with their graphs, and balanced questions about them."""
+
+    data: Trajectories
+    questions: pd.DataFrame
+
+
+def default_config(world: str) -> ConfigDict:
+    sizes = {"episodes": 1000, "test_episodes": 200, "interventions": 2}
+    return ConfigDict({"seed": 0, **sizes, "steps": ENTITY_WORLDS[world].steps}).lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """A world of entities. Each split has episodes of its own, which `seed` decides."""
+
+    world: str
+    config: ConfigDict
+    _made: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        return ("test", *self._simulator.splits)
+
+    @property
+    def train(self) -> Trajectories:
+        return self._once("train", lambda: self.twins((), split="train"))
+
+    def split(self, name: str = "test") -> Split:
+        """A held-out split: "test" is like training, and the others differ as their names say."""
+        return self._once(name, partial(self._ask, name))
+
+    def twins(
+        self, do: str | Sequence[str], episodes: Sequence[int] | None = None, split: str = "test"
+    ) -> Trajectories:
+        """What would truly have happened under `do`, in all episodes of a split or in some."""
+        index = range(len(self._scenes(split))) if episodes is None else episodes
+        return self.replay(split, index, [do] * len(index))
+
+    def replay(
+        self, split: str, episodes: Sequence[int], plans: Sequence[str | Sequence[str]]
+    ) -> Trajectories:
+        """Like `twins`, with interventions of its own for each of `episodes`."""
+        simulator, (names, scenes) = self._simulator, self._chosen(split, episodes)
+        shown = len(simulator.features)
+        first = Trajectories(
+            np.repeat(scenes.values[:, None, :, :shown], self.config.steps, 1),
+            *(simulator.features, names, scenes.kinds, scenes.actions, simulator.action_names),
+            episodes=list(episodes),
+            source=f"{self.world} ({split})",
+        )
+        edits = plan_edits(
+            first, list(map(parse_all, plans)), simulator.features + simulator.hidden
+        )
+        states, graphs = simulator.simulate(scenes, edits)
+        data = replace(first, states=states[..., :shown].round(_DIGITS) + 0.0, graphs=graphs)
+        settings = self.world, self.config.to_dict(), split, list(episodes), list(plans)
+        return replace(data, origin=Origin.of(settings, [data.states, data.graphs]))
+
+    def looks(self, split: str = "test") -> list[list[Look]]:
+        """Each episode's entities' colours, shapes and charges, as its video shows them."""
+        dress = partial(STAGES[self.world].dress, self._rng(f"{split} looks"))
+        return self._once(f"{split} looks", lambda: list(map(dress, self._scenes(split))))
+
+    def videos(self, split: str = "test", episodes: Sequence[int] | None = None) -> Iterator[Video]:
+        """The episodes of a split, or some, on film. Only those of "train" carry labels."""
+        stage, every, looks = STAGES[self.world], self._scenes(split), self.looks(split)
+        index = range(len(every)) if episodes is None else episodes
+        for start in range(0, len(index), _RECORDED_AT_ONCE):
+            chosen = index[start : start + _RECORDED_AT_ONCE]
+            recorded = stage.record(self._chosen(split, chosen)[1], self.config.steps)
+            for episode, poses in zip(map(int, chosen), recorded, strict=True):
+                solids, camera = stage.build(every[episode], looks[episode], poses)
+                rgb, depth, masks = render(solids, camera, len(poses))
+                yield Video(
+                    *(rgb, depth, masks, camera.intrinsics, camera.pose),
+                    rate=stage.frames / stage.step,
+                    names=[thing.name for thing in every[episode]],
+                    labels=[look[:3] for look in looks[episode]] if split == "train" else None,
+                    source=f"video {episode} of {self.world} ({split})",
+                )
+
+    def worded(self, split: str = "test") -> pd.DataFrame:
+        """A split's questions with a column `text`, which names entities by their looks."""
+        questions, rng = self.split(split).questions, self._rng(f"{split} words")
+        looks = [
+            {thing.name: look for thing, look in zip(*scene, strict=True)}
+            for scene in zip(self._scenes(split), self.looks(split), strict=True)
+        ]
+        texts = [word(row, looks[int(row.episode)], rng) for row in questions.itertuples()]
+        return questions.assign(text=texts)
+
+    @property
+    def _simulator(self) -> Simulator:
+        return ENTITY_WORLDS[self.world]
+
+    def _once(self, key: str, make: Callable[[], Any]) -> Any:
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+    def _rng(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng([self.config.seed, crc32(purpose.encode())])
+
+    def _scenes(self, split: str) -> list[list[Thing]]:
+        if split not in ("train", *self.splits):
+            raise InputError(f"There is no split {split!r}. Choose from: {', '.join(self.splits)}.")
+        count = self.config.episodes if split == "train" else self.config.test_episodes
+        draw = partial(self._simulator.draw, self._rng(split), split, self.config.steps)
+        return self._once(f"{split} scenes", lambda: [draw() for _ in range(count)])
+
+    def _chosen(self, split: str, episodes: Sequence[int]) -> tuple[np.ndarray, Scenes]:
+        every = self._scenes(split)
+        if outside := [each for each in episodes if not 0 <= int(each) < len(every)]:
+            raise InputError(f"The split {split} has {len(every)} episodes, so no {outside[0]}.")
+        chosen, size = [every[int(i)] for i in episodes], max(map(len, every))
+        return _padded(self._simulator, chosen, size, self.config.steps)
+
+    def _ask(self, split: str) -> Split:
+        data, scenes, rng = self.twins((), split=split), self._scenes(split), self._rng(split + "?")
+        index = np.repeat(np.arange(len(data)), self.config.interventions).tolist()
+        plans = [self._simulator.intervene(rng, scenes[i], self.config.steps) for i in index]
+        twins = self.replay(split, index, plans)
+        return Split(data, balanced_questions(self._simulator, data.take(index), twins, plans, rng))
+
+
+def _padded(
+    simulator: Simulator, scenes: list[list[Thing]], size: int, steps: int
+) -> tuple[np.ndarray, Scenes]:
+    features = simulator.features + simulator.hidden
+    names, kinds = np.full((2, len(scenes), size), "", object)
+    values = np.full((len(scenes), size, len(features)), np.nan)
+    actions = np.zeros((len(scenes), steps, size, len(simulator.action_names)))
+    for episode, things in enumerate(scenes):
+        for entity, thing in enumerate(things):
+            names[episode, entity], kinds[episode, entity] = thing.name, thing.kind
+            values[episode, entity] = [thing.values.get(name, 0) for name in features]
+            if thing.actions is not None:
+                actions[episode, :, entity] = thing.actions.round(_DIGITS)
+    return names.astype(str), Scenes(values, kinds.astype(str), actions)
+
+
+def generate(world: str, out: str | os.PathLike[str] | None, settings: dict[str, Any]) -> Episodes:
+    config = override(default_config(world), settings)
+    for key, least in _MINIMA.items():
+        if config[key] < least:
+            raise InputError(f"Setting {key} is {config[key]}, but must be at least {least}.")
+    most = max(config.episodes, config.test_episodes * config.interventions)
+    limits.check_states(world, most * config.steps * _MOST_VALUES_A_STEP)
+    made = Episodes(world, config)
+    if out is not None:
+        tables: dict[str, Callable[[], pd.DataFrame]] = {
+            "train": lambda: to_table(made.train),
+            "train_graphs": lambda: graph_table(made.train),
+        }
+        for name in made.splits:
+            tables[name] = partial(lambda name: to_table(made.split(name).data), name)
+            tables[f"{name}_graphs"] = partial(
+                lambda name: graph_table(made.split(name).data), name
+            )
+            tables[f"{name}_questions"] = partial(lambda name: made.split(name).questions, name)
+        writers = {f"{name}.csv": partial(_write, table) for name, table in tables.items()}
+        identity = {"format_version": 1, "world": world, "settings": config.to_dict()}
+        write_folder(Path(out).expanduser(), identity, writers)
+    return made
+
+
+def _write(table: Callable[[], pd.DataFrame], file: BinaryIO) -> None:
+    file.write(to_csv(table()))

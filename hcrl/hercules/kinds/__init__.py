@@ -1,0 +1,1 @@
+"""The built-in kinds of level: CITRIS, as HERCULES uses it, and BISCUIT."""

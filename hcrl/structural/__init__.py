@@ -1,0 +1,1 @@
+"""Graph discovery, and the mechanism over variables."""

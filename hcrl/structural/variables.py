@@ -1,0 +1,175 @@
+"""Causal variables over time, each padded to one width: a level's blocks, or a table's columns."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hcrl.core.errors import InputError
+from hcrl.data import Sequences
+from hcrl.data.groups import check_length, group_targets
+from hcrl.data.names import listed, positions, without
+from hcrl.hercules.hierarchy import Level, Run
+from hcrl.hercules.kinds import biscuit
+from hcrl.hercules.layout import NOISE
+from hcrl.hercules.outliers import winsorised
+
+MOST_VARIABLES = 64
+# Errors below this share of a variable's variance count as none. A latent's are the encoder's own.
+LATENT_FLOOR, _COLUMN_FLOOR = 0.02, 1e-4
+
+
+class Padding(NamedTuple):
+    """Where each place of each block comes from. Leaves [seed, block, width].
+
+    Attributes:
+        latent: the index of the latent in that place, if `held`.
+        mean, scale: they standardise it.
+    """
+
+    latent: np.ndarray
+    held: np.ndarray
+    mean: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def of(cls, latents: np.ndarray, assignment: np.ndarray, blocks: int) -> "Padding":
+        member = assignment[:, None] == np.arange(blocks)[:, None]
+        index = np.argsort(~member, axis=-1, kind="stable")[..., : max(member.sum(-1).max(), 1)]
+        mean, scale = (
+            np.take_along_axis(moment[:, None], index, -1)
+            for moment in (latents.mean(1), latents.std(1))
+        )
+        return cls(index, np.take_along_axis(member, index, -1), mean, np.where(scale, scale, 1))
+
+    def pad(self, latents: np.ndarray) -> np.ndarray:
+        """[seed, row, latent] to standardised [seed, row, block, width]. Spare places are 0."""
+        placed = np.take_along_axis(latents[:, :, None], self.latent[:, None], -1)
+        standard = (placed - self.mean[:, None]) / self.scale[:, None]
+        return np.where(self.held[:, None], standard, 0).astype(np.float32)
+
+
+class Variables(NamedTuple):
+    """What the analyses read.
+
+    Attributes:
+        values: [seed, row, block, width], standardised.
+        flags: [seed, row, block]; whether an intervention on the block produced the row.
+        transitions: the rows that follow another in their episode.
+        sizes: how many variables each block is known to stand for.
+        floor: the share of a variable's variance below which an error counts as none.
+    """
+
+    names: tuple[str, ...]
+    values: np.ndarray
+    padding: Padding
+    flags: np.ndarray
+    transitions: np.ndarray
+    sizes: np.ndarray
+    floor: float = LATENT_FLOOR
+    warnings: tuple[str, ...] = ()
+
+    def take(self, seeds: Sequence[int]) -> "Variables":
+        """By position, with repeats if wanted."""
+        return self._replace(
+            values=self.values[list(seeds)],
+            padding=Padding(*(leaf[list(seeds)] for leaf in self.padding)),
+            flags=self.flags[list(seeds)],
+        )
+
+
+def of_level(
+    run: Run, data: Sequences, level: int | None = None, *, with_noise: bool = False
+) -> Variables:
+    """A level's blocks and, `with_noise`, a last one for the latents that none of them holds.
+
+    Latents are scaled by their spread under the autoencoder's noise, so a dead one stays small.
+    """
+    check_length(data := winsorised(data))
+    chosen, codes = run.up_to(level)[-1], run.autoencoder.encode(data.observations)
+    names, assignment, flags = chosen.names, chosen.assignment, flags_of(chosen, data)
+    groups = chosen.blocks.groups if chosen.blocks.named_by_targets else [("",)] * len(names)
+    sizes = np.array([len(group) for group in groups], int)
+    if with_noise:
+        assignment = np.where(assignment == NOISE, len(names), assignment)
+        names, flags = (*names, "noise"), np.pad(flags, ((0, 0), (0, 0), (0, 1)))
+    padding = Padding.of(run.lift(run.with_noise(codes, level), level), assignment, len(names))
+    values = padding.pad(run.lift(codes, level))
+    found = Variables(names, values, padding, flags, data.transitions, sizes)
+    notes = *data.warnings, *target_notes(chosen, data), *_pace_notes(found, data.source)
+    return found._replace(warnings=notes)
+
+
+def target_notes(level: Level, data: Sequences) -> Iterator[str]:
+    """What `data` tells, or fails to tell, that the level's flags do not show."""
+    members = [name for group in level.blocks.groups for name in group]
+    absent = [g[0] for g in level.blocks.groups if len(without(g, data.target_names)) == len(g)]
+    if absent and level.blocks.named_by_targets:
+        yield (
+            f"{data.source} has no target for {listed(absent)}, which count as never intervened "
+            f"on. If they were, add columns such as do_{absent[0]}."
+        )
+    if level.kind.name != biscuit.NAME:
+        yield from _unused(data, without(data.target_names, members))
+
+
+def _unused(data: Sequences, targets: Sequence[str]) -> Iterator[str]:
+    if targets:
+        yield f"{data.source}: no variable is named like the target(s) {listed(targets)}: not used."
+    if data.action_names:
+        yield (
+            f"{data.source}: the action(s) {listed(data.action_names)} are not used. One that "
+            "drives two variables can make them seem to act on each other."
+        )
+
+
+def _pace_notes(variables: Variables, source: str) -> Iterator[str]:
+    values, at = variables.values[0], variables.transitions
+    change, size = np.median((values[at] - values[at - 1]) ** 2, 0).sum(-1), values.var(0).sum(-1)
+    if slow := [variables.names[i] for i in np.flatnonzero(change < variables.floor / 10 * size)]:
+        yield (
+            f"{source}: {listed(slow)} hardly change from one row to the next, so their causes may "
+            "be missed. Try a --stride."
+        )
+
+
+def flags_of(level: Level, data: Sequences) -> np.ndarray:
+    """[seed, row, block]. A BISCUIT level reads them off the actions."""
+    shape = len(level.assignment), len(data), len(level.names)
+    if level.blocks.named_by_targets:
+        return np.broadcast_to(group_targets(data, level.blocks.groups), shape)
+    flags = np.broadcast_to(group_targets(data, [name.split("+") for name in level.names]), shape)  # type: ignore[misc]
+    if level.kind.name != biscuit.NAME or not level.params:
+        return flags
+    if missing := without(level.actions, data.action_names):
+        raise InputError(
+            f"{data.source} has no action {listed(missing)}, which this level learnt from. "
+            f"Add the column action_{missing[0]}."
+        )
+    actions = np.asarray(data.actions)[:, np.array(positions(level.actions, data.action_names))]
+    member = level.assignment[..., None] == np.arange(len(level.names))
+    member &= np.asarray(level.parent.active)[..., None]
+    votes = biscuit.interactions(level.params, actions).astype(np.float32) @ member
+    return flags | (2 * votes > member.sum(1)[:, None])
+
+
+def of_columns(data: Sequences) -> Variables:
+    """Each column as a variable, with the target of its name."""
+    names = tuple(data.observation_names)
+    if data.images is not None or len(names) > MOST_VARIABLES:
+        raise InputError(
+            f"{data.source} is not a table of at most {MOST_VARIABLES} variables. Find its "
+            "variables first with `hcrl fit`, and give that run."
+        )
+    check_length(data := winsorised(data))
+    x, flags = data.observations[None], group_targets(data, [(name,) for name in names])
+    unmatched = without(data.target_names, names)
+    if tuple(data.target_names) == tuple(f"c{i}" for i in range(len(names))) and unmatched:
+        flags, unmatched = np.asarray(data.targets), []  # Unnamed targets are in column order.
+    padding = Padding.of(x, np.arange(len(names))[None], len(names))
+    sizes = np.ones(len(names), int)
+    found = Variables(
+        names, padding.pad(x), padding, flags[None], data.transitions, sizes, _COLUMN_FLOOR
+    )
+    notes = *data.warnings, *_unused(data, unmatched), *_pace_notes(found, data.source)
+    return found._replace(warnings=notes)
