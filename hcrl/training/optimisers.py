@@ -2,16 +2,46 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
 
+from hcrl.core.settings import Setting
 from hcrl.training.trainer import PyTree
 
 WARM_UP = 100
 Path = tuple[str, ...]
+
+_SETTINGS = {
+    "steps": Setting(0, "limit on the steps of training"),
+    "epochs": Setting(0, "limit on the passes over the data, rounded up to a hundred steps"),
+    "batch_size": Setting(1, "examples in a step", least=1),
+    "learning_rate": Setting(1.0, "the learning rate at its peak", above=0),
+    "final_rate": Setting(0.0, "the share of the peak that the learning rate decays to"),
+    "weight_decay": Setting(0.0, "AdamW's weight decay"),
+    "clip": Setting(1.0, "limit on the gradient's global norm", above=0),
+}
+
+
+def optimiser_settings(**defaults: float) -> dict[str, Setting]:
+    """Those settings of the optimiser that are given a default.
+
+    With both `steps` and `epochs`, 0 means no limit, and setting one lifts the other.
+    """
+    settings = {
+        key: replace(_SETTINGS[key], default=_SETTINGS[key].parse(key, value))
+        for key, value in defaults.items()
+    }
+    for key, other in (("steps", "epochs"), ("epochs", "steps")):
+        if key in settings and other in settings:
+            text = f"{settings[key].help}; 0 for none. Setting it lifts `{other}`"
+            settings[key] = replace(settings[key], help=text, lifts=other)
+        elif key in settings:
+            settings[key] = replace(settings[key], least=1)
+    return settings
 
 
 def count_steps(config: ConfigDict, rows: int) -> int:
