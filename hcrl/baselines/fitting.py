@@ -17,6 +17,7 @@ from hcrl.core.settings import Settings, flatten
 from hcrl.core.storage import Location, as_path
 from hcrl.data.groups import group_targets
 from hcrl.data.names import listed
+from hcrl.data.windows import take_windows
 from hcrl.hercules import layout
 from hcrl.hercules.autoencoder import Autoencoder, make_network
 from hcrl.hercules.config import configure, make_config
@@ -33,7 +34,6 @@ from hcrl.nets.dense import DenseAutoencoder
 from hcrl.runs.folder import claim, data_request, run_digest
 from hcrl.runs.format import read_run, write_run
 from hcrl.training.devices import compute_dtype
-from hcrl.training.feed import paired
 from hcrl.training.loop import train
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import count_steps
@@ -145,7 +145,7 @@ def _train(
         lambda own: vae_trainer(
             VAES[method], network, ConfigDict({**section, **own}), steps, noise
         ),
-        (paired(x, at), group_targets(data, plan.groups)[at].astype("f4")),
+        (take_windows(x, at), group_targets(data, plan.groups)[at].astype("f4")),
         seeds,
         steps=steps,
         batch_size=section.batch_size,

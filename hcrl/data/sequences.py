@@ -12,6 +12,7 @@ from hcrl.data.names import listed, positions, without
 from hcrl.data.origin import Origin
 from hcrl.data.reading import Reading
 from hcrl.data.records import is_packed, pack, unpack
+from hcrl.data.windows import window_ends
 
 _BY_ROW = "observations", "targets", "actions", "factors", "rows"
 
@@ -126,7 +127,7 @@ class Sequences:
     @property
     def transitions(self) -> np.ndarray:
         """The indices t such that rows t - 1 and t are in one episode."""
-        return np.flatnonzero(np.diff(np.asarray(self.episodes)) == 0) + 1
+        return window_ends(np.asarray(self.episodes))
 
     def places(self) -> tuple[np.ndarray, np.ndarray]:
         """`labels` and `frames`. By default both count from 0."""

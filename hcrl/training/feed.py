@@ -23,12 +23,6 @@ def _bytes(tree: PyTree) -> int:
     return sum(leaf.nbytes for leaf in jax.tree.leaves(tree))
 
 
-def paired(rows: np.ndarray, later: np.ndarray) -> np.ndarray:
-    """[transition, 2, ...]: each `later` row after the one before. One episode is a view."""
-    pairs = np.moveaxis(np.lib.stride_tricks.sliding_window_view(rows, 2, axis=0), -1, 1)
-    return pairs if len(later) == len(pairs) else pairs[later - 1]
-
-
 def step_keys(key: jax.Array, number: jax.Array) -> jax.Array:
     """The two keys of a step: one picks its rows, and one is the trainer's."""
     return jax.random.split(jax.random.fold_in(key, number))
