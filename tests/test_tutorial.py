@@ -36,7 +36,7 @@ def test_the_tutorial_leads_from_tables_to_an_answer(tmp_path, monkeypatch, caps
     assert "green" in printed["advise"] and "blue -> pol_1" in printed["graph"]
     assert "Causal graph" in Path("runs/tunnel/report.html").read_text()
     assert "influence of blue -> pol_1" in printed["whatif"]
-    assert "green" in json.loads(Path("runs/bridge/run.json").read_text())["doubts"][0]
+    assert "green" in json.loads(Path("runs/bridge/run.json").read_text())["warnings"][0]
     was, now = pd.read_csv(folder / "fine.csv"), pd.read_csv("runs/what_if.csv")
     change = (now - was[now.columns]).abs()
     assert not change[:12].any(axis=None) and change.ir_1[12] > 0

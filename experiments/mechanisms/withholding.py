@@ -65,7 +65,7 @@ class Exam:
     """Every step of the test episodes.
 
     Attributes:
-        needed: [row]; where the whole library's run foresees one of the withheld laws.
+        needed: [row]; where the whole library's run predicts one of the withheld laws.
         ceiling: that run's error.
     """
 
@@ -75,10 +75,10 @@ class Exam:
     ceiling: float
 
     def error(self, variant: Variant) -> float:
-        return float(np.mean(self.sandbox.foresee(variant, self.rows).error ** 2))
+        return float(np.mean(self.sandbox.predict(variant, self.rows).error ** 2))
 
     def scores(self, start: Variant, end: Variant) -> dict[str, float]:
-        before, after = (self.sandbox.foresee(each, self.rows) for each in (start, end))
+        before, after = (self.sandbox.predict(each, self.rows) for each in (start, end))
         first, last = (float(np.mean(each.error**2)) for each in (before, after))
         tasks = find_tasks(start.model, self.rows)
         was, now = (tasks.scores(losses(start.model.schema, e.error)) for e in (before, after))
@@ -192,7 +192,7 @@ def _by_whole_library(
     whole: hcrl.Dynamics, test: Trajectories, case: Case
 ) -> tuple[np.ndarray, float]:
     variant = starting_point(whole, whole.best_seed, room=0)
-    error, _, nodes = Sandbox(variant.model).foresee(variant, _every_row(whole, test))
+    error, _, nodes = Sandbox(variant.model).predict(variant, _every_row(whole, test))
     rows = [whole.primitives.index(law) for law in case.laws]
     return _fires(nodes, rows), float(np.mean(error**2))
 

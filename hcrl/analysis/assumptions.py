@@ -50,6 +50,6 @@ def acts_at_once(forecast: Forecast, cause: int, effect: int) -> bool:
     if rows.sum() < _FEWEST_FOR_FOLLOWING:
         return False
     value, present = (forecast.of_block(forecast.after, i)[rows] for i in (effect, cause))
-    foreseen = value - forecast.of_block(forecast.informed, effect)[rows]
-    now, before = (explained(each, value).max(initial=0) for each in (present, foreseen))
+    predicted = value - forecast.of_block(forecast.informed, effect)[rows]
+    now, before = (explained(each, value).max(initial=0) for each in (present, predicted))
     return bool(now > max(before, _LEAST_FOLLOWING))

@@ -1,6 +1,6 @@
 """What held-out steps say about each block, with no ground truth.
 
-A network foresees each block as if it were left alone. An intervention that the block responds to
+A network predicts each block as if it were left alone. An intervention that the block responds to
 makes that forecast miss, and the size of the miss is the evidence.
 """
 
@@ -87,8 +87,8 @@ def response(moved: np.ndarray, calm: np.ndarray) -> np.ndarray:
         usual = np.diag(axes.T @ second_moment(calm) @ axes)
         squares.append([(errors[measured] @ axes) ** 2 / usual for errors in (moved, calm)])
     on, off = map(np.concatenate, zip(*squares, strict=True))
-    excess, doubt = on.mean(0) - off.mean(0), np.sqrt(on.var(0) / len(on) + off.var(0) / len(off))
-    return np.where(excess > _STANDARD_ERRORS * doubt, excess, 0)
+    excess, error = on.mean(0) - off.mean(0), np.sqrt(on.var(0) / len(on) + off.var(0) / len(off))
+    return np.where(excess > _STANDARD_ERRORS * error, excess, 0)
 
 
 def weigh(forecast: Forecast, sizes: np.ndarray) -> Evidence:

@@ -157,9 +157,9 @@ def _endings(episode: dict[str, Any]) -> list[str]:
 
 
 def _ending(name: str, end: dict[str, Any]) -> Iterator[str]:
-    doubt = {key: f" ± {value:.2g}" for key, value in end.get("deviation", {}).items()}
+    spread = {key: f" ± {value:.2g}" for key, value in end.get("deviation", {}).items()}
     changed = [
-        f"{key} = {value:.4g}{doubt.get(key, '')} (was {end['factual'][key]:.4g})"
+        f"{key} = {value:.4g}{spread.get(key, '')} (was {end['factual'][key]:.4g})"
         for key, value in end["counterfactual"].items()
         if abs(value - end["factual"][key]) > 0
     ]

@@ -91,20 +91,20 @@ def find_decimal(
     """The mark that most numbers need; 1,234 and 1.234 fit both, so they have no say."""
     step = max(1, len(body) * len(header.cells) // SAMPLE_CELLS)
     votes = {".": 0, ",": 0}
-    doubtful = None
+    unclear = None
     for i in range(0, len(body), step):
         for cell in next(records([body[i]], sep)).cells:
             fits = [mark for mark in votes if number(cell.rstrip("% "), mark) is not None]
             if len(fits) == 1:
                 votes[fits[0]] += 1
-            elif doubtful is None and is_ambiguous(cell) and ("," in cell or sep == ";"):
-                doubtful = header.last_line + 1 + i, cell
-    if doubtful is None or any(votes.values()):
+            elif unclear is None and is_ambiguous(cell) and ("," in cell or sep == ";"):
+                unclear = header.last_line + 1 + i, cell
+    if unclear is None or any(votes.values()):
         return "," if votes[","] > votes["."] else "."
     if remembered:
         return remembered
     raise InputError(
-        f'{source}, line {doubtful[0]}: the mark in "{doubtful[1]}" may be a decimal mark or '
+        f'{source}, line {unclear[0]}: the mark in "{unclear[1]}" may be a decimal mark or '
         "may separate thousands. Name the decimal mark with --decimal . or --decimal ,"
     )
 

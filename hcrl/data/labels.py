@@ -103,9 +103,9 @@ def panel_label(
     return None
 
 
-def _either(table: Table, name: str, doubt: str) -> str:
+def _either(table: Table, name: str, reason: str) -> str:
     return (
-        f"{table.source}: {name} {doubt}. If it names separate recordings, pass "
+        f"{table.source}: {name} {reason}. If it names separate recordings, pass "
         f"--roles {typed([f'episode={name}'])}. If all rows are of one, pass "
         f"--ignore {typed([name])}."
     )

@@ -61,7 +61,7 @@ def read_archive(path: Path, reading: Reading) -> Sequences:
     observations = found.observations
     if "observations" in archive.unused():
         observations = with_sensors(observations, archive["observations"], str(path))
-    is_doubtful = "observations" in archive and observations.ndim == 3
+    is_unclear = "observations" in archive and observations.ndim == 3
     note = (
         f"{path}: an array of shape {observations.shape} is read as grey images. If it holds "
         "episodes of sensors, save it as (rows, sensors), with an array `episodes`."
@@ -78,7 +78,7 @@ def read_archive(path: Path, reading: Reading) -> Sequences:
         factor_names=found.factors.names,
         factor_kinds=found.kinds,
         source=str(path),
-        warnings=[note] * is_doubtful,
+        warnings=[note] * is_unclear,
     )
     if unused := archive.unused():
         note = (

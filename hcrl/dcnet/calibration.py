@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hcrl.data.trajectories import Trajectories
-from hcrl.dcnet.counterfactual import abduct, foretell
+from hcrl.dcnet.counterfactual import abduct, predict_steps
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
@@ -18,9 +18,9 @@ _FEWEST, _BETTER = 20, 0.95
 
 
 def explained(model: Model, params: Params, episode: Entity) -> Noise:
-    """`abduct` without the noise on the odds, which is most of its size."""
+    """`abduct` without the noise on the logits, which is most of its size."""
     noise = abduct(model, params, episode)
-    return noise._replace(odds=noise.cost)
+    return noise._replace(logits=noise.cost)
 
 
 def errors(run: Dynamics, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
@@ -61,15 +61,15 @@ def node_counts(run: Dynamics, data: Trajectories, seed: int | None = None) -> n
 
 
 def beats_persistence(run: Dynamics, data: Trajectories) -> bool:
-    """Whether the best seed foresees some value's next step better than "nothing changes"."""
+    """Whether the best seed predicts some value's next step better than "nothing changes"."""
     ours = trivial = np.zeros(run.model.schema.changing)
     for part in data.parts:
         scenes, _ = run.scenes(part)
         recorded = part.present[:, 1:] & part.present[:, :-1]
-        foreseen, _ = run.over_episodes(foretell, run.params_of(), scenes)
+        predicted, _ = run.over_episodes(predict_steps, run.params_of(), scenes)
         guess, before, after = (
             each[recorded][:, : len(ours)]
-            for each in (foreseen, scenes.state[:, :-1], scenes.state[:, 1:])
+            for each in (predicted, scenes.state[:, :-1], scenes.state[:, 1:])
         )
         ours, trivial = ours + np.abs(guess - after).sum(0), trivial + np.abs(before - after).sum(0)
     return bool((ours < _BETTER * trivial).any())

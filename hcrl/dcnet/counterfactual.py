@@ -53,7 +53,7 @@ def abduct(model: Model, params: Params, episode: Entity) -> Noise:
     return over_steps(model, of_step, before, later.state)
 
 
-def foretell(model: Model, params: Params, episode: Entity) -> tuple[Array, Nodes]:
+def predict_steps(model: Model, params: Params, episode: Entity) -> tuple[Array, Nodes]:
     """Each next state from the recorded one before it, with no noise."""
     before = pick(episode, slice(-1))
     for_targets = jax.vmap(partial(predict, model, params), (None, 0))
@@ -94,11 +94,13 @@ def roll_out(
         (state, changes, touched, is_lost), (index, now, later, own, key) = carry, inputs
         alive = now.alive & later.alive & stays & ~is_lost
         scene = now._replace(state=state, changes=changes, alive=alive)
-        odds_key, effect_key = jax.random.split(key)
+        gate_key, effect_key = jax.random.split(key)
         barred = jnp.asarray(edits.cut)[index].T[..., None] | jnp.asarray(edits.disabled)[index]
         is_new = touched[:, None] | touched
-        wobble = spread * is_new[..., None] * jax.random.logistic(odds_key, own.odds.shape) / 2
-        shift = jnp.where(barred, NEVER, own.odds + wobble)
+        gate_noise = (
+            spread * is_new[..., None] * jax.random.logistic(gate_key, own.logits.shape) / 2
+        )
+        shift = jnp.where(barred, NEVER, own.logits + gate_noise)
         step = jax.vmap(partial(predict, model, params), (None, 0, 0))(scene, everyone, shift)
 
         same = jax.vmap(matches)(step.nodes, own.nodes)

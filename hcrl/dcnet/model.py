@@ -27,9 +27,9 @@ from hcrl.dcnet.scenes.schema import HISTORY, Schema
 Array = jax.Array
 NEVER, CERTAIN = -1e4, 60.0
 LEARNT_CONSTANTS = ("radius", "walls", "action_effect")
-_CERTAIN_DOUBT = 0.03
+_CERTAIN_UNCERTAINTY = 0.03
 _EMBEDDING, _COUNT_NOISE = 16, 0.1
-FIRST_SLOPE, ODDS_SCALE = 4.0, 3.0
+FIRST_SLOPE, LOGIT_SCALE = 4.0, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,19 +84,19 @@ class Proposals(NamedTuple):
     """Every node that could act on one target. Leading axes are [source, primitive].
 
     Attributes:
-        odds: the log-odds of firing, against none of its rivals doing so.
+        logits: the log-odds of firing, against none of its exclusive group doing so.
         directions: [source, direction, changing value].
         gains: [source, primitive, term, group].
-        doubt: [source, primitive, group]; the deviation of an effect, relative to its size.
+        uncertainty: [source, primitive, group]; the deviation of an effect, relative to its size.
         noise: [group]; the deviation of the target's change when nothing fires.
         context: the target's embedding, which no other entity enters.
         is_own: [source]; whether it is the target itself.
     """
 
-    odds: Array
+    logits: Array
     directions: Array
     gains: Array
-    doubt: Array
+    uncertainty: Array
     noise: Array
     context: Array
     is_own: Array
@@ -150,14 +150,14 @@ def propose(model: Model, params: Params, scene: Entity, target: Array) -> Propo
         return _from_pair(model, params, model.pair(params, source, own, alone))
 
     is_own = jnp.arange(len(scene.alive)) == target
-    odds, directions, gains, doubt, embedding = jax.vmap(from_source)(scene, is_own)
-    odds = jnp.where((scene.alive & own.alive)[:, None], odds, NEVER)
+    logits, directions, gains, uncertainty, embedding = jax.vmap(from_source)(scene, is_own)
+    logits = jnp.where((scene.alive & own.alive)[:, None], logits, NEVER)
     context, groups = embedding[target], model.schema.groups
     learnt = usual_noise(own, model.schema, model.constants) * jnp.exp(
         dense(params["noise"], context)
     )
     noise = jnp.where(groups @ model.schema.is_count > 0, _COUNT_NOISE, LEAST_NOISE / 2 + learnt)
-    return Proposals(odds, directions, gains, doubt, noise, context, is_own)
+    return Proposals(logits, directions, gains, uncertainty, noise, context, is_own)
 
 
 def embed(params: Params, pair: Pair) -> Array:
@@ -168,26 +168,28 @@ def _from_pair(model: Model, params: Params, pair: Pair) -> tuple[Array, ...]:
     library, bank = model.library, model.bank
     embedding = embed(params, pair)
     cues = jnp.stack([CUES[name](pair) for name in library.cues])
-    odds = bank.odds + FIRST_SLOPE * jnp.exp(params["slopes"]) * (bank.cue @ cues)
-    odds += ODDS_SCALE * dense(params["conditions"], embedding)
+    logits = bank.logit + FIRST_SLOPE * jnp.exp(params["slopes"]) * (bank.cue @ cues)
+    logits += LOGIT_SCALE * dense(params["conditions"], embedding)
     unmet = bank.needs @ (1.0 - jnp.stack([FACTS[name](pair) for name in library.facts]))
-    odds = jnp.where(bank.enabled & (unmet == 0), jnp.where(bank.certain, CERTAIN, odds), NEVER)
+    logits = jnp.where(bank.enabled & (unmet == 0), jnp.where(bank.certain, CERTAIN, logits), NEVER)
 
-    gains, doubts, start = [], [], 0
+    gains, uncertainties, start = [], [], 0
     for layer, size in library.layers.items():
         family, own = FAMILIES[layer], params["banks"][layer]
         code = family.apply(own["executor"], embedding, recent_changes(pair))
         rows = dense(own["rows"], code).reshape(size, library.terms + 1, -1)
         learnt = rows[:, 1:] * ~bank.certain[start : start + size, None, None]
         gains.append(family.link(jnp.asarray(bank.gains[start : start + size]), learnt))
-        doubts.append(0.3 * jnp.exp(jnp.clip(rows[:, 0], -6, 4)))
+        uncertainties.append(0.3 * jnp.exp(jnp.clip(rows[:, 0], -6, 4)))
         start += size
     directions = [
         DIRECTIONS[each](pair) if isinstance(each, str) else pair.in_space(each(pair))
         for each in library.directions
     ]
-    # A law that is certain may not explain its own absence away by doubt.
-    doubt = jnp.where(bank.certain[:, None], _CERTAIN_DOUBT, jnp.concatenate(doubts))
+    # A law that is certain may not explain its own absence away by uncertainty.
+    uncertainty = jnp.where(
+        bank.certain[:, None], _CERTAIN_UNCERTAINTY, jnp.concatenate(uncertainties)
+    )
     gain = jnp.concatenate(gains)
     gain = jnp.where(bank.signed[:, None, None], jnp.sign(bank.gains) * jnp.abs(gain), gain)
-    return odds, jnp.stack(directions), gain, doubt, embedding
+    return logits, jnp.stack(directions), gain, uncertainty, embedding

@@ -61,7 +61,7 @@ def _features(model: Model, scene: Entity, later: Array) -> tuple[Array, Array]:
     return jnp.where(possible[..., None], features.reshape(size, size, -1), 0), possible
 
 
-def _odds(params: Params, features: Array, possible: Array) -> Array:
+def _logits(params: Params, features: Array, possible: Array) -> Array:
     """An edge sees its reverse, and the other edges into either end, which may explain it away."""
     own = jax.nn.silu(mlp(params["pair"], features)) * possible[..., None]
     others = own.sum(1, keepdims=True) - own
@@ -72,7 +72,7 @@ def _odds(params: Params, features: Array, possible: Array) -> Array:
 def recognised(model: Model, params: Params, scene: Entity, later: Array) -> Array:
     """[target, source]: the edges of one step, from leaves [entity, ...]."""
     features, possible = _features(model, scene, later)
-    return possible & (_odds(params["recognition"], features, possible) > 0)
+    return possible & (_logits(params["recognition"], features, possible) > 0)
 
 
 def train_recognition(
@@ -92,8 +92,8 @@ def train_recognition(
 
     def loss(params: Params, batch: tuple[Array, ...], _: Array) -> tuple[Array, Metrics]:
         features, possible, truth, weight = batch
-        odds = jax.vmap(partial(_odds, params))(features, possible)
-        costs = optax.sigmoid_binary_cross_entropy(odds, truth) * possible
+        logits = jax.vmap(partial(_logits, params))(features, possible)
+        costs = optax.sigmoid_binary_cross_entropy(logits, truth) * possible
         return (costs.sum((1, 2)) * weight).mean(), {}
 
     def first(rng: np.random.Generator) -> Params:

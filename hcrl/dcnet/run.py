@@ -31,7 +31,7 @@ from hcrl.training.devices import exact_jit
 _COMPILER = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 _SAME_SPACING = 0.05
 NOTHING_LEARNT = (
-    'The run learnt nothing: it foresees the next step no better than "nothing changes" does. '
+    'The run learnt nothing: it predicts the next step no better than "nothing changes" does. '
     "Check that a name means one entity all through an episode, and that the steps are close "
     "enough for one to tell of the next."
 )

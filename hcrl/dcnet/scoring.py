@@ -16,7 +16,7 @@ from hcrl.data.trajectories.interventions import Intervention, parse, parse_all
 from hcrl.data.trajectories.questions import answer, read_questions, scenarios
 from hcrl.dcnet import trivial
 from hcrl.dcnet.calibration import NORMAL_QUANTILE, errors, explained
-from hcrl.dcnet.counterfactual import foretell
+from hcrl.dcnet.counterfactual import predict_steps
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.outcomes import counterfactuals, graphs_of
 from hcrl.dcnet.run import Dynamics
@@ -28,7 +28,7 @@ MEANINGS = {
     "coverage": "share of effects within their 90% interval",
     "shd": "wrong edges in an episode's summary graph ↓",
     "edge_f1": "over the steps' edges, given each step's outcome ↑",
-    "foreseen_edge_f1": "the same, before the outcome is seen ↑",
+    "predicted_edge_f1": "the same, before the outcome is seen ↑",
     "cf_accuracy": "balanced between changed and unchanged answers ↑",
     "consistency": "agreement between answers that logic ties together ↑",
     "effect_mse": "error of an intervention's effect on the last states ↓",
@@ -41,13 +41,13 @@ class Steps(NamedTuple):
 
     Attributes:
         states: the next ones, in the model's units.
-        graphs, foreseen: the edges once the step's outcome is seen, and before.
+        graphs, predicted: the edges once the step's outcome is seen, and before.
         own: for scores that only this predictor has, the values that each is the mean of.
     """
 
     states: np.ndarray
     graphs: np.ndarray
-    foreseen: np.ndarray
+    predicted: np.ndarray
     own: dict[str, np.ndarray]
 
 
@@ -65,7 +65,7 @@ class Predictor(Protocol):
         """Each episode under its own plan, with its graphs."""
 
     def stepper(self, data: Trajectories) -> Callable[[], object]:
-        """A compiled call that foresees the first step of the first episode."""
+        """A compiled call that predicts the first step of the first episode."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +83,10 @@ class Seed:
         run = self.run
         params, (scenes, _) = run.params_of(self.seed), run.scenes(data)
         noise = run.over_episodes(explained, params, scenes)
-        states, foreseen = run.over_episodes(foretell, params, scenes)
+        states, predicted = run.over_episodes(predict_steps, params, scenes)
         primitive, error = errors(run, noise)
         is_covered = error <= NORMAL_QUANTILE * np.asarray(params["calibration"])[primitive] + 1e-6
-        return Steps(states, graphs_of(noise.nodes), graphs_of(foreseen), {"coverage": is_covered})
+        return Steps(states, graphs_of(noise.nodes), graphs_of(predicted), {"coverage": is_covered})
 
     def counterfactuals(
         self, data: Trajectories, plans: Sequence[Sequence[Intervention]]
@@ -96,12 +96,12 @@ class Seed:
     def stepper(self, data: Trajectories) -> Callable[[], object]:
         first = pick(self.run.scenes(data)[0], np.s_[0, :2])
         arguments = jax.device_put((self.run.params_of(self.seed), first))
-        program = self.run.program(foretell)
+        program = self.run.program(predict_steps)
         return lambda: program(*arguments)
 
 
 def step_ms(predictor: Predictor, data: Trajectories) -> float:
-    """The milliseconds to foresee one scene's next state and edges: `step_ms(Seed(run, 0), x)`."""
+    """The milliseconds to predict one scene's next state and edges: `step_ms(Seed(run, 0), x)`."""
     step = predictor.stepper(data.take(slice(1)))
     return metrics.time_per_step(lambda: jax.block_until_ready(step()), repeats=200)
 
@@ -158,14 +158,14 @@ def score(
 
 def _of_steps(predictor: Predictor, test: Trajectories) -> dict[str, float]:
     every = [predictor.steps(part) for part in test.parts]
-    states, graphs, foreseen, own = zip(*every, strict=True)
+    states, graphs, predicted, own = zip(*every, strict=True)
     scores = {"observation_mse": trivial.next_state_error(predictor.model, states, test)}
     for name in own[0]:
         values = np.concatenate([each[name] for each in own])
         scores[name] = float(values.mean()) if len(values) else np.nan
     if test.has_graphs:
         scores |= trivial.graph_scores(graphs, test)
-        scores["foreseen_edge_f1"] = trivial.graph_scores(foreseen, test)["edge_f1"]
+        scores["predicted_edge_f1"] = trivial.graph_scores(predicted, test)["edge_f1"]
     return scores
 
 

@@ -1,4 +1,4 @@
-"""One step of one target: foreseeing it, and explaining it once it has happened."""
+"""One step of one target: predicting it, and explaining it once it has happened."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +11,7 @@ import numpy as np
 from hcrl.dcnet.execution import Edges, Nodes, execute
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import NEVER, Model, Proposals, propose
-from hcrl.dcnet.routing.firing import Observed, bind, costs, fired, foresee, infer, rival_odds
+from hcrl.dcnet.routing.firing import Observed, bind, costs, fired, group_logits, infer, select
 from hcrl.dcnet.routing.wiring import total_effect, wire
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scenes.free import free_change
@@ -27,13 +27,13 @@ class Noise(NamedTuple):
     """A step's exogenous variables: with them, the model gives exactly what was observed.
 
     Attributes:
-        odds: [source, primitive], added to the log-odds so that just `nodes` fire.
+        logits: [source, primitive], added to the log-odds so that just `nodes` fire.
         shares: [node, changing value]; each node's part of the residual, which goes where it goes.
         rest: the part of the residual that belongs to no node.
         cost: the negative log-likelihood of all this.
     """
 
-    odds: Array
+    logits: Array
     nodes: Nodes
     shares: Array
     rest: Array
@@ -82,8 +82,10 @@ def observe(model: Model, own: Entity, later: Array) -> Observed:
     return Observed(change, least, jnp.where(schema.is_count, room, _UNBOUNDED))
 
 
-def odds_given(proposals: Proposals, odds: Array, causes: Array | None) -> Array:
-    return odds if causes is None else jnp.where((causes | proposals.is_own)[:, None], odds, NEVER)
+def logits_given(proposals: Proposals, logits: Array, causes: Array | None) -> Array:
+    return (
+        logits if causes is None else jnp.where((causes | proposals.is_own)[:, None], logits, NEVER)
+    )
 
 
 def explain(
@@ -100,13 +102,15 @@ def explain(
     """
     proposals = propose(model, params, scene, target)
     observed = observe(model, pick(scene, target), later)
-    # Nodes whose effects cancel are found only by foreseeing them.
-    odds = odds_given(proposals, proposals.odds, causes)
-    inferred = infer(model, proposals, odds, observed, LAST_PRICE, causes)
-    options = inferred, foresee(model, proposals, odds)
+    # Nodes whose effects cancel are found only by predicting them.
+    logits = logits_given(proposals, proposals.logits, causes)
+    inferred = infer(model, proposals, logits, observed, LAST_PRICE, causes)
+    options = inferred, select(model, proposals, logits)
     first, second = (sum(costs(model, proposals, o, observed, o.effect.sum(0))) for o in options)
     if causes is not None:
-        second = jnp.where((causes & ~fired(options[1], odds.shape).any(1)).any(), jnp.inf, second)
+        second = jnp.where(
+            (causes & ~fired(options[1], logits.shape).any(1)).any(), jnp.inf, second
+        )
     # An option that fills its slots cannot be judged. It is passed on, so that more are made.
     is_first = inferred.is_full | ((first <= second) & ~options[1].is_full)
     nodes = jax.tree.map(partial(jnp.where, is_first), *options)
@@ -115,15 +119,17 @@ def explain(
     portions = nodes.variance / (nodes.variance.sum(0) + proposals.noise**2)
     shares = missed * (portions @ model.schema.groups)
     cost = jnp.add(*costs(model, proposals, nodes, observed, effect))
-    return Noise(_odds_noise(model, proposals, nodes), nodes, shares, missed - shares.sum(0), cost)
+    return Noise(
+        _logits_noise(model, proposals, nodes), nodes, shares, missed - shares.sum(0), cost
+    )
 
 
-def _odds_noise(model: Model, proposals: Proposals, nodes: Nodes) -> Array:
-    odds, rivals = proposals.odds, model.bank.rivals.astype(jnp.float32)
-    is_fired = fired(nodes, odds.shape)
-    strongest = rival_odds(model, jnp.where(is_fired, NEVER, odds)) @ rivals.T
-    has_fired = (is_fired @ rivals) @ rivals.T > 0
-    raised = jnp.maximum(jnp.maximum(strongest, 0) + _MARGIN - odds, 0)
+def _logits_noise(model: Model, proposals: Proposals, nodes: Nodes) -> Array:
+    logits, exclusive = proposals.logits, model.bank.exclusive.astype(jnp.float32)
+    is_fired = fired(nodes, logits.shape)
+    strongest = group_logits(model, jnp.where(is_fired, NEVER, logits)) @ exclusive.T
+    has_fired = (is_fired @ exclusive) @ exclusive.T > 0
+    raised = jnp.maximum(jnp.maximum(strongest, 0) + _MARGIN - logits, 0)
     return jnp.where(is_fired, raised, jnp.minimum(-_MARGIN - strongest, 0) * ~has_fired)
 
 
@@ -132,7 +138,7 @@ def predict(
 ) -> Step:
     """Route and execute one step, with `shift` added to the log-odds."""
     proposals = propose(model, params, scene, target)
-    nodes = foresee(model, proposals, proposals.odds + shift)
+    nodes = select(model, proposals, proposals.logits + shift)
     free = free_change(pick(scene, target), model.schema, model.constants)
     return Step(free + total_effect(model, params, nodes, proposals), nodes)
 
@@ -140,7 +146,7 @@ def predict(
 def replay(model: Model, params: Params, scene: Entity, target: Array, plan: Plan) -> Replayed:
     """What given nodes do, without routing."""
     proposals = propose(model, params, scene, target)
-    index = plan.source * proposals.odds.shape[1] + plan.primitive
+    index = plan.source * proposals.logits.shape[1] + plan.primitive
     nodes = bind(model, proposals, jnp.asarray(index), jnp.asarray(plan.gain != 0))
     nodes = nodes._replace(effect=plan.gain[:, None] * nodes.effect)
     edges = wire(model, params, nodes, proposals)

@@ -9,6 +9,7 @@ from etils import epath
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from hcrl.core.errors import InputError
+from hcrl.core.renamed import earlier_path, upgraded
 from hcrl.core.storage import Location, as_path, digest, read_arrays, write_arrays
 from hcrl.data import Reading
 from hcrl.data.trajectories import Trajectories
@@ -48,7 +49,7 @@ def structure_of(model: Model) -> dict[str, Any]:
 
 
 def read_structure(saved: dict[str, Any]) -> dict[str, Any]:
-    return {name: kind(**saved[name]) for name, kind in _STRUCTURE.items()}
+    return {name: kind(**upgraded(saved[name])) for name, kind in _STRUCTURE.items()}
 
 
 def arrays_of(run: Dynamics) -> dict[str, np.ndarray]:
@@ -80,7 +81,8 @@ def write_dynamics(folder: epath.Path, run: Dynamics, request: dict[str, Any]) -
 
 
 def weights_digest(run: Dynamics) -> str:
-    return digest(array for _, array in sorted(arrays_of(run).items()))
+    arrays = arrays_of(run)
+    return digest(arrays[path] for path in sorted(arrays, key=earlier_path))
 
 
 def save(run: Dynamics, path: Location) -> None:
@@ -121,7 +123,7 @@ def read_dynamics(folder: epath.Path, manifest: Manifest, laws: Sequence[Law]) -
 def read_laws(
     folder: epath.Path, entries: Sequence[dict[str, Any]], given: Sequence[Law]
 ) -> tuple[Law, ...]:
-    return tuple(_law(folder, entry, given) for entry in entries)
+    return tuple(_law(folder, upgraded(entry), given) for entry in entries)
 
 
 def _law(folder: epath.Path, entry: dict[str, Any], given: Sequence[Law]) -> Law:

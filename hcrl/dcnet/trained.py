@@ -17,7 +17,7 @@ from hcrl.dcnet.scenes.encoding import Entity, pick
 
 
 class _Adapted(NamedTuple):
-    odds: jax.Array
+    logits: jax.Array
     node: Nodes
 
 
@@ -38,7 +38,7 @@ def primitive(run: Dynamics, name: str, seed: int | None = None) -> Primitive:
     """Its one slot, "effect", is a change of the target's changing values, in the model's units.
 
     The incoming effect is applied to the target before the law looks at it. The activation is the
-    chance that it fires, were it without rivals.
+    chance that it fires, were it alone in its exclusive group.
     """
     model, params = run.model, run.params_of(run.usable(seed))
     [row] = positions([name], run.primitives)
@@ -54,7 +54,7 @@ def primitive(run: Dynamics, name: str, seed: int | None = None) -> Primitive:
         scene = jax.tree.map(jnp.asarray, pair._replace(state=state))
         proposals = propose(model, params, scene, jnp.array(1))
         index = jnp.array([source * len(run.primitives) + row])
-        return _Adapted(proposals.odds[source, row], bind(model, proposals, index, index >= 0))
+        return _Adapted(proposals.logits[source, row], bind(model, proposals, index, index >= 0))
 
     return Primitive(
         law.name,
@@ -62,7 +62,7 @@ def primitive(run: Dynamics, name: str, seed: int | None = None) -> Primitive:
         inputs={"effect": law.takes},
         outputs={"effect": law.returns},
         adapter=adapter,
-        condition=lambda adapted: jax.nn.sigmoid(adapted.odds),
+        condition=lambda adapted: jax.nn.sigmoid(adapted.logits),
         executor=lambda adapted: {"effect": adapted.node.effect[0]},
         uncertainty=lambda adapted: (
             params["calibration"][row] ** 2 * adapted.node.variance[0] @ model.schema.groups

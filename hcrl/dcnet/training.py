@@ -12,12 +12,12 @@ import optax
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model, Proposals, init_params, propose
-from hcrl.dcnet.routing.firing import Observed, costs, infer, rival_odds
+from hcrl.dcnet.routing.firing import Observed, costs, group_logits, infer
 from hcrl.dcnet.routing.marginal import count_cost
 from hcrl.dcnet.routing.wiring import total_effect, with_scores
 from hcrl.dcnet.sampling import Rows
 from hcrl.dcnet.scenes.encoding import pick
-from hcrl.dcnet.stepping import LAST_PRICE, observe, odds_given
+from hcrl.dcnet.stepping import LAST_PRICE, logits_given, observe
 from hcrl.training.loop import Metrics, Result, Trainer, train
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw
@@ -64,10 +64,10 @@ def _choose(
 ) -> Nodes:
     """As `progress` goes from 0 to 1, the choice of nodes turns from a draw into the best one."""
     warmth = jnp.maximum(1 - 2 * progress, 0)
-    odds = proposals.odds + warmth * jax.random.logistic(key, proposals.odds.shape)
-    odds = odds_given(proposals, odds, causes)
+    logits = proposals.logits + warmth * jax.random.logistic(key, proposals.logits.shape)
+    logits = logits_given(proposals, logits, causes)
     price = LAST_PRICE + warmth * (_FIRST_PRICE - LAST_PRICE)
-    return infer(model, proposals, odds, observed, price, causes, explores=warmth > 0)
+    return infer(model, proposals, logits, observed, price, causes, explores=warmth > 0)
 
 
 def _counts(
@@ -85,7 +85,7 @@ def _counts(
     """
     own = proposals.is_own
     # The negative log-chance that a source does not act.
-    acting = jax.nn.softplus(rival_odds(model, proposals.odds)).sum(1) * ~own
+    acting = jax.nn.softplus(group_logits(model, proposals.logits)).sum(1) * ~own
     if causes is not None:
         edges = jnp.where(causes, -jnp.log(1e-20 - jnp.expm1(-acting)), acting)
         return count_cost(model, proposals, observed, (own | causes)[None])[0] + edges.sum()

@@ -14,6 +14,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from hcrl.baselines.kind import KINDS
 from hcrl.core.errors import InputError
+from hcrl.core.renamed import upgraded
 from hcrl.core.settings import override
 from hcrl.core.storage import read_arrays, write_arrays, write_json
 from hcrl.data import Reading
@@ -111,7 +112,9 @@ def read_manifest(folder: epath.Path) -> Manifest:
             )
         if manifest["kind"] not in (HERCULES, DYNAMICS, BRIDGE):
             raise InputError(f"{folder} is a run of the kind {manifest['kind']!r}. Upgrade hcrl.")
-        return {"finished": False, "request": None} | manifest
+        if "library" in (request := manifest.get("request") or {}):
+            request["library"] = [upgraded(entry) for entry in request["library"]]
+        return {"finished": False, "request": None} | upgraded(manifest)
 
 
 def read_run(folder: epath.Path, manifest: Manifest, kinds: Sequence[LevelKind]) -> Run:

@@ -5,6 +5,7 @@ import logging
 from typing import Any
 
 from hcrl.core.errors import InputError
+from hcrl.core.renamed import upgraded
 from hcrl.core.storage import Location, as_path, write_json
 
 
@@ -25,7 +26,7 @@ def kept(folder: Location, pattern: str = "level_*") -> list[dict[str, Any]]:
     found = []
     for path in (as_path(folder) / "scores").glob(f"{pattern}.json"):
         try:
-            found.append(json.loads(path.read_bytes()))
+            found.append(upgraded(json.loads(path.read_bytes())))
         except ValueError as error:
             raise InputError(f"{path} is damaged. Delete it, and repeat its command.") from error
     return sorted(found, key=lambda scores: scores.get("level", 0))

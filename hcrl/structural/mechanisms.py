@@ -86,7 +86,7 @@ def init(key: Array, blocks: int, width: int, units: int) -> Params:
     }
 
 
-def foresee(
+def next_step(
     params: Params,
     sources: Float[Array, "#target row source width"],
     flags: Bool[Array, "row target"],
@@ -139,7 +139,7 @@ def fit(
         def loss(params: Params, batch: PyTree, key: Array) -> tuple[Array, Metrics]:
             before, after, flags = batch[1]
             nodes = jax.random.bernoulli(key, routed(graph, flags))
-            mean, scale = foresee(params, before[None], flags, nodes)
+            mean, scale = next_step(params, before[None], flags, nodes)
             nll = held * (0.5 * ((after - mean) / scale) ** 2 + jnp.log(scale))
             # Unweighted, the likelihood gives up on the means wherever the scale is large.
             return (jax.lax.stop_gradient(scale) * nll).mean(), {"nll": nll.sum((1, 2)).mean()}
@@ -161,16 +161,18 @@ def fit(
 
 @exact_jit
 @jax.vmap
-def _foresee_all(params: Params, before: Array, flags: Array, graph: Array) -> tuple[Array, Array]:
-    return foresee(params, before[None], flags, routed(graph, flags))
+def _next_step_all(
+    params: Params, before: Array, flags: Array, graph: Array
+) -> tuple[Array, Array]:
+    return next_step(params, before[None], flags, routed(graph, flags))
 
 
 def predict(params: Params, steps: Steps, graph: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`foresee` for every seed, with host arrays of any length."""
+    """`next_step` for every seed, with host arrays of any length."""
     (seeds, rows, blocks), parts = steps.flags.shape, []
     graph = np.broadcast_to(graph, (seeds, 2, blocks, blocks))
     for start in range(0, rows, _ROWS_AT_ONCE):
         at = np.arange(start, start + _ROWS_AT_ONCE).clip(max=rows - 1)
-        parts.append(_foresee_all(params, steps.before[:, at], steps.flags[:, at], graph))
+        parts.append(_next_step_all(params, steps.before[:, at], steps.flags[:, at], graph))
     mean, scale = (np.concatenate(part, 1)[:, :rows] for part in zip(*parts, strict=True))
     return mean, scale

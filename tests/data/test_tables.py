@@ -178,7 +178,7 @@ def test_roles(write):
     assert data.factor_kinds == ("categorical", "circular")
 
 
-def test_doubtful_columns_are_warned_of(write):
+def test_unclear_columns_are_warned_of(write):
     data = load(write("red,flat,note,do_red\n1,5,ok,0\n2,5,,1\n"))
     assert data.observation_names == ("red", "flat")
     remark, constant, truth = describe(data)["warnings"][:3]

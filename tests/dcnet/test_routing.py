@@ -146,11 +146,11 @@ def test_the_marginal_likelihood_of_a_count_is_the_sum_over_all_firings(rng, cha
     library = Library.choose(ONE_COUNT, ["grow", "spend", "sanction"])
     model = Model(None, ONE_COUNT, {"high": np.array([3])}, library, None, None, None)
     model = replace(model, bank=library.bank(ONE_COUNT))
-    odds, gates = rng.normal(size=(2, 3)), rng.random((2, 3))
+    logits, gates = rng.normal(size=(2, 3)), rng.random((2, 3))
     directions = np.tile([[1.0], [-1.0]], (2, 1, 1))
-    proposals = Proposals(odds, directions, gates[..., None, None], *[None] * 4)
+    proposals = Proposals(logits, directions, gates[..., None, None], *[None] * 4)
     options = []
-    for own, gate in zip(np.exp(odds), gates, strict=True):
+    for own, gate in zip(np.exp(logits), gates, strict=True):
         up, down = own[:2] / (1 + own[:2].sum()) * gate[:2]
         fine = own[2] / (1 + own[2]) * gate[2]
         options += [[(1, up), (-1, down), (0, 1 - up - down)], [(-1, fine), (0, 1 - fine)]]
@@ -170,14 +170,14 @@ def test_an_unlikely_count_has_the_right_gradient_on_an_accelerator(kind):
     model = Model(None, ONE_COUNT, {"high": np.array([3])}, library, None, None, None)
     model = replace(model, bank=library.bank(ONE_COUNT))
     observed = Observed(*np.array([[0], [-1], [3]], np.float32))
-    odds, ones = np.float32([[2.0], [2.5], [3.0]]), np.ones((3, 1, 1), np.float32)
+    logits, ones = np.float32([[2.0], [2.5], [3.0]]), np.ones((3, 1, 1), np.float32)
 
-    def cost(odds):
+    def cost(logits):
         directions = ones.repeat(model.bank.directions.shape[-1], 1)
-        proposals = Proposals(odds, directions, ones[..., None], *[None] * 4)
+        proposals = Proposals(logits, directions, ones[..., None], *[None] * 4)
         return count_cost(model, proposals, observed, np.ones((1, 3), bool))[0]
 
     with shortened_products(kind):
-        found = jax.jit(jax.grad(cost))(odds)
-    # The count stays only if none of the three fires, at a cost of softplus(odds) each.
-    np.testing.assert_allclose(found, jax.nn.sigmoid(odds), rtol=0.05)
+        found = jax.jit(jax.grad(cost))(logits)
+    # The count stays only if none of the three fires, at a cost of softplus(logits) each.
+    np.testing.assert_allclose(found, jax.nn.sigmoid(logits), rtol=0.05)

@@ -15,7 +15,7 @@ from hcrl.dcnet.model import Model, propose
 from hcrl.dcnet.outcomes import graphs_of, in_model_units
 from hcrl.dcnet.primitives.library import Library
 from hcrl.dcnet.recognition import recognised
-from hcrl.dcnet.routing.firing import costs, foresee
+from hcrl.dcnet.routing.firing import costs, select
 from hcrl.dcnet.routing.fusion import fuse
 from hcrl.dcnet.scenes.encoding import pick
 from hcrl.dcnet.scenes.survey import survey
@@ -73,8 +73,8 @@ def test_the_cost_of_firing_is_never_negative_however_sure_a_law_is(run, episode
     @jax.jit
     def firing_cost(params, more):
         proposals = propose(model, params, scene, 0)
-        proposals = proposals._replace(odds=proposals.odds + more)
-        nodes = foresee(model, proposals, proposals.odds)
+        proposals = proposals._replace(logits=proposals.logits + more)
+        nodes = select(model, proposals, proposals.logits)
         observed = observe(model, pick(scene, 0), scene.state[0])
         return costs(model, proposals, nodes, observed, nodes.effect.sum(0))[1]
 

@@ -1,7 +1,7 @@
 """CausalVAE (Yang et al., 2021): exogenous ε, a causal layer z = ε (I - A)⁻¹, and a mask layer.
 
 A concept is a value of the target's change, which is also its label. The prior of ε is centred on
-what the scene foretells. The weight is that of the evidence bound and the two masking losses.
+what the scene predicts. The weight is that of the evidence bound and the two masking losses.
 """
 
 import jax
@@ -50,19 +50,19 @@ def change(params: Params, code: Code, view: View, edges: Array) -> Array:
 
 def loss(params: Params, row: Row, key: Array) -> Metrics:
     code, graph = network.encode(params, row.view), dags.adjacency(params["graph"])
-    foretold, labels = network.change(params, code, row.view, row.causes), row.change
+    predicted, labels = network.change(params, code, row.view, row.causes), row.change
     spread = network.log_scale(dense(params["prior"], network.gather(code, row.view, row.causes)))
     shift, raw = jnp.split(mlp(params["encoder"], labels), 2)
     mean, own = labels - labels @ graph + shift, network.log_scale(raw - 1.5)
     concepts, rebuilt = _concepts(params, mean + jnp.exp(own) * jax.random.normal(key, own.shape))
     wrong = (((_decode(params, rebuilt) - labels) / _DEVIATION) ** 2).sum() / 2
-    bound = wrong + network.gaussian_kl(mean, own, foretold, spread)
+    bound = wrong + network.gaussian_kl(mean, own, predicted, spread)
     # The conditional prior p(z | u), the mask on the concepts, and the mask on the labels.
-    gaps = concepts - labels, rebuilt - concepts, labels - labels @ graph - foretold
+    gaps = concepts - labels, rebuilt - concepts, labels - labels @ graph - predicted
     return {
         "bound": params["weight"] * (bound + (jnp.stack(gaps) ** 2).sum()),
         "sparsity": _SPARSITY * jnp.abs(graph).sum(),
-        "change": network.miss(_decode(params, _concepts(params, foretold)[1]), row),
+        "change": network.miss(_decode(params, _concepts(params, predicted)[1]), row),
         **network.edge_costs(params, code, row),
     }
 

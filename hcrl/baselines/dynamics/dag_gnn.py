@@ -1,6 +1,6 @@
 """DAG-GNN (Yu et al., 2019): a VAE with z = f(y) (I - A), and y = g(z (I - A)⁻¹).
 
-A node is a value of the target's change. The prior of z is centred on what the scene foretells,
+A node is a value of the target's change. The prior of z is centred on what the scene predicts,
 with one deviation for all nodes. The weight is that of the evidence bound.
 """
 
@@ -42,16 +42,16 @@ def change(params: Params, code: Code, view: View, edges: Array) -> Array:
 
 def loss(params: Params, row: Row, key: Array) -> Metrics:
     code, graph = network.encode(params, row.view), dags.adjacency(params["graph"])
-    foretold = network.change(params, code, row.view, row.causes)
+    predicted = network.change(params, code, row.view, row.causes)
     spread = network.log_scale(dense(params["prior"], network.gather(code, row.view, row.causes)))
     nodes, own = _by_node(params["encoder"], row.change), network.log_scale(params["posterior"])
     mean = nodes - nodes @ graph
     latent = mean + jnp.exp(own) * jax.random.normal(key, mean.shape)
     wrong = (((_decode(params, latent) - row.change) / _DEVIATION) ** 2).sum() / 2
     return {
-        "bound": params["weight"] * (wrong + network.gaussian_kl(mean, own, foretold, spread)),
+        "bound": params["weight"] * (wrong + network.gaussian_kl(mean, own, predicted, spread)),
         "sparsity": _SPARSITY * jnp.abs(graph).sum(),
-        "change": network.miss(_decode(params, foretold), row),
+        "change": network.miss(_decode(params, predicted), row),
         **network.edge_costs(params, code, row),
     }
 

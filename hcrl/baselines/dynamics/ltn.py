@@ -41,11 +41,11 @@ def init(rng: Rng, row: Row, units: int) -> Params:
 def encode(params: Params, view: View) -> Code:
     """The `memory` is the log-odds [source, rule] of Fires. A target's own rules have no edge."""
     pairs = network.relate(params, view.pairs)
-    rules = network.rule_odds(params, pairs, view)
+    rules = network.rule_logits(params, pairs, view)
     never = log_sigmoid(-rules).sum(-1)
-    odds = jnp.logaddexp(negation(never), log_sigmoid(rules).max(-1) - 10) - never
+    logits = jnp.logaddexp(negation(never), log_sigmoid(rules).max(-1) - 10) - never
     own = dense(params["own_rules"], pairs)
-    return Code(pairs, odds, jnp.where(view.is_own[:, None], own, rules))
+    return Code(pairs, logits, jnp.where(view.is_own[:, None], own, rules))
 
 
 def change(params: Params, code: Code, view: View, edges: Array) -> Array:
@@ -63,10 +63,10 @@ def loss(params: Params, row: Row, key: Array) -> Metrics:
     """∀ is a product, so an axiom's cost is the sum of its instances' negative log-truths."""
     code, view = encode(params, row.view), row.view
     after = network.explain(params, code, view, row.seen)
-    acts, acted = log_sigmoid(code.odds), log_sigmoid(after)
+    acts, acted = log_sigmoid(code.logits), log_sigmoid(after)
     changed = log_sigmoid(4 * jnp.log(jnp.abs(row.change).max() / _STILL + _SLACK))
     alone, is_cause = restless(params, code, view), jnp.where(row.causes, 1.0, -1.0)
-    labelled = log_sigmoid(is_cause * code.odds) + log_sigmoid(is_cause * after)
+    labelled = log_sigmoid(is_cause * code.logits) + log_sigmoid(is_cause * after)
     unlabelled = [
         implies(changed, exists(jnp.append(acted, alone))),  # Changed → ∃s Acted ∨ Restless
         implies(alone, exists(jnp.append(acted, changed))),  # Restless → Changed ∨ ∃s Acted

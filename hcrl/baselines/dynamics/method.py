@@ -58,7 +58,7 @@ class Code(NamedTuple):
     """A view, encoded: `pairs` [source, unit], the log-odds of each edge, and any `memory`."""
 
     pairs: Array
-    odds: Array
+    logits: Array
     memory: Leaf = None
 
 

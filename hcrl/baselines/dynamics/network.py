@@ -10,7 +10,7 @@ from hcrl.dcnet.layers import Params, Rng, dense, init_dense, init_mlp, mlp
 from hcrl.training.trainer import Metrics
 
 EDGE_WEIGHT, _COUNT_WEIGHT = 3.0, 10.0
-_NEVER, _ODDS_SCALE, _FINE, _COARSE = -30.0, 3.0, 0.01, 0.1
+_NEVER, _LOGIT_SCALE, _FINE, _COARSE = -30.0, 3.0, 0.01, 0.1
 
 
 def init(
@@ -20,7 +20,7 @@ def init(
     (terms, values), half = row.view.basis.shape[1:], units // 2
     params = {
         "relation": init_mlp(rng, (row.view.pairs.shape[1] + extra, units, units), 1.4),
-        "odds": init_mlp(rng, (units, half, rules), 0.3),
+        "next_edges": init_mlp(rng, (units, half, rules), 0.3),
         "pair": init_dense(rng, units, units),
         "others": init_dense(rng, units, units, 0.5),
         "gains": init_dense(rng, units, rules * terms * values, 0.02),
@@ -35,14 +35,16 @@ def relate(params: Params, readings: Array) -> Array:
     return silu(mlp(params["relation"], readings))
 
 
-def rule_odds(params: Params, pairs: Array, view: View) -> Array:
+def rule_logits(params: Params, pairs: Array, view: View) -> Array:
     """[source, rule]."""
-    return jnp.where(view.is_other[:, None], _ODDS_SCALE * mlp(params["odds"], pairs), _NEVER)
+    return jnp.where(
+        view.is_other[:, None], _LOGIT_SCALE * mlp(params["next_edges"], pairs), _NEVER
+    )
 
 
 def encode(params: Params, view: View) -> Code:
     pairs = relate(params, view.pairs)
-    return Code(pairs, rule_odds(params, pairs, view)[:, 0])
+    return Code(pairs, rule_logits(params, pairs, view)[:, 0])
 
 
 def gather(code: Code, view: View, edges: Array) -> Array:
@@ -73,17 +75,17 @@ def explain(params: Params, code: Code, view: View, seen: Array) -> Array:
     """The log-odds [source] of each edge, once the outcome is seen. Sources compete for it."""
     hidden = silu(dense(params["outcome"], jnp.concatenate([code.pairs, seen], -1)))
     hidden += dense(params["rivals"], (1.0 * view.is_other) @ hidden / len(hidden))
-    odds = jax.lax.stop_gradient(code.odds) + _ODDS_SCALE * mlp(params["edge"], hidden)[:, 0]
-    return jnp.where(view.is_other, odds, _NEVER)
+    logits = jax.lax.stop_gradient(code.logits) + _LOGIT_SCALE * mlp(params["edge"], hidden)[:, 0]
+    return jnp.where(view.is_other, logits, _NEVER)
 
 
 def edge_costs(params: Params, code: Code, row: Row) -> Metrics:
     """The cross-entropy of the true edges, before the outcome is seen and after."""
-    odds = {"foreseen": code.odds, "edges": explain(params, code, row.view, row.seen)}
+    logits = {"forecast": code.logits, "edges": explain(params, code, row.view, row.seen)}
     weight = EDGE_WEIGHT * row.weight * row.view.is_other
     return {
         name: weight @ optax.sigmoid_binary_cross_entropy(each, 1.0 * row.causes)
-        for name, each in odds.items()
+        for name, each in logits.items()
     }
 
 

@@ -23,7 +23,7 @@ from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scoring import Steps
 
-# Nearest to even odds first, so that those win a tie.
+# Nearest to an even chance first, so that those win a tie.
 _THRESHOLDS = sorted(np.arange(-3, 3.5, 0.5), key=abs)
 
 
@@ -77,8 +77,8 @@ class Rival:
 
     def steps(self, data: Trajectories) -> Steps:
         record = self.record(self.frame.scenes(data)[0])
-        graphs, foreseen = record.explained > self.threshold, record.foreseen > 0
-        state, *edges = map(np.asarray, (record.state, graphs, foreseen))
+        graphs, predicted = record.explained > self.threshold, record.predicted > 0
+        state, *edges = map(np.asarray, (record.state, graphs, predicted))
         return Steps(state, edges[0].swapaxes(2, 3), edges[1].swapaxes(2, 3), {})
 
     def counterfactuals(
@@ -96,7 +96,7 @@ class Rival:
         recalled = self.frame.over_episodes(views.memories, {}, scenes)
         first = jax.tree.map(lambda leaf: leaf[0, 0], (scenes, *recalled))
         arguments = jax.device_put((self.params, *first))
-        program = self.frame.program(_bound(rollout.foresee, self.method))
+        program = self.frame.program(_bound(rollout.predict, self.method))
         return lambda: program(*arguments)
 
 
@@ -110,11 +110,11 @@ def fit_rival(
 
 def _calibrated(rival: Rival) -> Rival:
     examples = rival.frame.examples
-    odds = np.swapaxes(rival.record(rival.frame.scenes(examples)[0]).explained, 2, 3)
+    logits = np.swapaxes(rival.record(rival.frame.scenes(examples)[0]).explained, 2, 3)
     truth = np.asarray(examples.graphs)
 
     def cost(threshold: float) -> float:
-        edges = odds > threshold
+        edges = logits > threshold
         return metrics.shd(edges.any(1), truth.any(1)) - metrics.edge_f1(edges, truth)
 
     return replace(rival, threshold=float(min(_THRESHOLDS, key=cost)), records={})

@@ -22,12 +22,12 @@ class Record(NamedTuple):
     """What a rival makes of a recorded episode. Leaves are [step, target, ...].
 
     Attributes:
-        foreseen, explained: the log-odds [source] of an edge, before the outcome is seen and after.
-        state: the next one, foreseen.
+        predicted, explained: the logits [source] of an edge, before the outcome is seen and after.
+        state: the next one, predicted.
         residual: the change that the explained edges leave unexplained.
     """
 
-    foreseen: Array
+    predicted: Array
     explained: Array
     state: Array
     residual: Array
@@ -44,7 +44,7 @@ def _moved(model: Model, scene: Entity, change: Array) -> Array:
     return settle(model, scene.state, free_change(scene, model.schema, model.constants) + change)
 
 
-def foresee(
+def predict(
     method: Method, model: Model, params: Params, scene: Entity, past: Array, evidence: Array
 ) -> tuple[Array, Array]:
     """One scene's next state, and its edges [target, source]."""
@@ -52,7 +52,7 @@ def foresee(
     def of(target: Array, past: Array) -> tuple[Array, Array]:
         view = views.view(model, scene, target, past, evidence)
         code = method.encode(params, view)
-        return method.change(params, code, view, code.odds > 0), code.odds > 0
+        return method.change(params, code, view, code.logits > 0), code.logits > 0
 
     change, edges = jax.vmap(of)(jnp.arange(len(scene.alive)), past)
     return _moved(model, scene, change), edges
@@ -62,19 +62,19 @@ def abduct(method: Method, model: Model, params: Params, episode: Entity) -> Rec
     def of(scene: Entity, later: Array, evidence: Array, target: Array, past: Array) -> tuple:
         view = views.view(model, scene, target, past, evidence)
         code = method.encode(params, view)
-        odds = network.explain(params, code, view, views.seen(model, scene, target, later))
-        both = jnp.stack([code.odds > 0, odds > params["threshold"]])
+        logits = network.explain(params, code, view, views.seen(model, scene, target, later))
+        both = jnp.stack([code.logits > 0, logits > params["threshold"]])
         changes = jax.vmap(method.change, (None, None, None, 0))(params, code, view, both)
-        return code.odds, odds, *changes
+        return code.logits, logits, *changes
 
     def of_step(inputs: tuple) -> Record:
         scene, later, past, evidence = inputs
         for_targets = jax.vmap(of, (None, None, None, 0, 0))
-        *odds, foreseen, explained = for_targets(
+        *logits, predicted, explained = for_targets(
             scene, later, evidence, jnp.arange(len(past)), past
         )
         residual = (later - _moved(model, scene, explained))[:, : model.schema.changing]
-        return Record(odds[0], odds[1], _moved(model, scene, foreseen), residual)
+        return Record(logits[0], logits[1], _moved(model, scene, predicted), residual)
 
     recalled = views.memories(model, params, episode)
     return jax.lax.map(of_step, (views.steps(episode), episode.state[1:], *recalled))
@@ -95,14 +95,14 @@ def roll_out(
         scene = now._replace(state=state, changes=changes, alive=now.alive & ~edits.removed)
         factual = own.explained > params["threshold"]
         surprise = jnp.where(
-            factual, jax.nn.relu(_MARGIN - own.foreseen), -jax.nn.relu(_MARGIN + own.foreseen)
+            factual, jax.nn.relu(_MARGIN - own.predicted), -jax.nn.relu(_MARGIN + own.predicted)
         )
 
         def of(target: Array, past: Array) -> tuple[Array, Array]:
             view = views.view(model, scene, target, past, evidence)
             code = method.encode(params, view)
-            foreseen = code.odds + keeps_noise * surprise[target] > 0
-            edges = jnp.where(touched | touched[target], foreseen, factual[target])
+            predicted = code.logits + keeps_noise * surprise[target] > 0
+            edges = jnp.where(touched | touched[target], predicted, factual[target])
             edges &= view.is_other & ~jnp.asarray(edits.cut)[index, :, target]
             return method.change(params, code, view, edges), edges
 

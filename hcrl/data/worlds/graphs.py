@@ -12,8 +12,8 @@ def random_graph(rng: np.random.Generator, variables: int, edge_probability: flo
     """Independent edges, self-edges included, given that every variable has a parent."""
     index = np.arange(variables)
     # Drawing each variable's first parent directly equals redrawing until it has one.
-    odds = (1 - edge_probability) ** index
-    first = rng.choice(variables, variables, p=odds / odds.sum())
+    weights = (1 - edge_probability) ** index
+    first = rng.choice(variables, variables, p=weights / weights.sum())
     edges = rng.random((variables, variables)) < edge_probability
     return (index[:, None] == first) | ((index[:, None] > first) & edges)
 

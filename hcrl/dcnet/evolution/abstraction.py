@@ -51,7 +51,7 @@ class Hypothesis(NamedTuple):
 
     Attributes:
         gains: for each direction, [group].
-        slope, weights, bias: the log-odds of firing, from the cue and the trunk's embedding.
+        slope, weights, bias: the log-logits of firing, from the cue and the trunk's embedding.
         merit: the share of the evidence's loss that it is expected to save.
         is_fitted: whether those gains will do, or must first learn to vary from row to row.
         rows: those that it explains, or would wrongly fire in.
@@ -113,8 +113,8 @@ def abstract(
     if not helps.any():
         return None
     cue, weights, bias = _condition(evidence, helps, harms, rng)
-    odds = _odds(evidence.view, cue, weights, bias)
-    chance = np.exp(-np.logaddexp(0, -odds))
+    logits = _logits(evidence.view, cue, weights, bias)
+    chance = np.exp(-np.logaddexp(0, -logits))
     expected = (chance * gained * helps).sum(1) @ (1 / np.maximum(helps.sum(1), 1))
     facts = [model.library.facts[i] for i in needs]
     return Hypothesis(
@@ -206,7 +206,7 @@ def _needs(facts: np.ndarray, helps: np.ndarray, rows: np.ndarray, harms: np.nda
     return found
 
 
-def _odds(view: View, cue: int, weights: np.ndarray, bias: float) -> np.ndarray:
+def _logits(view: View, cue: int, weights: np.ndarray, bias: float) -> np.ndarray:
     return weights[0] * view.cues[..., cue] + view.embedding @ weights[1:] + bias
 
 
@@ -234,6 +234,6 @@ def _condition(
         with warnings.catch_warnings(action="ignore"):  # A first fit need not converge.
             fit = LogisticRegression(max_iter=60).fit(inputs, truth, weight)
         weights, bias = fit.coef_[0], float(fit.intercept_[0])
-        odds = np.where(helps, _odds(view, cue, weights, bias), -np.inf)
-        chosen = np.column_stack([rows, odds[rows].argmax(1)])
+        logits = np.where(helps, _logits(view, cue, weights, bias), -np.inf)
+        chosen = np.column_stack([rows, logits[rows].argmax(1)])
     return cue, weights, bias

@@ -30,7 +30,7 @@ def remove(scene: Scene) -> Trial | None:
         for row, law in scene.variant.laws.items()
         if all(isinstance(each, str) for each in law.directions)
         and max(scene.graph.effects(law.name).values(), default=0) <= 0
-        and not _fires(scene.measure.foreseen.nodes, row).any()
+        and not _fires(scene.measure.predicted.nodes, row).any()
         and law.name not in scene.failures
     }
     if spare and len(scene.variant.laws) > 1:
@@ -43,7 +43,7 @@ def remove(scene: Scene) -> Trial | None:
 
 def refine(scene: Scene) -> Trial | None:
     """Train the primitive in whose firings most is lost."""
-    nodes, laws = scene.measure.foreseen.nodes, scene.variant.laws
+    nodes, laws = scene.measure.predicted.nodes, scene.variant.laws
     lost = {
         row: scene.measure.losses[_fires(nodes, row).any(1)].sum() * scene.appeal(law.name)
         for row, law in laws.items()
@@ -71,7 +71,7 @@ def knowledge(scene: Scene) -> Trial | None:
     variant, sandbox, rows = scene.variant, scene.lab.sandbox, sample(scene.pool, _ROWS, scene.rng)
     if not variant.model.config.symbolic:
         return None
-    error, _, nodes = sandbox.foresee(variant, rows)
+    error, _, nodes = sandbox.predict(variant, rows)
     loss = partial(losses, variant.model.schema)
     saved = (loss(error[:, None] + nodes.effect) - loss(error[:, None])).sum(-1)
     facts = sandbox.view(variant, rows).facts[np.arange(len(error))[:, None], nodes.source]
@@ -97,7 +97,7 @@ def seek(scene: Scene) -> Trial:
     task = names[int(weakest[: max(len(names) - 1, 1)].argmax())]
     sought = lab.seek(task) if lab.seek else None
     rows = sample(scene.pool, _MINED, scene.rng) if sought is None else sought
-    is_missed = missed(lab.sandbox.foresee(scene.variant, rows).error)
+    is_missed = missed(lab.sandbox.predict(scene.variant, rows).error)
     for situation, which in situations(scene.variant.model, rows).items():
         is_missed &= which | (not task.endswith(situation))
     focus = Focus(take(rows, is_missed), float(is_missed.mean()))

@@ -105,8 +105,8 @@ def _verdict(
 ) -> tuple[str, str]:
     if broken := lab.broken(tried):
         return UNSAFE, broken
-    if trial.doubt or lab.loss(tried) >= lab.loss(before) + _SLIGHT * is_smaller:
-        return USELESS, trial.doubt or "the validation loss does not fall"
+    if trial.rejection or lab.loss(tried) >= lab.loss(before) + _SLIGHT * is_smaller:
+        return USELESS, trial.rejection or "the validation loss does not fall"
     return ACCEPTED, ""
 
 
@@ -121,7 +121,7 @@ def _probed(
         since = is_on.index(True)
         return max((i for i, on in enumerate(is_on) if not on and i > since), default=-1)
 
-    fired = measure.foreseen.nodes.primitive[measure.foreseen.nodes.active]
+    fired = measure.predicted.nodes.primitive[measure.predicted.nodes.active]
     if rows := sorted(set(np.unique(fired).tolist()), reverse=True):
         graph = graph.observe(_record(lab, variant, measure, trained))
         probe = switched_off(variant, min(rows, key=last_probed))

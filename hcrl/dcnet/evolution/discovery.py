@@ -11,7 +11,7 @@ from hcrl.dcnet.evolution.patterns import find_patterns
 from hcrl.dcnet.evolution.surgery import Variant, columns_of_row, switched_off, with_law
 from hcrl.dcnet.evolution.trial import Scene, Trial, rates
 from hcrl.dcnet.execution import Nodes
-from hcrl.dcnet.model import FIRST_SLOPE, ODDS_SCALE, Model
+from hcrl.dcnet.model import FIRST_SLOPE, LOGIT_SCALE, Model
 from hcrl.dcnet.primitives.law import Direction, Law
 from hcrl.dcnet.sampling import Rows, take
 
@@ -43,10 +43,10 @@ def add(scene: Scene) -> Trial | None:
     trial = Trial(trained(grown, row), best.gist, len(batches.target))
     measure = lab.measure(trial.variant)
     if not _is_better(measure, lab.measure(switched_off(trial.variant, row))):
-        return trial._replace(doubt="switching it off loses nothing")
+        return trial._replace(rejection="switching it off loses nothing")
     trial = trial._replace(steps=2 * trial.steps)
     if not _is_better(measure, lab.measure(trained(variant, None))):
-        return trial._replace(doubt="the same training does as well without it")
+        return trial._replace(rejection="the same training does as well without it")
     return trial
 
 
@@ -61,7 +61,7 @@ def _hypotheses(scene: Scene, rows: Rows) -> list[Hypothesis]:
     model, sandbox, alive = scene.variant.model, scene.lab.sandbox, rows.scene.alive
     is_own = np.arange(alive.shape[1]) == rows.target[:, None]
     sources = np.stack([alive & ~is_own, is_own])
-    error, _, nodes = sandbox.foresee(scene.variant, rows)
+    error, _, nodes = sandbox.predict(scene.variant, rows)
     evidence = Evidence(
         error,
         np.zeros_like(error),
@@ -100,16 +100,16 @@ def _installed(scene: Scene, found: Hypothesis) -> tuple[Variant, int]:
     is_physical, row = found.layer == "physical", scene.variant.spare_row(found.layer)
     assert row is not None
     directions: dict[Direction, float] = dict.fromkeys(found.gains, 0 if is_physical else 1)
-    odds = 0 if found.is_fitted else _EAGER
-    law = Law(name, found.layer, directions, found.needs, cue=found.cue, odds=odds)
+    logit = 0 if found.is_fitted else _EAGER
+    law = Law(name, found.layer, directions, found.needs, cue=found.cue, logit=logit)
     grown = with_law(scene.variant, row, law, scene.rng)
     if not found.is_fitted:
         return grown, row
     params, gains = grown.params, np.array(list(found.gains.values()))
     params["slopes"][row] = np.log(max(found.slope, 0.5) / FIRST_SLOPE)
-    params["conditions"]["kernel"][:, row] = found.weights / ODDS_SCALE
-    params["conditions"]["bias"][row] = found.bias / ODDS_SCALE
-    # A row begins with its doubts. On counts, what follows are the log-odds of each gain.
+    params["conditions"]["kernel"][:, row] = found.weights / LOGIT_SCALE
+    params["conditions"]["bias"][row] = found.bias / LOGIT_SCALE
+    # A row begins with its uncertainties. On counts, what follows are the log-odds of each gain.
     bias = params["banks"][found.layer]["rows"]["bias"][columns_of_row(grown.model, row)]
     bias[gains.shape[1] :][: gains.size] = (gains if is_physical else 2 * gains - 1).ravel()
     return grown, row

@@ -9,7 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hcrl.data.trajectories import Trajectories
-from hcrl.dcnet.evolution.sandbox import CHUNK, Foreseen, Sandbox
+from hcrl.dcnet.evolution.sandbox import CHUNK, Predicted, Sandbox
 from hcrl.dcnet.evolution.surgery import Variant
 from hcrl.dcnet.evolution.tasks import Tasks, find_tasks, losses, missed
 from hcrl.dcnet.fitting import split
@@ -25,17 +25,17 @@ _MOST_NODES, _MOST_CHANGE = 1.5, 2.0
 class Measure(NamedTuple):
     """A variant on the validation rows. `losses` [row] sum its parts; `scores` are by task."""
 
-    foreseen: Foreseen
+    predicted: Predicted
     losses: np.ndarray
     scores: np.ndarray
 
     @property
     def misses(self) -> float:
-        return float(missed(self.foreseen.error).mean())
+        return float(missed(self.predicted.error).mean())
 
     @property
     def nodes(self) -> float:
-        return float(self.foreseen.nodes.active.sum(1).mean())
+        return float(self.predicted.nodes.active.sum(1).mean())
 
 
 class Focus(NamedTuple):
@@ -71,7 +71,7 @@ class Lab:
         )
         rows = joined(now, earlier)
         is_earlier = np.arange(len(rows.target)) >= len(now.target)
-        is_missed = missed(sandbox.foresee(start, rows).error)
+        is_missed = missed(sandbox.predict(start, rows).error)
         weight = _thinned(np.where(is_earlier, 2, is_missed), config.validation_rows // 2)
         validation = take(rows._replace(weight=weight), weight > 0)
         tasks = find_tasks(run.model, validation, is_earlier[weight > 0])
@@ -86,9 +86,9 @@ class Lab:
         return self.first.scores - self.config.tolerance
 
     def measure(self, variant: Variant) -> Measure:
-        foreseen = self.sandbox.foresee(variant, self.validation)
-        each = losses(variant.model.schema, foreseen.error).astype(float)
-        return Measure(foreseen, each.sum(1) * self.validation.weight, self.tasks.scores(each))
+        predicted = self.sandbox.predict(variant, self.validation)
+        each = losses(variant.model.schema, predicted.error).astype(float)
+        return Measure(predicted, each.sum(1) * self.validation.weight, self.tasks.scores(each))
 
     def loss(self, measure: Measure) -> float:
         """Relative to the first one."""
@@ -96,10 +96,10 @@ class Lab:
 
     def broken(self, measure: Measure) -> str:
         """The first constraint that a variant breaks, if any."""
-        first = self.first.foreseen
+        first = self.first.predicted
         largest = np.abs([first.change, first.change + first.error]).max(initial=1)
-        if not (np.abs(measure.foreseen.change) <= _MOST_CHANGE * largest).all():
-            return "it foresees a change far larger than any that was seen"
+        if not (np.abs(measure.predicted.change) <= _MOST_CHANGE * largest).all():
+            return "it predicts a change far larger than any that was seen"
         if measure.nodes > _MOST_NODES * max(self.first.nodes, 1):
             return f"{measure.nodes:.1f} nodes a target take too long to execute"
         if (measure.scores < self.floors).any():
@@ -127,7 +127,7 @@ def sample(rows: Rows, count: int, rng: Rng) -> Rows:
 def _thinned(strata: np.ndarray, most: int) -> np.ndarray:
     """Weights that keep `most` rows of a stratum at most, and stand for all of it.
 
-    So no miss of a rare mechanism is lost among the many rows that are foreseen well.
+    So no miss of a rare mechanism is lost among the many rows that are predicted well.
     """
     weight, rng = np.zeros(len(strata), np.float32), np.random.default_rng(0)
     for stratum in np.unique(strata):

@@ -29,8 +29,8 @@ Array = jax.Array
 CHUNK, _ROWS_AT_ONCE = 10, 256
 
 
-class Foreseen(NamedTuple):
-    """`error` [row, changing value] is the recorded next state less the foreseen one."""
+class Predicted(NamedTuple):
+    """`error` [row, changing value] is the recorded next state less the predicted one."""
 
     error: np.ndarray
     change: np.ndarray
@@ -46,10 +46,10 @@ class View(NamedTuple):
     embedding: np.ndarray
 
 
-def _foresee(model: Model, params: Params, row: Any) -> Any:
+def _predict(model: Model, params: Params, row: Any) -> Any:
     step, state = predict(model, params, row.scene, row.target), row.scene.state[row.target]
     later, changing = settle(model, state, step.change), model.schema.changing
-    return Foreseen((row.later - later)[:changing], (later - state)[:changing], step.nodes)
+    return Predicted((row.later - later)[:changing], (later - state)[:changing], step.nodes)
 
 
 def _explain(model: Model, params: Params, row: Any) -> Nodes:
@@ -96,8 +96,8 @@ class Sandbox:
         self._model, self._programs = model, dict[Any, Any]()
         self._triples, self._entities = capacity(model.knowledge, model.library)
 
-    def foresee(self, variant: Variant, rows: Rows) -> Foreseen:
-        return self._each(_foresee, variant, rows)
+    def predict(self, variant: Variant, rows: Rows) -> Predicted:
+        return self._each(_predict, variant, rows)
 
     def explain(self, variant: Variant, rows: Rows) -> Nodes:
         """The nodes that are inferred once each outcome is seen."""

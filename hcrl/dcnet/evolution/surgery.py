@@ -16,7 +16,7 @@ from hcrl.dcnet.routing.attention import Clusters, seated
 from hcrl.dcnet.routing.knowledge import revise
 
 _SPARE, _NEVER, _TERMS = "spare row ", ("alone", "apart"), 4
-# The layers in which a law can be discovered, and the rivals that it has there.
+# The layers in which a law can be discovered, and its exclusive group there.
 _ROOM = {"physical": "", "functional": "own", "rule": "social"}
 
 
@@ -40,8 +40,8 @@ def is_spare(law: Law) -> bool:
     return law.name.startswith(_SPARE)
 
 
-def _spare(number: int, layer: str, rivals: str) -> Law:
-    return Law(f"{_SPARE}{number}", layer, {"up": 0}, _NEVER, rivals=rivals)
+def _spare(number: int, layer: str, exclusive: str) -> Law:
+    return Law(f"{_SPARE}{number}", layer, {"up": 0}, _NEVER, exclusive=exclusive)
 
 
 def with_room(variant: Variant, room: int, rng: Rng) -> Variant:
@@ -61,11 +61,13 @@ def without_room(variant: Variant, rng: Rng) -> Variant:
 
 
 def with_law(variant: Variant, row: int, law: Law | None, rng: Rng) -> Variant:
-    """Write `law` in a row, whose rivals it takes over, or make the row spare. No shape changes."""
+    """Write `law` in a row, in its exclusive group, or make the row spare. No shape changes."""
     library = variant.model.library
     laws, old = list(library.laws), library.laws[row]
     number = len(laws) * 4 + row
-    laws[row] = replace(law, rivals=old.rivals) if law else _spare(number, old.layer, old.rivals)
+    laws[row] = (
+        replace(law, exclusive=old.exclusive) if law else _spare(number, old.layer, old.exclusive)
+    )
     return rewrite(variant, replace(library, laws=tuple(laws)), rng)
 
 
@@ -112,7 +114,7 @@ def rewrite(variant: Variant, library: Library, rng: Rng) -> Variant:
 
 
 def columns_of_row(model: Model, row: int) -> slice:
-    """Where a primitive's doubts, and then each term's gains, lie in its layer's `rows`."""
+    """Where a primitive's uncertainties, and then each term's gains, lie in its layer's `rows`."""
     library, law = model.library, model.library.laws[row]
     width = (library.terms + 1) * len(model.schema.groups)
     start = _in_layer(library, law.layer).index(law.name) * width

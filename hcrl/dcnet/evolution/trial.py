@@ -35,14 +35,14 @@ class Trial(NamedTuple):
 
     Attributes:
         steps: of training that it took, those of any control included.
-        doubt: why its own validation failed, if it did.
+        rejection: why its own validation failed, if it did.
         sought: rows that were newly gathered.
     """
 
     variant: Variant
     subject: str
     steps: int = 0
-    doubt: str = ""
+    rejection: str = ""
     sought: Rows | None = None
 
 

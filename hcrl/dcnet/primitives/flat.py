@@ -16,14 +16,14 @@ def flattened(laws: Sequence[Law], schema: Schema) -> list[Law]:
     general = []
     for number, law in enumerate(laws, 1):
         needs = ("alone",) * ("alone" in law.needs)
-        name, rivals = f"general_{number}", "by itself" if needs else "between"
+        name, exclusive = f"general_{number}", "by itself" if needs else "between"
         if law.layer != "physical":
-            general.append(Law(name, "functional", law.directions, needs, rivals=law.rivals))
+            general.append(Law(name, "functional", law.directions, needs, exclusive=law.exclusive))
             continue
         directions: dict[Direction, float] = {}
         if schema.axes:
             directions = {"heading": 0.1, "backward": 0} if needs else {"normal": 0.2, "match": 0}
         directions |= {f"axis_{axis + 1}": 0 for axis in range(max(schema.axes, 1))}
-        odds = -2 - math.log(len(laws))
-        general.append(Law(name, "physical", directions, needs, odds=odds, rivals=rivals))
+        logit = -2 - math.log(len(laws))
+        general.append(Law(name, "physical", directions, needs, logit=logit, exclusive=exclusive))
     return general

@@ -32,8 +32,8 @@ class Law:
         needs: facts about the pair, and traits of the data, without which it never fires. With
             "alone" it acts on an entity by itself, and otherwise from one on another.
         gives: facts that its firing brings about, for the symbolic channel.
-        cue: a margin along which the log-odds of firing rise at first, from `odds`.
-        rivals: from one source, at most one of the laws with this label fires in a step.
+        cue: a margin along which the log-odds of firing rise at first, from `logit`.
+        exclusive: a group of laws, of which at most one fires from one source in a step.
         certain: it fires whenever its needs hold, with its first gains.
         signed: its gains keep the signs that they start with.
     """
@@ -44,8 +44,8 @@ class Law:
     needs: Sequence[str] = ()
     gives: Sequence[str] = ()
     cue: str = "none"
-    odds: float = -3.0
-    rivals: str = ""
+    logit: float = -3.0
+    exclusive: str = ""
     certain: bool = False
     signed: bool = False
 

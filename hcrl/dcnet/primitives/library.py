@@ -32,7 +32,7 @@ class Bank(NamedTuple):
         gains: [primitive, term, group], before training.
         needs: [primitive, fact].
         cue: [primitive, cue], one-hot.
-        rivals: [primitive, set of rivals], one-hot.
+        exclusive: [primitive, group], one-hot.
         feeds: [primitive, primitive]; whether the first's output may feed the second.
         blend: the neural channel's share in the fusion, and the symbolic one has the rest.
     """
@@ -41,8 +41,8 @@ class Bank(NamedTuple):
     gains: np.ndarray
     needs: np.ndarray
     cue: np.ndarray
-    odds: np.ndarray
-    rivals: np.ndarray
+    logit: np.ndarray
+    exclusive: np.ndarray
     certain: np.ndarray
     signed: np.ndarray
     enabled: np.ndarray
@@ -148,14 +148,14 @@ class Library:
                 directions[row, term, self.directions.index(direction)] = 1
                 gains[row, term] = np.ravel(gain)[-1]
                 gains[row, term, : bool(schema.axes)] = np.ravel(gain)[0]
-        rivals = np.array([law.rivals or f"only {law.name}" for law in laws])
+        exclusive = np.array([law.exclusive or f"only {law.name}" for law in laws])
         return Bank(
             directions,
             gains,
             needs=np.array([np.isin(self.facts, facts_needed(law)) for law in laws]),
             cue=np.array([np.isin(self.cues, law.cue) for law in laws], np.float32),
-            odds=np.array([law.odds for law in laws], np.float32),
-            rivals=rivals[:, None] == np.unique(rivals),
+            logit=np.array([law.logit for law in laws], np.float32),
+            exclusive=exclusive[:, None] == np.unique(exclusive),
             certain=np.array([law.certain for law in laws]),
             signed=np.array([law.signed for law in laws]),
             enabled=np.ones(len(laws), bool),

@@ -1,4 +1,4 @@
-"""The router's first half: which nodes fire, foreseen from a step or inferred from its outcome."""
+"""The router's first half: which nodes fire, predicted from a step or inferred from its outcome."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from hcrl.dcnet.model import NEVER, Model, Proposals
 
 Array = jax.Array
 FREEDOM = 3.0
-_LEAST_SIZE, _TAILORED_DOUBT, _REQUIRED, _SUREST = 0.1, 0.15, 100.0, 80.0
+_LEAST_SIZE, _TAILORED_UNCERTAINTY, _REQUIRED, _SUREST = 0.1, 0.15, 100.0, 80.0
 
 
 class Observed(NamedTuple):
@@ -27,8 +27,8 @@ def log_density(squares: Array, variance: Array, sizes: Array) -> Array:
     return -(sizes * jnp.log(variance) + (FREEDOM + sizes) * tail) / 2
 
 
-def _variance(doubt: Array, squares: Array) -> Array:
-    return doubt**2 * (_LEAST_SIZE**2 + squares)
+def _variance(uncertainty: Array, squares: Array) -> Array:
+    return uncertainty**2 * (_LEAST_SIZE**2 + squares)
 
 
 def _gains(model: Model, gains: Array) -> Array:
@@ -39,7 +39,7 @@ def _gains(model: Model, gains: Array) -> Array:
 
 def bind(model: Model, proposals: Proposals, index: Array, active: Array) -> Nodes:
     """The nodes at flat indices into [source, primitive]."""
-    source, primitive = jnp.divmod(index, proposals.odds.shape[1])
+    source, primitive = jnp.divmod(index, proposals.logits.shape[1])
     groups = model.schema.groups
     terms = jnp.asarray(model.bank.directions)[primitive][..., None]
     directions = (terms * proposals.directions[source][:, None]).sum(2)
@@ -47,22 +47,22 @@ def bind(model: Model, proposals: Proposals, index: Array, active: Array) -> Nod
         :, None
     ]
     squares = jax.lax.stop_gradient(effect) ** 2 @ groups.T
-    variance = _variance(proposals.doubt[source, primitive], squares) * active[:, None]
+    variance = _variance(proposals.uncertainty[source, primitive], squares) * active[:, None]
     return Nodes(source, primitive, active, effect, variance)
 
 
-def rival_odds(model: Model, odds: Array) -> Array:
-    """[source, set of rivals]: the log-odds that one of the set fires."""
-    total = jnp.exp(jnp.clip(odds, -_SUREST, _SUREST)) @ model.bank.rivals.astype(jnp.float32)
+def group_logits(model: Model, logits: Array) -> Array:
+    """[source, exclusive group]: the log-odds that one of the set fires."""
+    total = jnp.exp(jnp.clip(logits, -_SUREST, _SUREST)) @ model.bank.exclusive.astype(jnp.float32)
     return jnp.log(total)
 
 
-def foresee(model: Model, proposals: Proposals, odds: Array) -> Nodes:
-    """The likeliest nodes under `odds`."""
-    rivals = model.bank.rivals
-    leader = jnp.where(rivals, odds[..., None], 2 * NEVER).argmax(1)
-    index = (jnp.arange(len(odds))[:, None] * len(rivals) + leader).ravel()
-    strength = rival_odds(model, odds).ravel()
+def select(model: Model, proposals: Proposals, logits: Array) -> Nodes:
+    """The likeliest nodes under `logits`."""
+    exclusive = model.bank.exclusive
+    leader = jnp.where(exclusive, logits[..., None], 2 * NEVER).argmax(1)
+    index = (jnp.arange(len(logits))[:, None] * len(exclusive) + leader).ravel()
+    strength = group_logits(model, logits).ravel()
     slots = model.config.slots
     padding = (0, max(slots - len(index), 0))
     top, chosen = jax.lax.top_k(jnp.pad(strength, padding, constant_values=NEVER), slots)
@@ -72,7 +72,7 @@ def foresee(model: Model, proposals: Proposals, odds: Array) -> Nodes:
 def infer(
     model: Model,
     proposals: Proposals,
-    odds: Array,
+    logits: Array,
     observed: Observed,
     price: Array | float,
     required: Array | None = None,
@@ -87,16 +87,16 @@ def infer(
     """
     schema, bank = model.schema, model.bank
     groups, given = schema.groups, jax.lax.stop_gradient(proposals)
-    sources, count = odds.shape
+    sources, count = logits.shape
     sizes, is_count = groups.sum(1, keepdims=True), schema.is_count[:, None]
     # Candidates lie along the last axis, where a CPU vectorises.
     directions = jnp.einsum("ptd,sdv->tvsp", bank.directions, given.directions)
     directions = directions.reshape(*directions.shape[:2], -1)
     gains = _gains(model, given.gains).transpose(2, 3, 0, 1).reshape(directions.shape)
     effects, lead = (directions * gains).sum(0), directions[0]
-    variances = _variance(given.doubt.reshape(-1, len(groups)).T, groups @ effects**2)
+    variances = _variance(given.uncertainty.reshape(-1, len(groups)).T, groups @ effects**2)
     source, primitive = jnp.divmod(jnp.arange(sources * count), count)
-    rivals = jnp.asarray(bank.rivals).argmax(1)[primitive]
+    exclusive = jnp.asarray(bank.exclusive).argmax(1)[primitive]
     change, least, most = (each[:, None] for each in observed)
     prices = jnp.where(jnp.asarray(bank.certain)[primitive], -NEVER, price)
     sense = jnp.asarray(bank.signed * bank.gains[:, 0, -1])[primitive]
@@ -107,33 +107,33 @@ def infer(
         return log_density(groups @ missed**2, variance, sizes)
 
     def add_one(carry: tuple, _: None) -> tuple[tuple, tuple[Array, Array]]:
-        total, variance, odds, wanted = carry
+        total, variance, logits, wanted = carry
         left = change - total
         along = (groups @ (left * lead)) / (groups @ lead**2 + 1e-6)
         along = jnp.where(along * sense < 0, 0, along)
         in_space = groups.T @ (along * ((sizes > 1) | explores)) * lead
         on_counts = jnp.where(jnp.abs(left - lead) < jnp.abs(left), lead, 0)
         tailored = jnp.where(is_count, on_counts, in_space)
-        spread = _TAILORED_DOUBT**2 * (groups @ (tailored * ~is_count) ** 2)
+        spread = _TAILORED_UNCERTAINTY**2 * (groups @ (tailored * ~is_count) ** 2)
         plain = score(total + effects, variance + variances)
         fitted = score(total + tailored, variance + spread) - prices
         gain = (jnp.maximum(plain, fitted) - score(total, variance)).sum(0)
         moves = jnp.where(groups.T @ (fitted > plain) > 0, tailored, effects)
         is_faint = is_edge & ((moves[felt] ** 2).sum(0) < model.config.least_effect**2)
-        merit = odds + gain + jnp.where(wanted, _REQUIRED, NEVER * is_faint)
+        merit = logits + gain + jnp.where(wanted, _REQUIRED, NEVER * is_faint)
         best = merit.argmax()
         fires, is_tailored = merit[best] > 0, (fitted > plain)[:, best, None]
         effect = moves[:, best, None]
         added = jnp.where(is_tailored, spread[:, best, None], variances[:, best, None])
         is_from = fires & (source == source[best])
-        odds = jnp.where(is_from & (rivals == rivals[best]), NEVER, odds)
-        return (total + fires * effect, variance + fires * added, odds, wanted & ~is_from), (
+        logits = jnp.where(is_from & (exclusive == exclusive[best]), NEVER, logits)
+        return (total + fires * effect, variance + fires * added, logits, wanted & ~is_from), (
             best,
             fires,
         )
 
     wanted = jnp.zeros(len(source), bool) if required is None else required[source]
-    start = jnp.zeros_like(change), given.noise[:, None] ** 2, jax.lax.stop_gradient(odds).ravel()
+    start = jnp.zeros_like(change), given.noise[:, None] ** 2, jax.lax.stop_gradient(logits).ravel()
     _, (index, active) = jax.lax.scan(add_one, (*start, wanted), length=model.config.slots)
     return bind(model, proposals, index, active)
 
@@ -157,8 +157,8 @@ def costs(
     )
     variance = proposals.noise**2 + nodes.variance.sum(0)
     density = log_density((observed.change - within) ** 2 @ groups.T, variance, groups.sum(1))
-    firing = jax.nn.softplus(rival_odds(model, proposals.odds)).sum()
-    # Capped as in `rival_odds`, or ever higher odds would lower the cost without end.
-    odds = jnp.minimum(proposals.odds, _SUREST)
-    firing -= jnp.where(fired(nodes, odds.shape), odds, 0).sum()
+    firing = jax.nn.softplus(group_logits(model, proposals.logits)).sum()
+    # Capped as in `group_logits`, or ever higher logits would lower the cost without end.
+    logits = jnp.minimum(proposals.logits, _SUREST)
+    firing -= jnp.where(fired(nodes, logits.shape), logits, 0).sum()
     return -density.sum(-1).mean(), firing

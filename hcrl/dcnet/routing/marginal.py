@@ -16,12 +16,12 @@ _LEAK, _UNEXPLAINED = 1e-3, 2e-6
 def count_cost(model: Model, proposals: Proposals, observed: Observed, sources: Array) -> Array:
     """The negative log-likelihood for each choice of `sources` [choice, source] that may act.
 
-    Each source and set of rivals moves a count independently, so the distribution of their sum is
+    Each source and exclusive group moves a count independently, so the distribution of their sum is
     a convolution, taken here as a product of characteristic functions.
     """
     count, bank = model.schema.count, model.bank
-    odds, rivals = jnp.clip(proposals.odds, -80, 15), bank.rivals.astype(np.float32)
-    chance = (1 - _LEAK) * jnp.exp(odds) / (1 + jnp.exp(odds) @ rivals @ rivals.T)
+    logits, exclusive = jnp.clip(proposals.logits, -80, 15), bank.exclusive.astype(np.float32)
+    chance = (1 - _LEAK) * jnp.exp(logits) / (1 + jnp.exp(logits) @ exclusive @ exclusive.T)
     leads = jnp.einsum("pd,sdv->vsp", bank.directions[:, 0], proposals.directions[..., count])
     gates = jnp.einsum("spg,gv->vsp", proposals.gains[:, :, 0], model.schema.groups[:, count])
     change, least, most = (each[count, None] for each in observed)
@@ -32,7 +32,7 @@ def count_cost(model: Model, proposals: Proposals, observed: Observed, sources: 
     frequencies = 2 * np.pi * np.arange(2 * reach + 1) / len(sums)
     moves = jnp.clip(leads.round(), least[..., None] - 1, most[..., None] + 1)
     chances = (chance * jnp.clip(gates, 0, 1))[..., None] * (moves[..., None] == sizes)
-    by_set = jnp.einsum("vspm,pr->vsrm", chances, rivals)
+    by_set = jnp.einsum("vspm,pr->vsrm", chances, exclusive)
     angles = sizes[:, None] * frequencies
     own = jax.lax.complex(1 + by_set @ (np.cos(angles) - 1), by_set @ np.sin(angles)).prod(2)
     joint = jnp.where(sources[:, None, :, None], own, 1).prod(2)

@@ -26,8 +26,8 @@ def wire(model: Model, params: Params, nodes: Nodes, proposals: Proposals) -> Ed
     allowed = jnp.asarray(model.bank.feeds)[first, second] & others
     allowed &= nodes.active[:, None] & nodes.active
     # Feeding no other node is an option too, with a score of 0.
-    liking = jnp.where(allowed, jnp.exp(jnp.clip(params["scores"][first, second], -20, 20)), 0)
-    symbolic = liking / (1 + liking.sum(1, keepdims=True))
+    affinity = jnp.where(allowed, jnp.exp(jnp.clip(params["scores"][first, second], -20, 20)), 0)
+    symbolic = affinity / (1 + affinity.sum(1, keepdims=True))
 
     own = params["attention"]
     features = jnp.tanh(params["embeddings"] + dense(own["context"], proposals.context))

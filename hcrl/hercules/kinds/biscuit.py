@@ -87,8 +87,8 @@ def _densities(params: Params, before: Array, after: Array) -> Float[Array, "2 r
     return jax.scipy.stats.norm.logpdf(after, mean, jnp.exp(log_scale))
 
 
-def _mixed(densities: Array, odds: Array) -> Array:
-    return jnp.logaddexp(densities[0], densities[1] + odds) - jax.nn.softplus(odds)
+def _mixed(densities: Array, logits: Array) -> Array:
+    return jnp.logaddexp(densities[0], densities[1] + logits) - jax.nn.softplus(logits)
 
 
 def _loss(
@@ -96,8 +96,8 @@ def _loss(
 ) -> tuple[Array, dict[str, Array]]:
     pair = jnp.stack([batch.before, batch.after]).reshape(2, -1, len(parent.mask))
     moved, log_det = BlockFlow(params["flow"], parent.mask).forward_and_log_det(pair)
-    odds = jnp.repeat(_gates(params, batch.actions), batch.after.shape[1], axis=0)
-    nll = -_mixed(_densities(params, moved[0], moved[1]), odds).sum(1).mean() - log_det[1].mean()
+    logits = jnp.repeat(_gates(params, batch.actions), batch.after.shape[1], axis=0)
+    nll = -_mixed(_densities(params, moved[0], moved[1]), logits).sum(1).mean() - log_det[1].mean()
     bend = sum((params["flow"]["affine"][name] ** 2).sum() for name in ("in", "hidden", "out"))
     return nll + _STIFFNESS * bend, {"nll": nll}
 
@@ -116,13 +116,13 @@ def _blocks(params: Params, parent: Parent) -> Array:
     Blocks are numbered by where their actions lie, so that seeds which agree use the same names.
     """
     kept, size = params["kept"], len(parent.mask)
-    odds = _gates(params, kept["actions"])
+    logits = _gates(params, kept["actions"])
     chance, densities = (
-        jax.nn.sigmoid(odds),
+        jax.nn.sigmoid(logits),
         _densities(params, *_forward(params, kept["pair"], parent)),
     )
     blind = jax.scipy.special.logit(chance.mean(0))
-    information = (_mixed(densities, odds) - _mixed(densities, blind)).mean(0)
+    information = (_mixed(densities, logits) - _mixed(densities, blind)).mean(0)
     live = (information > _LEAST_INFORMATION) & parent.active
     alike = jnp.abs(jnp.nan_to_num(jnp.corrcoef(chance.T))) > _SAME_GATE
     alike = (alike & parent.mask & live) | jnp.eye(size, dtype=bool)

@@ -8,7 +8,7 @@ from jaxtyping import Array
 from hcrl.data.records import unpack
 from hcrl.hercules.latents import decode
 from hcrl.structural.bridge.run import Bridge
-from hcrl.structural.mechanisms import Params, foresee, routed
+from hcrl.structural.mechanisms import Params, next_step, routed
 from hcrl.training.devices import exact_jit
 
 # A difference below this share of a latent's deviation has died out.
@@ -26,7 +26,7 @@ def _roll(params: Params, nodes: Array, held: Array, change: Array, rows: tuple)
         sources = jnp.stack([jnp.broadcast_to(before, heard.shape), heard], 1)
         both = jnp.stack([flags, flags])
         fired = routed(nodes, both)
-        mean, scale = foresee(params, sources, both, fired)
+        mean, scale = next_step(params, sources, both, fired)
         moved = mean[1] + (after - mean[0]) * scale[1] / scale[0] - after
         is_reached = (fired[:, 0] & ~cut.T & change.any(1)).any(1)
         keeps = is_reached & (jnp.abs(moved * held).max(1) > _NEGLIGIBLE)

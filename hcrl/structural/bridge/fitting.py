@@ -68,9 +68,9 @@ def _train(
     def monitor(label: str) -> Monitor:
         return Monitor(label if progress else None)
 
-    run, doubts = _best(run, data)
+    run, warnings = _best(run, data)
     own = of_level(run, data)
-    for note in (*own.warnings, *doubts):
+    for note in (*own.warnings, *warnings):
         _log.warning(note)
     copies, (seen, held) = own.take([0] * len(seeds)), mechanisms.split(own.transitions)
     found = gains(copies, seeds, config, monitor("graph"))
@@ -83,7 +83,7 @@ def _train(
     nll = 0.5 * ((steps.after - mean) / scale) ** 2 + np.log(scale * np.sqrt(2 * np.pi))
     validation = (nll * own.padding.held[:, None]).sum((2, 3)).mean(1)
     trained = state.params, history, diverged, validation
-    return Bridge(run, own.padding, found, config, seeds, *trained, doubts)
+    return Bridge(run, own.padding, found, config, seeds, *trained, warnings)
 
 
 def _best(run: Run, data: Sequences) -> tuple[Run, tuple[str, ...]]:
@@ -96,5 +96,5 @@ def _best(run: Run, data: Sequences) -> tuple[Run, tuple[str, ...]]:
             "one with --variables-seed (in Python, `run.pick`)."
         )
     diagnosis = diagnose(run, data)
-    doubt = f"{diagnosis.verdict} See `hcrl diagnose`."
-    return run.pick(diagnosis.best_seed), (doubt,) * (not diagnosis.ok)
+    warning = f"{diagnosis.verdict} See `hcrl diagnose`."
+    return run.pick(diagnosis.best_seed), (warning,) * (not diagnosis.ok)

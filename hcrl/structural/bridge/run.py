@@ -31,7 +31,7 @@ class Bridge(Seeded):
         variables: one seed of the hierarchy, up to the level whose blocks are the entities.
         gains: [network, regime, source, target], as in a `Graph`, for a target that is left alone
             and for one that is intervened on.
-        doubts: what the diagnosis found wrong with the variables.
+        warnings: what the diagnosis found wrong with the variables.
         seeds: those of the mechanisms, and the leading axis of the arrays that follow.
         validation: the mean negative log-likelihood of a step that was kept from training.
     """
@@ -45,7 +45,7 @@ class Bridge(Seeded):
     history: dict[str, np.ndarray]
     diverged_at: np.ndarray
     validation: np.ndarray
-    doubts: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"Bridge(seeds={self.seeds}, names={self.names})"
@@ -74,7 +74,7 @@ def write_bridge(folder: epath.Path, run: Bridge, request: dict[str, Any]) -> No
     """Write the variables and the arrays, and then the manifest that makes them count."""
     folders.save(run.variables, folder / _VARIABLES)
     write_arrays(folder / _ARRAYS, _arrays(run))
-    about = {"seeds": run.seeds, "config": run.config.to_dict(), "doubts": run.doubts}
+    about = {"seeds": run.seeds, "config": run.config.to_dict(), "warnings": run.warnings}
     write_manifest(folder, BRIDGE, finished=True, request=request, **about)
 
 
@@ -92,6 +92,6 @@ def read_bridge(folder: epath.Path, manifest: Manifest, kinds: Sequence[LevelKin
             padding=Padding(**saved.pop("padding")),
             config=make_config(manifest["config"]),
             seeds=tuple(manifest["seeds"]),
-            doubts=tuple(manifest["doubts"]),
+            warnings=tuple(manifest["warnings"]),
             **saved,
         )

@@ -151,7 +151,7 @@ def _flagged(run: Bridge, data: Sequences, is_set: np.ndarray) -> Sequences:
 
 
 def _notes(run: Bridge, data: Sequences, seed: int, skipped: Sequence[str]) -> Iterator[str]:
-    yield from (*run.doubts, *target_notes(run.variables.levels[-1], data))
+    yield from (*run.warnings, *target_notes(run.variables.levels[-1], data))
     if skipped:
         yield f"Episode(s) {listed(skipped)} lack a frame that is named, and stay as they were."
     if seed in run.diverged:

@@ -55,12 +55,12 @@ def fit(name, rows, weight, steps=400):
     return params
 
 
-def foreseen(name, params, rows, more=lambda code, view: None):
+def predicted(name, params, rows, more=lambda code, view: None):
     """The change and the edges of each row, and whatever `more` reads off its code."""
 
     def one(view):
         code = METHODS[name].encode(params, view)
-        edges = code.odds > 0
+        edges = code.logits > 0
         return METHODS[name].change(params, code, view, edges), edges, more(code, view)
 
     return jax.device_get(jax.jit(jax.vmap(one))(rows.view))
@@ -69,7 +69,7 @@ def foreseen(name, params, rows, more=lambda code, view: None):
 def test_the_interaction_network_sums_the_springs_that_are_stretched(rng):
     stretch = rng.uniform(-1, 1, (ROWS, 3, 1)) * [[0], [1], [1]]
     rows = toy(np.maximum(stretch, 0).sum(1), stretch, stretch[..., 0] > 0)
-    change, edges, _ = foreseen("interaction-network", fit("interaction-network", rows, 0), rows)
+    change, edges, _ = predicted("interaction-network", fit("interaction-network", rows, 0), rows)
     assert np.abs(change - rows.change).mean() < 0.03
     assert (edges == rows.causes).mean() > 0.99
 
@@ -146,7 +146,7 @@ def test_cophy_finds_hidden_masses_in_the_record_and_predicts_with_them(rng):
     new_push = rng.uniform(-1, 1, (ROWS, 2, 1))
     rows = toy(new_push[:, 0] * lightness[:, 0], new_push, evidence=evidence)
     params = fit("cophy", rows, 0.1, steps=600)
-    change, _, found = foreseen(
+    change, _, found = predicted(
         "cophy", params, rows, lambda _, view: cophy.confounders(params, view.evidence)[0]
     )
     # Without the record, the least mean error is 0.15.
@@ -161,7 +161,7 @@ def test_ltn_learns_a_rule_from_labels_and_a_predicate_from_axioms_alone(rng):
     pairs = np.concatenate([facts, np.tile([[1], [0]], (ROWS, 1, 1))], -1) - 0.5
     rows = toy(np.stack([acts, is_restless], 1) * 1.0, pairs, acts[:, None])
     params = fit("ltn", rows, 0.3)
-    change, edges, truth = foreseen("ltn", params, rows, lambda *a: ltn.restless(params, *a))
+    change, edges, truth = predicted("ltn", params, rows, lambda *a: ltn.restless(params, *a))
     assert np.array_equal(edges, rows.causes)
     assert np.array_equal(change.round(), rows.change)
     assert np.array_equal(np.exp(truth) > 0.5, is_restless)

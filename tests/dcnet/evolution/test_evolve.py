@@ -71,7 +71,7 @@ def grown(lab):
         return evolving.evolved(lab, 0)
 
 
-def test_room_and_its_removal_change_no_foreseen_step(run, whole, lab):
+def test_room_and_its_removal_change_no_predicted_step(run, whole, lab):
     rows, (model, params) = take(lab.validation, slice(256)), surgery.without_room(whole, rng())
     assert model.library.names == run.primitives
     for name in ("trunk", "banks", "conditions", "embeddings"):
@@ -83,7 +83,7 @@ def test_room_and_its_removal_change_no_foreseen_step(run, whole, lab):
         jax.jit(lambda p: with_scores(model, p))(params)["scores"], scored["scores"], atol=1e-5
     )
     plain = jax.jit(jax.vmap(lambda row: predict(run.model, scored, row.scene, row.target).change))
-    np.testing.assert_allclose(lab.sandbox.foresee(whole, rows).change, plain(rows), atol=1e-4)
+    np.testing.assert_allclose(lab.sandbox.predict(whole, rows).change, plain(rows), atol=1e-4)
 
 
 def test_a_withheld_bounce_is_found_with_the_simulators_restitution(lab, grown):
@@ -91,7 +91,7 @@ def test_a_withheld_bounce_is_found_with_the_simulators_restitution(lab, grown):
     [law] = [law for law in variant.laws.values() if law.name in record.added]
     assert next(iter(law.directions)) == "reflect_1" and {"alone", "by_wall_1"} <= set(law.needs)
     assert record.gaps == {law.name: "x, y, vx, vy by a wall"}
-    before, after = (lab.sandbox.foresee(each, lab.validation) for each in (lab.start, variant))
+    before, after = (lab.sandbox.predict(each, lab.validation) for each in (lab.start, variant))
     assert np.mean(after.error**2) < 0.5 * np.mean(before.error**2)
     row = variant.model.library.names.index(law.name)
     fires = (after.nodes.active & (after.nodes.primitive == row)).any(1)
@@ -110,7 +110,7 @@ def test_growing_and_shrinking_the_library_compiles_nothing(lab, grown, caplog):
 
 def test_with_nothing_withheld_no_primitive_is_added(lab, whole):
     trial = actions.add(scene_of(lab, whole))
-    assert trial is None or trial.doubt
+    assert trial is None or trial.rejection
 
 
 def test_an_action_that_breaks_a_constraint_is_rolled_back_and_logged(lab, monkeypatch):
@@ -121,7 +121,7 @@ def test_an_action_that_breaks_a_constraint_is_rolled_back_and_logged(lab, monke
         monkeypatch,
         lambda scene: Trial(surgery.with_law(scene.variant, row, None, rng()), "collision"),
         lambda scene: Trial(scene.variant._replace(params=wild), "wild"),
-        lambda scene: Trial(scene.variant, "the same", doubt="doubted"),
+        lambda scene: Trial(scene.variant, "the same", rejection="rejected"),
     )
     variant, record = evolving.evolved(replace(lab, config=make_config({"episodes": 3})), 0)
     assert variant is lab.start
@@ -132,7 +132,7 @@ def test_an_action_that_breaks_a_constraint_is_rolled_back_and_logged(lab, monke
 
 def test_an_axiom_that_was_dropped_is_learnt_again(lab):
     row = lab.start.model.library.names.index("bounce_2")
-    eager = replace(lab.start.laws[row], needs=("alone",), cue="none", odds=8)
+    eager = replace(lab.start.laws[row], needs=("alone",), cue="none", logit=8)
     trial = actions.knowledge(scene_of(lab, surgery.with_law(lab.start, row, eager, rng())))
     assert trial.subject == "bounce_2 needs by_wall_2"
     assert len(trial.variant.model.knowledge.triples) == len(lab.start.model.knowledge.triples) - 1

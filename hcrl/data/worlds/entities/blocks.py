@@ -90,11 +90,11 @@ def _between(state: np.ndarray, kinds: np.ndarray, last: np.ndarray) -> np.ndarr
     def move(where: np.ndarray, by: np.ndarray) -> None:
         effects[..., _PLACE] += where[..., None] * by
 
-    # An agent walks to its goal, which follows its belief. The lower of two rival goals waits.
+    # An agent walks to its goal, which follows its belief. The lower of two goals on a cell waits.
     move(pairs("goal", "agent") & linked & source_off & target_off, np.sign(towards))
     move(pairs("belief", "goal") & linked, towards)
-    rivals = pairs("goal", "goal") & (distance == 0) & (source["rank"] > target["rank"])
-    effects[..., _FLAG] += rivals & target_off
+    contested = pairs("goal", "goal") & (distance == 0) & (source["rank"] > target["rank"])
+    effects[..., _FLAG] += contested & target_off
     # A block lights up when an agent comes close, and then corrects the beliefs about it. A
     # belief that a loss has put on the alert tracks the block's moves instead.
     effects[..., _FLAG] += pairs("agent", "block") & (distance > 0) & (distance <= 2) & target_off
