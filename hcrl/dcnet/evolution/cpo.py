@@ -34,6 +34,7 @@ def init_policy(rng: Rng, features: int, actions: int) -> Params:
     return init_mlp(rng, (features, _UNITS, _UNITS, actions), 0.0)
 
 
+@jax.default_matmul_precision("highest")
 def log_chances(policy: Params, state: Array) -> Array:
     return jax.nn.log_softmax(mlp(policy, state))
 
