@@ -26,7 +26,7 @@ def compute_dtype(precision: str) -> DTypeLike:
     return jnp.bfloat16 if mixed else jnp.float32
 
 
-def exact_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+def exact_jit(function: Callable[..., Any], **options: Any) -> jax.stages.Wrapped:
     """`jit`, with float32 products that no accelerator shortens."""
     return jax.jit(jax.default_matmul_precision("highest")(function), **options)
 
