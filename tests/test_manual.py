@@ -15,7 +15,7 @@ import pytest
 import hcrl
 from hcrl.cli import main
 from hcrl.cli.parser import build_parser
-from hcrl.core.settings import override
+from hcrl.core.settings import override, with_defaults
 from hcrl.data.worlds import config as worlds
 from hcrl.data.worlds.entities import benchmark
 from hcrl.dcnet import config as dynamics
@@ -37,9 +37,14 @@ SMALLER = (
     (config._QUICK["autoencoder"], {"units": 32, "steps": 200}),
     (config._QUICK["level"], {"steps": 200, "batch_size": 64, "flow_layers": 1}),
     (mechanisms._DEFAULTS, {"steps": 100}),
-    (dynamics._DEFAULTS, {"steps": 100, "recognition_steps": 20}),
-    (evolution._DEFAULTS, {"episodes": 2, "steps": 2, "discovery_steps": 4}),
-    (evolution._DEFAULTS, {"validation_rows": 256}),
+    (dynamics.SETTINGS, with_defaults(dynamics.SETTINGS, {"steps": 100, "recognition_steps": 20})),
+    (
+        evolution.SETTINGS,
+        with_defaults(
+            evolution.SETTINGS,
+            {"episodes": 2, "steps": 2, "discovery_steps": 4, "validation_rows": 256},
+        ),
+    ),
     (perception._DEFAULTS, {"sentences": 1000, "slot_steps": 200, "reader_steps": 600}),
     (worlds._SHARED, {"test_frames": 200, "triplets": 20}),
     *(

@@ -1,55 +1,43 @@
-"""The settings of `hcrl dynamics`. docs/dynamics.md explains each."""
+"""The settings of `hcrl dynamics`."""
 
 from collections.abc import Container
 
 from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
-from hcrl.core.settings import Settings, override
+from hcrl.core.settings import Setting, Settings, configure
+from hcrl.training.optimisers import optimiser_settings
 
-_DEFAULTS = {
-    "primitives": "",
-    "space": "",
-    "knowledge": "",
-    "symbolic": True,
-    "entities": 32,
-    "slots": 4,
-    "least_effect": 0.03,
-    "rounds": 1,
-    "units": 64,
-    "code": 32,
-    "steps": 0,
-    "batch_size": 128,
-    "learning_rate": 6e-3,
-    "final_rate": 0.01,
-    "clip": 5.0,
-    "weight_decay": 0.03,
-    "firing_weight": 3.0,
-    "recognition_steps": 4000,
-    "checkpoint_seconds": 30.0,
+SETTINGS = {
+    "primitives": Setting(
+        "", "names from the seed library, `flat` or `none`; by default all that the data admits"
+    ),
+    "space": Setting("", "the features that are positions, or `none`; by default they are found"),
+    "knowledge": Setting("", "a ConceptNet assertions file for the router's symbolic channel"),
+    "symbolic": Setting(True, "whether the router has its symbolic channel"),
+    "entities": Setting(32, "the most entities in an episode; a larger one is refused", least=1),
+    "slots": Setting(4, "the most nodes on one target in a step, at first; it grows", least=2),
+    "least_effect": Setting(
+        0.03, "in typical steps; a fainter effect of one entity on another counts as noise"
+    ),
+    "rounds": Setting(1, "rounds of message passing"),
+    "units": Setting(64, "width of the network that all primitives share", least=1),
+    "code": Setting(32, "width of each layer's executor", least=4, multiple=4),
+    "steps": Setting(0, "steps of training; 0 means 1,500, or 3,000 for data with counts"),
+    **optimiser_settings(
+        batch_size=128, learning_rate=6e-3, final_rate=0.01, clip=5.0, weight_decay=0.03
+    ),
+    "firing_weight": Setting(3.0, "weight of the conditions' loss against the effects'", above=0),
+    "recognition_steps": Setting(
+        4000, "steps of training for the recognition network, given true graphs; 0 leaves it out"
+    ),
+    "checkpoint_seconds": Setting(30.0, "seconds between checkpoints"),
 }
-_MAY_BE_ZERO = (
-    "steps",
-    "least_effect",
-    "rounds",
-    "recognition_steps",
-    "final_rate",
-    "weight_decay",
-    "checkpoint_seconds",
-)
 
 
 def make_config(settings: Settings | None = None) -> ConfigDict:
     """The defaults with `settings` laid over them. A list of names may be a list, or "a,b"."""
-    joined = {
-        key: ",".join(value) if isinstance(value, list | tuple) else value
-        for key, value in dict(settings or {}).items()
-    }
-    config = override(ConfigDict(_DEFAULTS), joined)
-    check_signs(config, _MAY_BE_ZERO)
-    if config.code % 4 or config.slots < 2:
-        raise InputError("Setting code must be a multiple of 4, and slots at least 2.")
-    return config
+    return configure(SETTINGS, settings)
 
 
 def check_signs(config: ConfigDict, may_be_zero: Container[str]) -> None:

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from hcrl.core.settings import override
 from hcrl.dcnet.execution import init_messages
 from hcrl.dcnet.layers import Params, dense, init_dense, init_mlp, mlp, normal
 from hcrl.dcnet.primitives.algebra import LAYERS
@@ -58,7 +57,7 @@ class Model:
 
     def with_slots(self, slots: int) -> "Model":
         """No parameter depends on their number."""
-        return replace(self, config=override(self.config, {"slots": slots}))
+        return replace(self, config=ConfigDict(self.config.to_dict() | {"slots": slots}).lock())
 
     def pair(self, params: Params, source: Entity, target: Entity, alone: Array) -> Pair:
         constants = {

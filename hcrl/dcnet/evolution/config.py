@@ -1,37 +1,28 @@
-"""The settings of `hcrl evolve`. docs/evolution.md explains each."""
+"""The settings of `hcrl evolve`."""
 
 from ml_collections import ConfigDict
 
-from hcrl.core.errors import InputError
-from hcrl.core.settings import Settings, override
-from hcrl.dcnet.config import check_signs
+from hcrl.core.settings import Setting, Settings, configure
+from hcrl.training.optimisers import optimiser_settings
 
-POLICIES = "cpo", "random"
-_DEFAULTS = {
-    "episodes": 40,
-    "policy": "cpo",
-    "room": 4,
-    "tolerance": 0.02,
-    "risk": 0.1,
-    "steps": 20,
-    "discovery_steps": 160,
-    "batch_size": 96,
-    "learning_rate": 2e-3,
-    "validation_rows": 2500,
-    "cost_weight": 0.0005,
-    "novelty_weight": 0.005,
-    "checkpoint_seconds": 30.0,
+SETTINGS = {
+    "episodes": Setting(40, "meta-episodes, of one action each", least=1),
+    "policy": Setting("cpo", "how the actions are chosen", choices=("cpo", "random")),
+    "room": Setting(4, "spare rows for new primitives, in each layer that can grow", most=32),
+    "tolerance": Setting(0.02, "how far a task's score may fall below its first one", most=1),
+    "risk": Setting(0.1, "CPO's limit on the share of trials that are unsafe", most=1),
+    "steps": Setting(20, "steps of training in an action", least=1),
+    "discovery_steps": Setting(
+        160, "steps of training for a new primitive; twice that if no fixed gains fit it", least=1
+    ),
+    **optimiser_settings(batch_size=96, learning_rate=2e-3),
+    "validation_rows": Setting(2500, "steps on which trials are scored", least=1, most=100_000),
+    "cost_weight": Setting(0.0005, "weight in the reward of a trial's training (α₂ of Eq. 14)"),
+    "novelty_weight": Setting(0.005, "weight in the reward of a new meta-state (α₃ of Eq. 14)"),
+    "checkpoint_seconds": Setting(30.0, "seconds between checkpoints"),
 }
-_MAY_BE_ZERO = "room", "tolerance", "risk", "cost_weight", "novelty_weight", "checkpoint_seconds"
-_MOST = {"room": 32, "validation_rows": 100_000, "tolerance": 1, "risk": 1}
 
 
 def make_config(settings: Settings | None = None) -> ConfigDict:
-    config = override(ConfigDict(_DEFAULTS), settings or {})
-    check_signs(config, _MAY_BE_ZERO)
-    if config.policy not in POLICIES:
-        raise InputError(f"Setting policy is {config.policy!r}. Choose from: cpo, random.")
-    for key, most in _MOST.items():
-        if config[key] > most:
-            raise InputError(f"Setting {key} is {config[key]}, but must be at most {most:,}.")
-    return config
+    """The defaults with `settings` laid over them."""
+    return configure(SETTINGS, settings)

@@ -180,8 +180,8 @@ def test_an_evolved_run_is_saved_and_reported(run, data, grown, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"settings": {"policy": "greedy"}}, "Choose from: cpo, random"),
-        ({"settings": {"episodes": 0}}, "must be above 0"),
+        ({"settings": {"policy": "greedy"}}, "one of cpo, random"),
+        ({"settings": {"episodes": 0}}, "must be a whole number, at least 1"),
         ({"settings": {"room": 500}}, "at most 32"),
         ({"seed": 7}, "no seed 7"),
         ({"supervised": True}, "no true graphs"),
