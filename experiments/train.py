@@ -8,14 +8,13 @@ from etils import epath
 from ml_collections import ConfigDict
 
 import hcrl
+from hcrl import Results, render_report
 from hcrl.cli import dynamics, guarded, text
 from hcrl.cli.common import exit_status
 from hcrl.cli.options import add_settings
 from hcrl.core.storage import as_path
 from hcrl.data.worlds.entities import ENTITY_WORLDS
 from hcrl.dcnet import experiment
-from hcrl.report import render
-from hcrl.report.dynamics import render as render_dynamics
 from hcrl.runs.outputs import Output
 from hcrl.runs.scores import keep_scores
 from hcrl.sweeps.experiment import load_configs, load_data, model_config
@@ -39,7 +38,7 @@ def _dynamics(config: ConfigDict, out: epath.Path, name: str) -> tuple[hcrl.Dyna
     print(dynamics.run_summary(run))
     keep_scores(out, scores := experiment.score(run, world))
     print(f"\n{dynamics.score_table(scores)}")
-    return run, render_dynamics(run, scores, title=name)
+    return run, render_report(run, Results([scores]), title=name)
 
 
 def _hierarchy(config: ConfigDict, out: epath.Path, name: str) -> tuple[hcrl.Run, str]:
@@ -53,7 +52,7 @@ def _hierarchy(config: ConfigDict, out: epath.Path, name: str) -> tuple[hcrl.Run
             scores.append(hcrl.evaluate(run, data.test, level, triplets))
             keep_scores(out, scores[-1])
             print(f"\n{text.score_table(scores[-1])}", *scores[-1]["warnings"], sep="\n")
-    return run, render(run, scores, title=name)
+    return run, render_report(run, Results(scores), title=name)
 
 
 if __name__ == "__main__":

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 from hcrl.core.errors import InputError
 from hcrl.data import Sequences, load
 from hcrl.data.trajectories import Trajectories, load_trajectories
+from hcrl.runs.scores import Results
 
 if TYPE_CHECKING:
     from hcrl.analysis.advice import advise
     from hcrl.analysis.diagnosis import diagnose
-    from hcrl.api import evaluate, fit_dynamics, restore, save, whatif
+    from hcrl.api import evaluate, fit_dynamics, render_report, restore, save, whatif
     from hcrl.data.generating import generate
     from hcrl.dcnet.evolution.evolving import evolve
     from hcrl.dcnet.run import Dynamics
@@ -30,6 +31,7 @@ __all__ = [
     "InputError",
     "LevelKind",
     "Parent",
+    "Results",
     "Run",
     "Sequences",
     "Trajectories",
@@ -48,6 +50,7 @@ __all__ = [
     "load",
     "load_trajectories",
     "refine",
+    "render_report",
     "restore",
     "save",
     "swap",
@@ -65,7 +68,7 @@ _ON_DEMAND = {
     "hcrl.data.generating": ("generate",),
     "hcrl.dcnet.evolution.evolving": ("evolve",),
     "hcrl.dcnet.run": ("Dynamics",),
-    "hcrl.api": ("evaluate", "fit_dynamics", "restore", "save", "whatif"),
+    "hcrl.api": ("evaluate", "fit_dynamics", "render_report", "restore", "save", "whatif"),
     "hcrl.hercules.fitting": ("fit", "refine"),
     "hcrl.hercules.hierarchy": ("Run",),
     "hcrl.hercules.kind": ("LevelKind", "Parent", "Transitions"),

@@ -12,7 +12,7 @@ import hcrl
 from hcrl.cli import main
 from hcrl.data import Reading
 from hcrl.data.files import read_levels
-from hcrl.runs.folder import run_digest
+from hcrl.hercules.storage import run_digest
 
 FACTORS = ["--factors", "c0,c1,c2,c3"]
 

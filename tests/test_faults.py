@@ -17,7 +17,7 @@ import pytest
 import hcrl
 from hcrl.cli import main
 from hcrl.dcnet.storage import weights_digest
-from hcrl.runs.folder import run_digest
+from hcrl.hercules.storage import run_digest
 from hcrl.training.checkpoints import Checkpoints
 
 DYNAMICS = Path(__file__).parent / "runs/format_1_dynamics"

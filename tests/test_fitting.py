@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 import hcrl
-from hcrl import InputError
+from hcrl import InputError, render_report
 from hcrl.hercules.hierarchy import move
 from hcrl.hercules.outcome import level_notes, usable
-from hcrl.report import render
 
 
 def fit(levels, tiny, settings=None, **options):
@@ -150,7 +149,7 @@ def test_a_kind_without_targets_can_come_first_and_sees_the_actions(
         kind=constant_kind(),
         out=tmp_path,
     )
-    with pytest.raises(InputError, match=r"kind 'scale'.*kinds="):
+    with pytest.raises(InputError, match=r"level 'scale'.*plugins="):
         hcrl.restore(tmp_path)
     run = hcrl.restore(tmp_path, kinds=[constant_kind()])
     np.testing.assert_allclose(run.levels[0].params["scale"], 1.5, atol=0.01)
@@ -179,7 +178,7 @@ def test_a_fit_that_finds_no_variable_fails_every_time_and_so_does_its_use(
             use(run, data)
     with pytest.raises(InputError, match=message):
         hcrl.fit_dynamics(data, variables=run)
-    assert "Level 1 found no variable" in render(run)
+    assert "Level 1 found no variable" in render_report(run)
 
 
 def test_a_refinement_that_finds_nothing_new_fails(coarse_run, with_actions):

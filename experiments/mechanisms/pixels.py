@@ -142,7 +142,7 @@ def _answers(
         cases = {row: (episodes[row], each.do) for row, each in own.items() if each.do}
         places = {case: place for place, case in enumerate(dict.fromkeys(cases.values()))}
         data, plans = test.take([case[0] for case in places]), [parse_all(c[1]) for c in places]
-        outcomes = counterfactuals(run.dynamics, data, plans, seed).trajectories
+        outcomes = counterfactuals(run, data, plans, seed).trajectories
         for row, case in cases.items():
             answers[index, row] = holds(own[row], outcomes, places[case], run.engine.config.step)
     return answers

@@ -14,14 +14,14 @@ from hcrl.baselines.settings import VAES, vae_settings
 from hcrl.baselines.variational import vae_trainer
 from hcrl.core.errors import InputError
 from hcrl.core.settings import Settings, flatten
-from hcrl.core.storage import Location, as_path
+from hcrl.core.storage import Location
 from hcrl.data.groups import group_targets
 from hcrl.data.names import listed
 from hcrl.data.windows import take_windows
 from hcrl.hercules import layout
 from hcrl.hercules.autoencoder import Autoencoder, make_network
 from hcrl.hercules.config import configure, make_config
-from hcrl.hercules.fitting import Job, check_seeds, plan_levels
+from hcrl.hercules.fitting import Job, plan_levels
 from hcrl.hercules.growing import Plan
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.inputs import Data, for_run
@@ -30,9 +30,11 @@ from hcrl.hercules.kinds.citris import NAME
 from hcrl.hercules.outliers import divergence_remedy
 from hcrl.hercules.pretraining import check_autoencoder, network_inputs
 from hcrl.hercules.projection import spread
+from hcrl.hercules.storage import STORAGE, run_digest
 from hcrl.nets.dense import DenseAutoencoder
-from hcrl.runs.folder import claim, data_request, run_digest
-from hcrl.runs.format import read_run, write_run
+from hcrl.runs.requests import Request, data_request
+from hcrl.runs.resuming import Work, resumable
+from hcrl.runs.seeds import check_seeds
 from hcrl.training.devices import compute_dtype
 from hcrl.training.loop import train
 from hcrl.training.monitor import Monitor
@@ -95,28 +97,32 @@ def fit_vae(
             "`run.pick(seed)`, and set only vae.*."
         )
 
-    monitor = Monitor(method if progress else None, seconds=config.checkpoint_seconds)
-    if out is None:
-        return _train(method, section, config, chosen, plan, on, monitor)
-    folder, rows = as_path(out), plan.data
-    request = {
-        "method": method,
-        "starting point": on and run_digest(replace(on, levels=())),
-        **data_request(rows.origin, rows.observations, rows.targets, rows.episodes),
-        **(columns := {"columns": [rows.observation_names, rows.target_names]}),
-        "seeds": chosen,
-        "vae": section.to_dict(),
-        **{key: config.to_dict()[key] for key in ("precision", "autoencoder", "level")},
-    }
-    assumed = make_config().to_dict() | columns
-    with claim(folder, request, assumed=assumed) as manifest:
-        if manifest["finished"]:
-            return read_run(folder, manifest, ())
-        monitor = replace(monitor, checkpoints=folder / "checkpoints" / method)
-        run = _train(method, section, config, chosen, plan, on, monitor)
-        write_run(folder, run, finished=True, request=request)
-        (folder / "checkpoints").rmtree(missing_ok=True)
-        return run
+    rows = plan.data
+    columns = {"columns": [rows.observation_names, rows.target_names]}
+
+    def request() -> Request:
+        return {
+            "method": method,
+            "starting point": on and run_digest(replace(on, levels=())),
+            **data_request(rows.origin, rows.observations, rows.targets, rows.episodes),
+            **columns,
+            "seeds": chosen,
+            "vae": section.to_dict(),
+            **{key: config.to_dict()[key] for key in ("precision", "autoencoder", "level")},
+        }
+
+    def learn(monitor: Monitor) -> Run:
+        return _train(method, section, config, chosen, plan, on, monitor.stage(method))
+
+    work = Work(
+        storage=STORAGE,
+        train=learn,
+        request=request,
+        assumed=lambda: make_config().to_dict() | columns,
+        plugins=[KINDS[method]],
+        checkpoint_seconds=config.checkpoint_seconds,
+    )
+    return resumable(work, out, method if progress else None)
 
 
 def _train(

@@ -40,9 +40,9 @@ def add_commands(subcommand: Callable[[Callable], Parser]) -> None:
 
 def hierarchy(path: str, seed: int | str | None = None, level: int | None = None) -> "Run":
     """The run at `path`, or one seed of it. "best" is the one that `diagnose` last chose."""
-    from hcrl.runs.folder import restore
+    from hcrl.run_kinds import restore_as
 
-    run = restore(path)
+    run = restore_as(hcrl.Run, path)
     if seed == "best":
         if not (found := kept(path, f"diagnosis_{len(run.up_to(level))}")):
             raise InputError(f"{path} has no best seed yet. Run `hcrl diagnose` on that level.")

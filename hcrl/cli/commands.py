@@ -2,7 +2,6 @@
 
 import os
 from argparse import Namespace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +12,11 @@ from hcrl.cli import analysis, dynamics, text
 from hcrl.cli.common import exit_status, reading, use_every_core, warn
 from hcrl.core.errors import InputError
 from hcrl.core.storage import as_path, is_within, resolved, to_json, to_npz
-from hcrl.data import Sequences, describe, read
+from hcrl.data import describe, read
 from hcrl.data.files import read_levels
 from hcrl.data.trajectories import Trajectories
 from hcrl.runs.outputs import Output
-from hcrl.runs.scores import keep_scores, kept
+from hcrl.runs.scores import keep_scores, kept_results
 
 if TYPE_CHECKING:
     from hcrl import Dynamics, Run
@@ -106,43 +105,26 @@ def evaluate(args: Namespace) -> None:
 
 def report(args: Namespace) -> None:
     """Write a run's report as one HTML file."""
-    whole = hcrl.restore(args.run)
-    run = whole.variables if isinstance(whole, hcrl.Bridge) else whole
+    from hcrl.run_kinds import kind_of
+
+    kind = kind_of(run := hcrl.restore(args.run))
     out = as_path(args.out) if args.out else as_path(args.run) / "report.html"
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {out}. Give a name that ends in .html.")
     output = Output.checked(out, "report")
-    graph = whole.graph.summary() if isinstance(whole, hcrl.Bridge) else None
-    is_dynamics = isinstance(run, hcrl.Dynamics)
-    page: Any = _dynamics_page if is_dynamics else partial(_hierarchy_page, graph=graph)
-    test = _read_test(args, run) if args.test else None
-    output.write(page(args, run, test, resolved(args.run).name).encode())
+    test = kind.read(run, args.test, reading(args), args.graphs) if args.test else None
+    for scores in kind.score_levels(run, test) if test is not None else ():
+        keep_scores(args.run, scores)
+    page = hcrl.render_report(
+        run,
+        kept_results(args.run),
+        title=resolved(args.run).name,
+        episodes=test if isinstance(test, Trajectories) else None,
+        episode=args.episode,
+        do=dynamics.interventions(args.do),
+    )
+    output.write(page.encode())
     print(out)
-
-
-def _hierarchy_page(
-    args: Namespace, run: "Run", test: Sequences | None, title: str, graph: dict[str, Any] | None
-) -> str:
-    from hcrl.hercules.outcome import empty_notes
-    from hcrl.report import render
-
-    if args.do or args.episode:
-        raise InputError(f"{args.run} is a run of `hcrl fit`, which takes no --do or --episode.")
-    scores = kept(args.run)
-    if test is not None:
-        scores = [_score(args, run, test, level=n + 1) for n in range(len(run.levels))]
-    warn(empty_notes(run))
-    graphs, diagnoses = (kept(args.run, f"{name}_*") for name in ("graph", "diagnosis"))
-    return render(run, scores, title, graphs[-1] if graphs else graph, diagnoses)
-
-
-def _dynamics_page(args: Namespace, run: "Dynamics", test: Trajectories | None, title: str) -> str:
-    from hcrl.report.dynamics import render
-
-    shown = run.examples if test is None else test
-    shown = shown.take(shown.find([args.episode]) if args.episode else slice(len(run.examples)))
-    scores = kept(args.run, "dynamics") if test is None else [hcrl.evaluate(run, test)]
-    return render(run, scores[0] if scores else None, title, shown, dynamics.interventions(args.do))
 
 
 def generate(args: Namespace) -> None:

@@ -35,8 +35,8 @@ def watch(args: Namespace) -> int:
     run = fit_perception(args.videos, out=args.out, **options)
     colours, shapes, _ = run.engine.values
     print(f"{'colours':<12}{listed(colours, 100)}\n{'shapes':<12}{listed(shapes, 100)}")
-    print(f"{run_summary(run.dynamics)}\nSaved in {args.out}")
-    return exit_status(run.dynamics)
+    print(f"{run_summary(run)}\nSaved in {args.out}")
+    return exit_status(run)
 
 
 def ask(args: Namespace) -> None:

@@ -27,10 +27,16 @@ Plugin: TypeAlias = Part | str | os.PathLike[str]
 P = TypeVar("P", bound=Part)
 
 
+def gathered(*groups: Iterable[Plugin]) -> tuple[Plugin, ...]:
+    """Several lists of plug-ins as one. A lone name or path counts as a list of one."""
+    lists = ([each] if isinstance(each, str | os.PathLike) else each for each in groups)
+    return tuple(plugin for each in lists for plugin in each)
+
+
 def parts_of(kind: type[P], plugins: Iterable[Plugin]) -> tuple[P, ...]:
     """The parts of one kind among `plugins`, and among the public names of their modules."""
     found: list[object] = []
-    for plugin in [plugins] if isinstance(plugins, str | os.PathLike) else plugins:
+    for plugin in gathered(plugins):
         found += _contents(os.fspath(plugin)) if isinstance(plugin, str | os.PathLike) else [plugin]
     return tuple({id(each): each for each in found if isinstance(each, kind)}.values())
 

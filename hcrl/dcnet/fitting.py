@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
 from hcrl.core.settings import Settings
-from hcrl.core.storage import Location, as_path, digest
+from hcrl.core.storage import Location, digest
 from hcrl.data.names import listed
 from hcrl.data.trajectories import Trajectories, load_trajectories
 from hcrl.data.trajectories.ragged import tiled
@@ -29,8 +29,9 @@ from hcrl.dcnet.scenes.free import residuals
 from hcrl.dcnet.scenes.hidden import with_hidden
 from hcrl.dcnet.scenes.survey import survey
 from hcrl.dcnet.training import train_seeds
-from hcrl.hercules.fitting import check_seeds
-from hcrl.runs.folder import claim
+from hcrl.runs.requests import Request, settings_request
+from hcrl.runs.resuming import Work, resumable
+from hcrl.runs.seeds import check_seeds
 from hcrl.training.monitor import Monitor
 
 _MOST_KEPT, _EXAMPLES, _FEWEST_STEPS, _STEPS = 48, 3, 50, 1500
@@ -48,6 +49,20 @@ def fit_dynamics(
     progress: bool = True,
 ) -> Dynamics:
     """`hcrl.fit_dynamics` documents the arguments."""
+    work = dynamics_work(data, seeds, settings, laws, supervised)
+    run = resumable(work, out, "dynamics" if progress else None)
+    warn_of_shortfalls(run)
+    return run
+
+
+def dynamics_work(
+    data: Trajectories | Location,
+    seeds: int | Sequence[int],
+    settings: Settings | None,
+    laws: Sequence[Law] = (),
+    supervised: bool = False,
+) -> Work[Dynamics]:
+    """Check the arguments of `fit_dynamics`, and build the model that is to be trained."""
     config, seeds = make_config(settings), check_seeds(seeds)
     data = data if isinstance(data, Trajectories) else load_trajectories(data)
     data = checked(data, supervised)
@@ -59,31 +74,31 @@ def fit_dynamics(
     model = Model.build(config, schema, constants, library)
     for note in data.warnings:
         _log.warning(note)
-    label = "dynamics" if progress else None
-    if out is None:
-        return _train(model, training, kept, seeds, Monitor(label))
-    folder = as_path(out)
-    request = {
-        **request_of(model, data),
-        "library": storage.describe_laws(library),
-        "seeds": seeds,
-        **{key: value for key, value in config.items() if key != "checkpoint_seconds"},
-        "knowledge": config.knowledge and digest([model.knowledge.triples]),
-    }
-    with claim(
-        folder, request, storage.KIND, make_config().to_dict() | labels_of(data)
-    ) as manifest:
-        if manifest["finished"]:
-            run = storage.read_dynamics(folder, manifest, laws)
-            for note in run.shortfalls:
-                _log.warning(note)
-            return run
-        monitor = Monitor(label, folder / "checkpoints", config.checkpoint_seconds)
-        run = _train(model, training, kept, seeds, monitor)
-        storage.write_dynamics(folder, run, request)
-        for checkpoints in [folder / "checkpoints", *folder.glob("checkpoints_for_*_slots")]:
-            checkpoints.rmtree(missing_ok=True)
-    return run
+
+    def request() -> Request:
+        return {
+            **request_of(model, data),
+            "library": storage.describe_laws(library),
+            "seeds": seeds,
+            **settings_request(config),
+            "knowledge": config.knowledge and digest([model.knowledge.triples]),
+        }
+
+    return Work(
+        storage=storage.STORAGE,
+        train=lambda monitor: _train(model, training, kept, seeds, monitor),
+        request=request,
+        assumed=lambda: make_config().to_dict() | labels_of(data),
+        plugins=laws,
+        checkpoint_seconds=config.checkpoint_seconds,
+    )
+
+
+def warn_of_shortfalls(run: Dynamics) -> None:
+    """Say what the run did not learn, be it trained just now or found finished in its folder."""
+    if not run.has_diverged.all():
+        for note in run.shortfalls:
+            _log.warning(note)
 
 
 def checked(data: Trajectories, supervised: bool) -> Trajectories:
@@ -131,8 +146,6 @@ def _train(
     if not run.has_diverged.all():
         has_learnt = beats_persistence(run, kept) or beats_persistence(run, data)
         notes += run.shortfalls if has_learnt else [NOTHING_LEARNT]
-    for note in notes:
-        _log.warning(note)
     if run.diverged:
         notes.append(f"Seed(s) {listed(run.diverged)} diverged. Lower learning_rate.")
     return replace(run, warnings=(*data.warnings, *mistimed, *notes))
@@ -144,13 +157,14 @@ def _with_enough_slots(
     """Train, and start again with more slots if the result shows that the data needs them."""
     causes = [int(part.graphs.sum(2).max()) for part in data.parts if part.graphs is not None]
     slots, rows = max([model.config.slots, *causes]), rows_of(model, data)
+    own_monitor = monitor
     recognition = recognition_of(model, data, seeds)
     examples = kept.parts[0].take(slice(_EXAMPLES))
     examples = replace(examples, graphs=None, table=None, rows=None, warnings=())
     shape = len(seeds), len(model.library.names)
     while True:
         model = model.with_slots(slots)
-        result = train_seeds(model, rows, seeds, monitor)
+        result = train_seeds(model, rows, seeds, own_monitor)
         params = result.state.params | {"calibration": np.ones(shape, np.float32)} | recognition
         run = Dynamics(
             *(seeds, model, params, result.history, result.diverged),
@@ -165,8 +179,7 @@ def _with_enough_slots(
             return run
         slots = max(needed + 1, 2 * slots)
         _log.info("Up to %d primitives act at once. Training again, with room for them.", needed)
-        if folder := monitor.checkpoints:
-            monitor = replace(monitor, checkpoints=folder.parent / f"checkpoints_for_{slots}_slots")
+        own_monitor = monitor.stage(f"with_{slots}_slots")
 
 
 def _tiles(model: Model, data: Trajectories) -> tuple[Trajectories, Entity]:

@@ -12,7 +12,7 @@ from hcrl.dcnet.model import Model, blank_entity
 from hcrl.dcnet.primitives.pair import Pair
 from hcrl.dcnet.scenes.encoding import Constants, Entity
 from hcrl.runs.code import program_digest
-from hcrl.runs.folder import CODE, Request, data_request
+from hcrl.runs.requests import CODE, Request, data_request
 
 
 def request_of(model: Model, data: Trajectories) -> Request:

@@ -22,8 +22,8 @@ from hcrl.dcnet.model import Model
 from hcrl.dcnet.routing.wiring import with_scores
 from hcrl.dcnet.scenes.encoding import Entity, columns_of, encode
 from hcrl.dcnet.scenes.hidden import with_hidden
-from hcrl.dcnet.seeds import Seeded
 from hcrl.dcnet.stepping import steps_at_once
+from hcrl.runs.seeds import Seeded
 from hcrl.training.devices import exact_jit
 
 # The CPU's fused sums crash on arrays of seven axes or more (jax-ml/jax#39257), which a program

@@ -2,20 +2,17 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from numbers import Integral
 
 import jax
 import numpy as np
-from etils import epath
 from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
 from hcrl.core.settings import Settings, flatten
-from hcrl.core.storage import Location, as_path, digest
+from hcrl.core.storage import Location, digest
 from hcrl.data import Sequences, conform
 from hcrl.data import groups as grouping
 from hcrl.data.mending import without_faults
@@ -23,6 +20,7 @@ from hcrl.data.names import listed, without
 from hcrl.data.pixels import on_one_scale
 from hcrl.data.summary import truth_warnings
 from hcrl.hercules.config import configure, make_config
+from hcrl.hercules.fingerprints import RESERVED, frozen_digests, is_custom, kind_digest
 from hcrl.hercules.growing import Plan, add_level, chosen_blocks
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.inputs import Data, as_sequences, for_run
@@ -33,21 +31,12 @@ from hcrl.hercules.outcome import check_progress, check_variables
 from hcrl.hercules.outliers import divergence_remedy, winsorised
 from hcrl.hercules.pretraining import check_autoencoder, fit_autoencoder
 from hcrl.hercules.projection import spread
-from hcrl.runs.code import frozen_digests, is_custom, kind_digest
-from hcrl.runs.folder import (
-    CODE,
-    DATA,
-    WORLD,
-    Request,
-    check_owner,
-    claim,
-    data_request,
-    run_digest,
-)
-from hcrl.runs.format import read_run, stage_names, write_run
+from hcrl.hercules.storage import STORAGE, run_digest, stage_name
+from hcrl.runs.requests import CODE, DATA, WORLD, Request, data_request, settings_request
+from hcrl.runs.resuming import Work, resumable
+from hcrl.runs.seeds import check_seeds
 from hcrl.training.monitor import Monitor
 
-MOST_SEEDS = 1024
 _EXAMPLES = 8
 _log = logging.getLogger("hcrl")
 
@@ -128,21 +117,6 @@ def _check_room(level: Level, children: Sequence[Sequence[grouping.Group]], sour
             )
 
 
-def check_seeds(seeds: int | Sequence[int]) -> tuple[int, ...]:
-    chosen = range(seeds) if isinstance(seeds, int | np.integer) else seeds
-    if not (
-        isinstance(chosen, Sequence | np.ndarray)
-        and 0 < len(chosen) <= MOST_SEEDS
-        and all(isinstance(seed, Integral) and 0 <= int(seed) < 2**32 for seed in chosen)
-        and len(set(chosen)) == len(chosen)
-    ):
-        raise InputError(
-            f"seeds is {seeds}. Give a number from 1 to {MOST_SEEDS}, or a list of different "
-            "whole numbers from 0 to 2**32 - 1."
-        )
-    return tuple(map(int, chosen))
-
-
 def plan_levels(levels: Data | Sequence[Data], kind: LevelKind | None = None) -> list[Plan]:
     """Read each level's data, and check that it can be learnt and refines the one before."""
     sets: list[Sequences] = []
@@ -165,8 +139,8 @@ def _plan(
     parents: Sequence[grouping.Group],
     only: Sequence[str] = (),
 ) -> Plan:
-    if kind and kind.name == NAME:
-        raise InputError(f"The name {NAME!r} belongs to the built-in kind. Choose another.")
+    if kind and (kind.name == NAME or kind.name.startswith(RESERVED)):
+        raise InputError(f"The name {kind.name!r} belongs to the built-in kinds. Choose another.")
     data = winsorised(without_faults(data) if data.input_rows is None else data)
     if notes := truth_warnings(data):
         data = replace(data, warnings=(*data.warnings, *notes))
@@ -207,24 +181,24 @@ class Job:
             groups = max(len(plan.groups) for plan in (self.base, *self.plans))
             check_autoencoder(self.config.autoencoder, self.base.data, groups)
         _warn(note for plan in self.plans for note in _notes(plan))
-        folder = None if out is None else as_path(out)
-        with self._kept(folder) as (run, keep):
-            if isinstance(run, Plan):
-                run = keep(self._begin(run, self._monitor(folder, 0, progress)))
-                _warn(run.warnings)
-            for plan in self.plans[len(run.levels) - len(self._earlier) :]:
-                notes = (*run.warnings, *_notes(plan))
-                run = replace(run, config=self.config, reading=plan.data.reading, warnings=notes)
-                run = keep(
-                    add_level(run, plan, self._monitor(folder, len(run.levels) + 1, progress))
-                )
-                _warn(run.warnings[len(notes) :])
-        return run
+        actions = {"actions": [plan.data.action_names for plan in self.plans]}
+        work = Work(
+            storage=STORAGE,
+            train=self._first_stage,
+            grow=self._next_level,
+            is_finished=lambda run: len(run.levels) == len(self._earlier) + len(self.plans),
+            request=lambda: self.request() | actions,
+            assumed=lambda: make_config().to_dict() | actions,
+            code=self._code,
+            plugins=[each.kind for each in (*self._earlier, *self.plans) if each.kind],
+            checkpoint_seconds=self.config.checkpoint_seconds,
+            has_events=self.config.tensorboard,
+        )
+        return resumable(work, out, "fit" if progress else None)
 
     def request(self) -> Request:
         """What decides the result, but code. Ground truth does not, nor how often it is saved."""
-        settings = self.config.to_dict()
-        del settings["checkpoint_seconds"], settings["tensorboard"]
+        settings = settings_request(self.config)
         if isinstance(self.base, Run):
             start, plans = [run_digest(self.base), sorted(self.base.varied.items())], self.plans
         else:
@@ -246,9 +220,9 @@ class Job:
             **settings,
         }
 
-    def _code(self, run: Run | Plan) -> Request:
+    def _code(self, so_far: Run | None) -> Request:
         """Custom kinds are traced with the autoencoder's latents, so not before it is trained."""
-        if isinstance(run, Plan):
+        if isinstance(run := so_far or self.base, Plan):
             return {}
         found = frozen_digests(self._earlier) + [
             kind_digest(plan.kind, plan, self.config.level, run.autoencoder.latents)
@@ -261,48 +235,31 @@ class Job:
     def _earlier(self) -> tuple[Level, ...]:
         return self.base.levels if isinstance(self.base, Run) else ()
 
-    def _begin(self, plan: Plan, monitor: Monitor) -> Run:
-        """A run of no levels."""
-        data, variables = plan.data, sum(map(len, plan.groups))
+    def _first_stage(self, monitor: Monitor) -> Run:
+        """The first new level of a run that has an autoencoder, or else a run of no levels."""
+        if isinstance(self.base, Run):
+            return self._next_level(self.base, monitor)
+        data, variables = self.base.data, sum(map(len, self.base.groups))
+        monitor = monitor.stage(stage_name(0))
         autoencoder = fit_autoencoder(data, self.config, self.seeds, variables, monitor)
         examples = np.array(spread(data.observations, _EXAMPLES))
         run = Run(self.seeds, self.config, data.reading, autoencoder, examples)
+        if not run.diverged:
+            return run
         note = (
             f"The autoencoder diverged for seed(s) {listed(run.diverged)}; do not use them. "
             + divergence_remedy(data, "autoencoder.learning_rate")
         )
-        return replace(run, warnings=(note,)) if run.diverged else run
+        _log.warning(note)
+        return replace(run, warnings=(note,))
 
-    def _monitor(self, folder: epath.Path | None, stage: int, progress: bool) -> Monitor:
-        name = stage_names(stage)[stage]
-        return Monitor(
-            label=name.replace("_", " ") if progress else None,
-            checkpoints=folder / "checkpoints" / name if folder else None,
-            seconds=self.config.checkpoint_seconds,
-            events=folder / "tensorboard" / name if folder and self.config.tensorboard else None,
-        )
-
-    @contextmanager
-    def _kept(self, folder: epath.Path | None) -> Iterator[tuple[Run | Plan, Callable[[Run], Run]]]:
-        """Yield the stages finished so far, and a function that keeps a longer run."""
-        if folder is None:
-            yield self.base, lambda run: run
-            return
-        actions = {"actions": [plan.data.action_names for plan in self.plans]}
-        request, assumed = self.request() | actions, make_config().to_dict() | actions
-
-        def keep(run: Run) -> Run:
-            finished = len(run.levels) == len(self._earlier) + len(self.plans)
-            write_run(folder, run, finished=finished, request=request | self._code(run))
-            (folder / "checkpoints").rmtree(missing_ok=True)
-            return run
-
-        kinds = [level.kind for level in self._earlier] + [p.kind for p in self.plans if p.kind]
-        with claim(folder, request | self._code(self.base), assumed=assumed) as manifest:
-            run = read_run(folder, manifest, kinds) if "levels" in manifest else self.base
-            if isinstance(self.base, Plan):
-                check_owner(folder, request | self._code(run), assumed)
-            yield run, keep
+    def _next_level(self, run: Run, monitor: Monitor) -> Run:
+        plan = self.plans[len(run.levels) - len(self._earlier)]
+        notes = (*run.warnings, *_notes(plan))
+        run = replace(run, config=self.config, reading=plan.data.reading, warnings=notes)
+        run = add_level(run, plan, monitor.stage(stage_name(len(run.levels) + 1)))
+        _warn(run.warnings[len(notes) :])
+        return run
 
 
 def _notes(plan: Plan) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from hcrl.data.names import listed
 from hcrl.hercules.autoencoder import Autoencoder
 from hcrl.hercules.kind import LevelKind, Params, Parent
 from hcrl.hercules.layout import Blocks
+from hcrl.runs.seeds import TrainedRun
 from hcrl.training.devices import exact_jit
 from hcrl.training.loop import HEALTHY
 
@@ -89,7 +90,7 @@ class Level:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run:
+class Run(TrainedRun):
     """What `fit`, `refine` and `restore` return.
 
     Attributes:
@@ -118,11 +119,6 @@ class Run:
         """For each seed, whether it diverged in any stage."""
         stages = [self.autoencoder.diverged, *(level.diverged for level in self.levels)]
         return np.any([np.broadcast_to(steps != HEALTHY, len(self.seeds)) for steps in stages], 0)
-
-    @property
-    def diverged(self) -> tuple[int, ...]:
-        """The seeds that diverged."""
-        return tuple(np.array(self.seeds)[self.has_diverged].tolist())
 
     def up_to(self, level: int | None) -> tuple[Level, ...]:
         """The levels from the first to `level`, which counts from 1; all of them by default."""

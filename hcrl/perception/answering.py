@@ -60,8 +60,8 @@ def ask(
     if not meaning.do:
         raise InputError(f"That is a goal, and not a what-if question. Ask like this: {EXAMPLE}")
     states = run.engine.states([sight])
-    _check_sizes(states, run.dynamics.examples)
-    worlds = [whatif(run.dynamics, states, do, seed=seed, samples=0) for do in (meaning.do, ())]
+    _check_sizes(states, run.examples)
+    worlds = [whatif(run, states, do, seed=seed, samples=0) for do in (meaning.do, ())]
     answer, factual = (
         holds(meaning, each.counterfactual, 0, run.engine.config.step) for each in worlds
     )

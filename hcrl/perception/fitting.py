@@ -12,14 +12,17 @@ from hcrl.core.storage import Location, as_path, digest
 from hcrl.data.files import file_errors
 from hcrl.data.names import natural_key
 from hcrl.data.worlds.entities.video import Video, load_video
-from hcrl.dcnet.fitting import fit_dynamics
-from hcrl.hercules.fitting import check_seeds
+from hcrl.dcnet.fitting import dynamics_work, warn_of_shortfalls
 from hcrl.perception.backbones import load_distilbert, load_resnet
 from hcrl.perception.config import make_config
-from hcrl.perception.run import Perception, read_description, write_engine
+from hcrl.perception.run import MANIFEST, STORAGE, Perception
 from hcrl.perception.sight import frames_a_step, see
 from hcrl.perception.training import check_labels, train_reader, train_slots
-from hcrl.runs.folder import Request, holds_a_run
+from hcrl.runs.folder import check_same, holds_a_run
+from hcrl.runs.format import damage_check, read_manifest
+from hcrl.runs.requests import Request, settings_request
+from hcrl.runs.resuming import Work, resumable
+from hcrl.runs.seeds import check_seeds
 
 
 def fit_perception(
@@ -42,7 +45,8 @@ def fit_perception(
             `out`, the same call resumes where it was interrupted.
     """
     config, seeds = make_config(settings), check_seeds(seeds)
-    request = dict(flatten(config), seeds=list(seeds))
+    request = settings_request(config) | {"seeds": seeds}
+    del request["dynamics"]["checkpoint_seconds"]
     _check_out(out, request)
     videos = _in_folder(videos) if isinstance(videos, str | os.PathLike) else videos
     resnet, sights = load_resnet(config.resnet), []
@@ -57,12 +61,21 @@ def fit_perception(
     _check_out(out, request | {"labels": labels})
     engine = train_slots(sights, seeds, config, cache, progress)
     engine = train_reader(engine, sights, cache, progress)
-    own = config.dynamics.to_dict()
-    states = engine.states(sights)
-    dynamics = fit_dynamics(states, out=out, seeds=seeds, settings=own, progress=progress)
-    if out is not None:
-        write_engine(as_path(out), engine, labels=labels)
-    return Perception(engine, dynamics)
+    dynamics = dynamics_work(engine.states(sights), seeds, config.dynamics)
+
+    def seen() -> Request:
+        return {"videos": digest(each.cells for each in sights)}
+
+    work = Work(
+        storage=STORAGE,
+        train=lambda monitor: Perception.of(dynamics.train(monitor), engine, labels),
+        request=lambda: dynamics.request() | seen(),
+        assumed=lambda: dynamics.assumed() | seen(),
+        checkpoint_seconds=dynamics.checkpoint_seconds,
+    )
+    run = resumable(work, out, "dynamics" if progress else None)
+    warn_of_shortfalls(run)
+    return run
 
 
 def _in_folder(location: Location) -> Iterator[Video]:
@@ -77,15 +90,9 @@ def _in_folder(location: Location) -> Iterator[Video]:
 
 
 def _check_out(out: Location | None, request: Request) -> None:
-    """Refuse now what `fit_dynamics` would refuse only after minutes, or not at all."""
-    if (
-        out is not None
-        and holds_a_run(folder := as_path(out))
-        and (held := read_description(folder))
-    ):
-        before = dict(flatten(held["config"])) | held
-        for key, value in request.items():
-            if before.get(key, value) != value:
-                raise InputError(
-                    f"{folder} holds another run, which differs in its {key}. Choose another --out."
-                )
+    """Refuse now a folder whose engine is of another request, and not after minutes of work."""
+    if out is not None and holds_a_run(folder := as_path(out)) and (folder / MANIFEST).exists():
+        own = read_manifest(folder, MANIFEST)
+        with damage_check(folder / MANIFEST):
+            held, wanted = dict(flatten(own["config"])) | own, dict(flatten(request))
+        check_same(folder, {key: held[key] for key in wanted if key in held}, wanted, wanted)

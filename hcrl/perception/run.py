@@ -1,64 +1,109 @@
 """A run that answers from video, and its folder: a dynamics run's, with two more files."""
 
-import json
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 
 from etils import epath
-from flax.traverse_util import flatten_dict, unflatten_dict
 
 from hcrl.core.errors import InputError
+from hcrl.core.plugins import Plugin
 from hcrl.core.settings import Settings
-from hcrl.core.storage import Location, as_path, read_arrays, write_arrays, write_json
+from hcrl.core.storage import Location, as_path, write_json
 from hcrl.dcnet.run import Dynamics
-from hcrl.dcnet.storage import read_dynamics
+from hcrl.dcnet.storage import STORAGE as DYNAMICS
 from hcrl.perception.config import make_config
-from hcrl.perception.engine import Engine
-from hcrl.runs.folder import finished_manifest
-from hcrl.runs.format import damage_check
+from hcrl.perception.engine import LOADERS, Engine
+from hcrl.runs.format import (
+    FORMAT_VERSION,
+    Manifest,
+    Storage,
+    damage_check,
+    finished_manifest,
+    read_manifest,
+    read_tree,
+)
 
-_FORMAT_VERSION, _MANIFEST, _ARRAYS = 1, "perception.json", "perception.npz"
+MANIFEST, _ARRAYS = "perception.json", "perception.npz"
 
 
-@dataclass(frozen=True, eq=False)
-class Perception:
-    """What `fit_perception` returns: the perception engine, and the dynamics of what it saw."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Perception(Dynamics):
+    """What `fit_perception` returns: the dynamics of what it saw, with the engine that saw it.
+
+    It serves wherever a `Dynamics` does.
+
+    Attributes:
+        labels: a fingerprint of the labels that it learnt from.
+    """
 
     engine: Engine
-    dynamics: Dynamics
+    labels: str
+
+    @classmethod
+    def of(cls, dynamics: Dynamics, engine: Engine, labels: str) -> "Perception":
+        """`dynamics` with an engine."""
+        own = {field.name: getattr(dynamics, field.name) for field in fields(Dynamics)}
+        return cls(**own, engine=engine, labels=labels)
 
 
-def write_engine(folder: epath.Path, engine: Engine, **about: Any) -> None:
-    """Write the arrays, and then the manifest that makes them count."""
-    write_arrays(folder / _ARRAYS, flatten_dict(engine.params, sep="/"))
-    fields = {
-        name: getattr(engine, name) for name in ("seeds", "values", "lexicon", "fingerprints")
-    }
-    header = {"format_version": _FORMAT_VERSION, "config": engine.config.to_dict()}
-    write_json(folder / _MANIFEST, header | fields | about)
+def restore(
+    path: Location, settings: Settings | None = None, *, plugins: Sequence[Plugin] = ()
+) -> Perception:
+    """Open a run of `fit_perception`, whose frozen networks may have moved.
 
+    Args:
+        path: the run's folder.
+        settings: where `resnet` and `distilbert` are now.
+        plugins: as in `hcrl.restore`.
 
-def read_description(folder: epath.Path) -> dict[str, Any] | None:
-    if not (folder / _MANIFEST).exists():
-        return None
-    with damage_check(folder / _MANIFEST):
-        manifest = json.loads((folder / _MANIFEST).read_bytes())
-        if manifest["format_version"] > _FORMAT_VERSION:
-            raise InputError(f"{folder} has a newer format than this hcrl reads. Upgrade hcrl.")
-        return dict(manifest)
+    Returns:
+        The run, as `hcrl.restore` gives it.
 
-
-def restore(path: Location, settings: Settings | None = None) -> Perception:
-    """Open a run of `fit_perception`. `settings` may say where `resnet` and `distilbert` are."""
-    manifest = finished_manifest(folder := as_path(path))
-    if (own := read_description(folder)) is None:
-        raise InputError(f"{folder} has learnt from no video. Give the --out of `hcrl watch`.")
-    if fixed := set(settings or {}) - {"resnet", "distilbert"}:
+    Example:
+        >>> run = perception.restore("runs/films", {"resnet": "weights/resnet18"})
+    """
+    if fixed := set(settings or {}) - set(LOADERS):
         raise InputError(f"A trained run's {min(fixed)} is fixed. Set only resnet or distilbert.")
-    with damage_check(folder / _ARRAYS):
-        params = unflatten_dict(read_arrays(folder / _ARRAYS), sep="/")
-    with damage_check(folder / _MANIFEST):
-        config = make_config(own["config"] | dict(settings or {}))
-        words = own["values"], own["lexicon"]
-        engine = Engine(tuple(own["seeds"]), config, *words, own["fingerprints"], params)
-    return Perception(engine, read_dynamics(folder, manifest, ()))
+    with damage_check(folder := as_path(path)):
+        run = _read(folder, finished_manifest(folder), plugins)
+    config = make_config(run.engine.config.to_dict() | dict(settings or {}))
+    return replace(run, engine=replace(run.engine, config=config))
+
+
+def _write_engine(folder: epath.Path, run: Perception) -> None:
+    engine = run.engine
+    description = {
+        "format_version": FORMAT_VERSION,
+        "config": engine.config.to_dict(),
+        "seeds": engine.seeds,
+        "values": engine.values,
+        "lexicon": engine.lexicon,
+        "fingerprints": engine.fingerprints,
+        "labels": run.labels,
+    }
+    write_json(folder / MANIFEST, description)
+
+
+def _read(folder: epath.Path, manifest: Manifest, plugins: Sequence[Plugin]) -> Perception:
+    if not (folder / MANIFEST).exists():
+        raise InputError(f"{folder} has learnt from no video. Give the --out of `hcrl watch`.")
+    own = read_manifest(folder, MANIFEST)
+    engine = Engine(
+        seeds=tuple(own["seeds"]),
+        config=make_config(own["config"]),
+        values=own["values"],
+        lexicon=own["lexicon"],
+        fingerprints=own["fingerprints"],
+        params=read_tree(folder / _ARRAYS),
+    )
+    return Perception.of(DYNAMICS.read(folder, manifest, plugins), engine, own["labels"])
+
+
+STORAGE = Storage[Perception](
+    kind=DYNAMICS.kind,
+    arrays=lambda run: DYNAMICS.arrays(run) | {_ARRAYS: run.engine.params},
+    describe=DYNAMICS.describe,
+    read=_read,
+    write_more=_write_engine,
+    marker=MANIFEST,
+)

@@ -1,5 +1,1 @@
 """A run as one self-contained HTML page."""
-
-from hcrl.report.page import render
-
-__all__ = ["render"]

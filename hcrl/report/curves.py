@@ -9,7 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from hcrl.hercules.hierarchy import Run
+from hcrl.report.page import fill
 from hcrl.report.pictures import figure_uri
+from hcrl.runs.seeds import TrainedRun
 from hcrl.training.loop import HEALTHY
 
 _COLOURS = (
@@ -34,9 +36,18 @@ def seed_colour(index: int) -> str:
     return _COLOURS[index % len(_COLOURS)]
 
 
+def section(run: TrainedRun, stages: Sequence[Stage]) -> str:
+    """The report's section on training."""
+    return fill("training.html", run=run, stages=stages, colours=seed_colours(run))
+
+
+def seed_colours(run: TrainedRun) -> list[str]:
+    return [seed_colour(index) for index in range(len(run.seeds))]
+
+
 def stages(run: Run) -> list[Stage]:
     """The autoencoder's curves, then each level's."""
-    colours, coder = [seed_colour(index) for index in range(len(run.seeds))], run.autoencoder
+    colours, coder = seed_colours(run), run.autoencoder
     if not coder.history:
         found = [Stage("Autoencoder", "None was trained: the latents are the sensors.", {})]
     elif len(coder.diverged) < len(run.seeds) or (coder.config.shared and len(run.seeds) == 1):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,6 +18,7 @@ from hcrl.dcnet.whatif import Runaway, WhatIf, applies_to, whatif
 from hcrl.report import curves, evolution
 from hcrl.report.page import fill
 from hcrl.report.pictures import figure_uri
+from hcrl.runs.scores import Results
 
 _MOST_COLUMNS, _MOST_PANELS = 80, 4
 
@@ -32,43 +33,40 @@ class Story(NamedTuple):
     pictures: list[tuple[str, str]]
 
 
-def render(
+def sections(
     run: Dynamics,
-    scores: dict[str, Any] | None = None,
-    title: str = "hcrl run",
+    results: Results,
     episodes: Trajectories | None = None,
+    episode: object = None,
     do: Sequence[str] = (),
-) -> str:
-    """`episodes` default to a few that the run keeps, and `do` to removing the busiest source."""
+) -> dict[str, str]:
+    """The HTML of each section, by its name. `hcrl.render_report` documents the options."""
     data = run.examples if episodes is None else episodes
+    data = data.take(slice(len(run.examples)) if episode is None else data.find([episode]))
     data = data.take(applies_to(run, data, parse_all(do)))
-    colours = [curves.seed_colour(index) for index in range(len(run.seeds))]
-    plots = curves.plots(run.history, run.diverged_at, colours)
     stories, unanswered = [], []
     for index in range(0 if run.has_diverged.all() else len(data)):
         try:
             stories.append(_story(run, data.take([index]), do))
         except Runaway as error:
             unanswered.append(str(error))
-    return fill(
-        "dynamics.html",
-        title=title,
-        run=run,
-        stories=stories,
-        unanswered=unanswered,
-        scores=scores,
-        by_seed=_by_seed(scores) if scores else {},
-        meanings=MEANINGS,
-        stages=[curves.Stage("Dynamics", "", plots)],
-        colours=colours,
-        diverged=run.diverged,
-        growth=run.evolution and evolution.growth(run.evolution),
-        drawing=run.evolution and evolution.drawing(run.evolution),
-    )
 
+    def section(name: str, **own: object) -> str:
+        return fill(f"dynamics/{name}.html", run=run, **own)
 
-def _by_seed(scores: dict[str, Any]) -> dict[str, np.ndarray]:
-    return {name: np.array(values, float) for name, values in per_seed(scores).items()}
+    scores = results.scores[0] if results.scores else {}
+    by_seed = {name: np.array(values, float) for name, values in per_seed(scores).items()}
+    plots = curves.plots(run.history, run.diverged_at, curves.seed_colours(run))
+    found = {
+        "summary": section("summary"),
+        "graphs": section("graphs", stories=stories),
+        "counterfactuals": section("counterfactuals", stories=stories, unanswered=unanswered),
+        "scores": section("scores", scores=scores, by_seed=by_seed, meanings=MEANINGS),
+        "evolution": evolution.section(run, run.evolution) if run.evolution else "",
+        "training": curves.section(run, [curves.Stage("Dynamics", "", plots)]),
+        "settings": section("settings"),
+    }
+    return {name: html for name, html in found.items() if html}
 
 
 def _story(run: Dynamics, episode: Trajectories, do: Sequence[str]) -> Story:
@@ -98,7 +96,7 @@ def _pictures(run: Dynamics, answer: WhatIf) -> list[tuple[str, str]]:
     schema, data = run.model.schema, answer.factual
     shown = [schema.features[i] for i in (*schema.positions, *schema.counts, *schema.others)]
     plane = shown[:2] if schema.axes >= 2 else []
-    panels = [plane] * bool(plane) + [[name] for name in shown[len(plane) :]]
+    panels = list(filter(None, [plane, *([name] for name in shown[len(plane) :])]))
     found = []
     for names in panels[:_MOST_PANELS]:
         figure = Figure(figsize=(7, 3.2), layout="constrained")

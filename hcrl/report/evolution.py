@@ -8,7 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from hcrl.dcnet.evolution.record import Evolution
+from hcrl.dcnet.run import Dynamics
 from hcrl.report import curves
+from hcrl.report.page import fill
 from hcrl.report.pictures import figure_uri
 
 _ROW = 26
@@ -32,7 +34,14 @@ class Drawing(NamedTuple):
     height: int
 
 
-def growth(record: Evolution) -> list[tuple[str, str]]:
+def section(run: Dynamics, record: Evolution) -> str:
+    """The section's HTML."""
+    return fill(
+        "dynamics/evolution.html", run=run, growth=_growth(record), drawing=_drawing(record)
+    )
+
+
+def _growth(record: Evolution) -> list[tuple[str, str]]:
     """Captions and plots."""
     sizes = [len(names) for names in (record.primitives, *(e.primitives for e in record.log))]
     series: dict[str, Sequence[float]] = {
@@ -52,7 +61,7 @@ def growth(record: Evolution) -> list[tuple[str, str]]:
     return found
 
 
-def drawing(record: Evolution) -> Drawing:
+def _drawing(record: Evolution) -> Drawing:
     """Each lever's total effect on each task, where it is large enough to count."""
     graph = record.graph
     effects = {

@@ -1,1 +1,1 @@
-"""Run folders: their format, and how they are claimed and written."""
+"""What all trained runs share: their seeds, their folders, and how training in one resumes."""

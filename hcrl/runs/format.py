@@ -1,94 +1,77 @@
-"""The format of a run folder: `run.json` describes it, and each stage has one .npz of arrays."""
+"""The format of a run folder: `run.json` describes it, and .npz files hold its trees of arrays."""
 
 import json
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Generic, TypeVar
 from zipfile import BadZipFile
 
 import jax
 from etils import epath
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from hcrl.baselines.kind import KINDS
 from hcrl.core.errors import InputError
-from hcrl.core.renamed import upgraded
-from hcrl.core.settings import override
-from hcrl.core.storage import read_arrays, write_arrays, write_json
-from hcrl.data import Reading
-from hcrl.hercules.autoencoder import Autoencoder
-from hcrl.hercules.config import make_config
-from hcrl.hercules.hierarchy import Level, Run
-from hcrl.hercules.kind import LevelKind, Parent
-from hcrl.hercules.kinds.biscuit import BISCUIT
-from hcrl.hercules.kinds.citris import NAME, hercules_level
-from hcrl.hercules.layout import Blocks
+from hcrl.core.plugins import Plugin
+from hcrl.core.renamed import earlier_path, upgraded
+from hcrl.core.storage import digest, read_arrays, write_arrays, write_json
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
-HERCULES, DYNAMICS, BRIDGE = "hercules", "hcp-dcnet", "bridge"
 _PACKAGES = ("hcrl", "jax", "jaxlib", "flax", "optax", "distrax", "orbax-checkpoint", "numpy")
 
 Manifest = dict[str, Any]
+Tree = dict[str, Any]
+R = TypeVar("R")
 
 
-def stage_names(levels: int) -> list[str]:
-    """What the autoencoder and each level are called, in files and folders."""
-    return ["autoencoder", *(f"level_{number}" for number in range(1, levels + 1))]
+@dataclass(frozen=True)
+class Storage(Generic[R]):
+    """How one kind of run is kept in a folder.
+
+    Attributes:
+        kind: its name in the manifest.
+        arrays: the run's trees of arrays, by the name of each one's file.
+        describe: the rest of the run, as entries of the manifest.
+        read: the run in a folder, given its manifest and the plug-ins that the user named.
+        write_more: writes any further files.
+        marker: a file by which its folders differ from others of the same `kind`.
+    """
+
+    kind: str
+    arrays: Callable[[R], dict[str, Tree]]
+    describe: Callable[[R], Manifest]
+    read: Callable[[epath.Path, Manifest, Sequence[Plugin]], R]
+    write_more: Callable[[epath.Path, R], None] = lambda folder, run: None
+    marker: str = MANIFEST
+
+    def write(self, folder: epath.Path, run: R, **fields: Any) -> None:
+        """The manifest comes last, and makes the other files count."""
+        for name, tree in self.arrays(run).items():
+            write_tree(folder / name, tree)
+        self.write_more(folder, run)
+        write_manifest(folder, self.kind, **self.describe(run), **fields)
+
+    def holds(self, folder: epath.Path, manifest: Manifest) -> bool:
+        """Whether a folder has a run of this kind."""
+        return manifest["kind"] == self.kind and (folder / self.marker).exists()
+
+    def digest(self, run: R) -> str:
+        """A fingerprint of all of a run's arrays."""
+        return digest(_leaves(self.arrays(run).values()))
 
 
-def stage_arrays(run: Run) -> Iterator[dict[str, Any]]:
-    """Every array of each stage, by its path."""
-    first = run.autoencoder
-    own = [{"weights": first.weights, "examples": run.examples}]
-    for level in run.levels:
-        blocks = {"assignment": level.assignment, "owner": level.blocks.owner}
-        own.append({"params": level.params, "parent": level.parent._asdict(), **blocks})
-    for stage, arrays in zip((first, *run.levels), own, strict=True):
-        yield flatten_dict(arrays | {"history": stage.history, "diverged": stage.diverged}, sep="/")  # type: ignore[attr-defined]
-
-
-def write_manifest(folder: epath.Path, kind: str = HERCULES, **fields: Any) -> None:
-    versions = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
-    header = {"format_version": FORMAT_VERSION, "kind": kind, "versions": versions}
-    write_json(folder / MANIFEST, header | {"device": jax.devices()[0].device_kind} | fields)
-
-
-def write_run(folder: epath.Path, run: Run, **fields: Any) -> None:
-    """Write the stages, and then the manifest that makes them count."""
-    for name, arrays in zip(stage_names(len(run.levels)), stage_arrays(run), strict=True):
-        write_arrays(folder / f"{name}.npz", arrays)
-    levels = [
-        {
-            "kind": level.kind.name,
-            "source": level.source,
-            "actions": level.actions,
-            "names": level.names,
-            "parents": level.blocks.parents,
-            "groups": level.blocks.groups,
-            "config": level.config.to_dict(),
-        }
-        for level in run.levels
-    ]
-    write_manifest(
-        folder,
-        seeds=run.seeds,
-        diverged=run.diverged,
-        warnings=run.warnings,
-        config=run.config.to_dict(),
-        varied=run.varied,
-        reading=run.reading.to_json(),
-        shape=run.autoencoder.shape,
-        observation_names=run.autoencoder.observation_names,
-        levels=levels,
-        **fields,
-    )
+def _leaves(trees: Iterable[Tree]) -> Iterator[Any]:
+    for tree in trees:
+        leaves = flatten_dict(tree, sep="/")
+        yield from (leaves[path] for path in sorted(leaves, key=earlier_path))
 
 
 @contextmanager
 def damage_check(path: epath.Path) -> Iterator[None]:
+    """Turn a failure to read or understand `path` into a message."""
     try:
         yield
     except InputError:
@@ -100,66 +83,43 @@ def damage_check(path: epath.Path) -> Iterator[None]:
         ) from error
 
 
-def read_manifest(folder: epath.Path) -> Manifest:
-    if not folder.is_dir() or not (folder / MANIFEST).exists():
-        raise InputError(f"{folder} is not a run: it has no {MANIFEST}. Give the --out of a fit.")
-    with damage_check(folder / MANIFEST):
-        manifest = json.loads((folder / MANIFEST).read_bytes())
+def write_tree(path: epath.Path, tree: Tree) -> None:
+    """Write nested dictionaries of arrays as one .npz file. Empty ones are left out."""
+    write_arrays(path, flatten_dict(tree, sep="/"))
+
+
+def read_tree(path: epath.Path) -> Tree:
+    """What `write_tree` wrote."""
+    with damage_check(path):
+        return unflatten_dict(read_arrays(path), sep="/")
+
+
+def write_manifest(folder: epath.Path, kind: str, **fields: Any) -> None:
+    """Write `fields`, after the versions and the device that made them."""
+    versions = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+    header = {"format_version": FORMAT_VERSION, "kind": kind, "versions": versions}
+    write_json(folder / MANIFEST, header | {"device": jax.devices()[0].device_kind} | fields)
+
+
+def read_manifest(folder: epath.Path, name: str = MANIFEST) -> Manifest:
+    """A folder's manifest, unless its format is too new."""
+    if not folder.is_dir() or not (folder / name).exists():
+        raise InputError(f"{folder} is not a run: it has no {name}. Give the --out of a fit.")
+    with damage_check(folder / name):
+        manifest = json.loads((folder / name).read_bytes())
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(
                 f"{folder} has format version {manifest['format_version']}, and this hcrl reads "
                 f"up to {FORMAT_VERSION}. Upgrade hcrl."
             )
-        if manifest["kind"] not in (HERCULES, DYNAMICS, BRIDGE):
-            raise InputError(f"{folder} is a run of the kind {manifest['kind']!r}. Upgrade hcrl.")
         if "library" in (request := manifest.get("request") or {}):
             request["library"] = [upgraded(entry) for entry in request["library"]]
-        return {"finished": False, "request": None} | upgraded(manifest)
+        return {"kind": None, "finished": False, "request": None} | upgraded(manifest)
 
 
-def read_run(folder: epath.Path, manifest: Manifest, kinds: Sequence[LevelKind]) -> Run:
-    """The stages that `manifest` lists. Settings that it predates take their defaults."""
-
-    def arrays(name: str) -> dict[str, Any]:
-        with damage_check(folder / f"{name}.npz"):
-            found = unflatten_dict(read_arrays(folder / f"{name}.npz"), sep="/")
-        return {"params": {}, "history": {}} | found
-
-    def level(entry: Manifest, saved: dict[str, Any]) -> Level:
-        section = override(config.level, entry["config"])
-        known = {kind.name: kind for kind in (*KINDS.values(), BISCUIT, *kinds)} | {
-            NAME: hercules_level(section)
-        }
-        if entry["kind"] not in known:
-            raise InputError(
-                f"{folder} has a level of the kind {entry['kind']!r}, which is not part of hcrl. "
-                "Open it in Python with hcrl.restore(path, kinds=[that kind])."
-            )
-        names, parents, groups = entry["names"], entry["parents"], map(tuple, entry["groups"])
-        blocks = Blocks(
-            tuple(names), saved["assignment"], tuple(parents), tuple(groups), saved["owner"]
-        )
-        trained = known[entry["kind"]], saved["params"], Parent(**saved["parent"]), blocks
-        about = entry["source"], saved["history"], saved["diverged"]
-        return Level(*trained, section, *about, tuple(entry.get("actions", ())))
-
-    with damage_check(folder):
-        config = make_config(settings=manifest["config"])
-        first, *rest = map(arrays, stage_names(len(manifest["levels"])))
-        described = (
-            config.autoencoder,
-            tuple(manifest["shape"]),
-            tuple(manifest["observation_names"]),
-        )
-        return Run(
-            seeds=tuple(manifest["seeds"]),
-            config=config,
-            reading=Reading.from_json(manifest["reading"], manifest["observation_names"]),
-            autoencoder=Autoencoder(
-                *described, first["weights"], first["history"], first["diverged"]
-            ),
-            examples=first["examples"],
-            levels=tuple(map(level, manifest["levels"], rest)),
-            warnings=tuple(manifest["warnings"]),
-            varied=manifest["varied"],
-        )
+def finished_manifest(folder: epath.Path) -> Manifest:
+    """The manifest of a run whose training has ended."""
+    manifest = read_manifest(folder)
+    if not manifest["finished"]:
+        raise InputError(f"{folder} is not finished. Repeat the command that began it to resume.")
+    return manifest

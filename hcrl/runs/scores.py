@@ -2,11 +2,37 @@
 
 import json
 import logging
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from hcrl.core.errors import InputError
 from hcrl.core.renamed import upgraded
 from hcrl.core.storage import Location, as_path, write_json
+
+Scores = dict[str, Any]
+
+
+class Results(NamedTuple):
+    """What was found out about a run, for its report. None stands for NaN.
+
+    Attributes:
+        scores: results of `evaluate`, at most one a level.
+        graph, diagnoses: the summaries of what `graph` and `diagnose` return.
+    """
+
+    scores: Sequence[Scores] = ()
+    graph: dict[str, Any] | None = None
+    diagnoses: Sequence[dict[str, Any]] = ()
+
+
+def kept_results(folder: Location) -> Results:
+    """All that the folder keeps. Of the graphs, that of the last level."""
+    graphs = kept(folder, "graph_*")
+    return Results(
+        scores=[*kept(folder), *kept(folder, "dynamics")],
+        graph=graphs[-1] if graphs else None,
+        diagnoses=kept(folder, "diagnosis_*"),
+    )
 
 
 def keep(folder: Location, name: str, result: dict[str, Any]) -> None:
@@ -17,7 +43,8 @@ def keep(folder: Location, name: str, result: dict[str, Any]) -> None:
         logging.getLogger("hcrl").warning("The result is not kept for the report. %s", error)
 
 
-def keep_scores(folder: Location, scores: dict[str, Any]) -> None:
+def keep_scores(folder: Location, scores: Scores) -> None:
+    """Keep a result of `evaluate`."""
     keep(folder, f"level_{scores['level']}" if "level" in scores else "dynamics", scores)
 
 

@@ -37,6 +37,7 @@ _DEFAULTS = {
     "weight_decay": 0.05,
     "clip": 1.0,
     "least_gain": 0.04,
+    "checkpoint_seconds": 30.0,
 }
 _LEAST_SCALE = 0.02
 _STRETCHES, _HELD_EVERY, _ROWS_AT_ONCE = 48, 4, 1024

@@ -16,7 +16,7 @@ from hcrl.data.worlds import default_config, generate
 from hcrl.data.worlds.entities import ENTITY_WORLDS
 from hcrl.dcnet.experiment import entity_config
 from hcrl.hercules.config import configure, make_config
-from hcrl.hercules.fitting import check_seeds
+from hcrl.runs.seeds import check_seeds
 
 _FILES = {"levels": ("",), "test": "", "triplets": ""}
 _READING = {

@@ -10,7 +10,7 @@ from hcrl.hercules.config import make_config
 from hcrl.hercules.fitting import Job
 from hcrl.hercules.growing import Plan
 from hcrl.hercules.hierarchy import Run
-from hcrl.runs.folder import DATA, WORLD
+from hcrl.runs.requests import DATA, WORLD
 from hcrl.sweeps.cells import fingerprint
 
 

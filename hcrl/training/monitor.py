@@ -35,6 +35,15 @@ class Monitor:
     seconds: float = 30.0
     events: epath.Path | None = None
 
+    def stage(self, name: str) -> "Monitor":
+        """The monitor of one of several calls of the loop, with its own bar and folders."""
+        return Monitor(
+            label=self.label and name.replace("_", " "),
+            checkpoints=self.checkpoints and self.checkpoints / name,
+            seconds=self.seconds,
+            events=self.events and self.events / name,
+        )
+
     @contextmanager
     def watch(
         self, steps: int, template: Callable[[], PyTree]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hcrl
-from hcrl.report import render
+from hcrl import Results, render_report
 from hcrl.structural.discovery import gain
 from hcrl.structural.graphs import Graph, _disagreements
 from hcrl.structural.variables import Padding, of_columns
@@ -76,7 +76,7 @@ def test_exports_hold_the_same_edges_and_keep_names_as_text(sensor_run):
     assert json.loads(json.dumps(found.summary()))["edges"] == [[name, "b"], ["b", "b"]]
     assert '0 [label="<b>\\"];\\\\N"];' in found.to_dot()
     assert '0 -> 1 [label="67%", style=dashed];' in found.to_dot()
-    page = render(sensor_run, graph=found.summary())
+    page = render_report(sensor_run, Results(graph=found.summary()))
     assert page.count('class="edge') == 2 and '<b>"' not in page and "&lt;b&gt;" in page
 
 

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import chex
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from hcrl.dcnet import Law
 from hcrl.dcnet.scenes.encoding import encode
 from hcrl.dcnet.scenes.hidden import with_hidden
 from hcrl.dcnet.scenes.survey import survey
-from hcrl.dcnet.storage import arrays_of
+from hcrl.dcnet.storage import STORAGE
 
 RUNS = Path(__file__).parents[1] / "runs"
 
@@ -117,7 +118,8 @@ def test_a_users_primitive_is_trained_stored_and_asked_about(tmp_path):
     hcrl.save(trained, tmp_path / "copy")
     copy = hcrl.restore(tmp_path / "copy", laws=[law])
     numbers = [
-        {k: v for k, v in arrays_of(r).items() if v.dtype.kind != "U"} for r in (trained, copy)
+        [x for x in jax.tree.leaves(STORAGE.arrays(r)) if x.dtype.kind != "U"]
+        for r in (trained, copy)
     ]
     chex.assert_trees_all_equal(*numbers)
     turned = hcrl.whatif(trained, data, "entity_0.charge=1", samples=0).counterfactual

@@ -7,12 +7,11 @@ import pandas as pd
 import pytest
 
 import hcrl
-from hcrl import dcnet
+from hcrl import dcnet, render_report
 from hcrl.cli import main
 from hcrl.cli.dynamics import answer_text
 from hcrl.data.trajectories.ragged import joined
 from hcrl.dcnet import Law
-from hcrl.report.dynamics import render
 
 TINY = {"steps": 150, "batch_size": 32, "units": 8, "code": 4}
 
@@ -95,7 +94,7 @@ def test_an_outcome_that_runs_away_is_never_an_answer(unstable, episodes):
     assert answer_text(answer.summary()).count("No answer") == 2
     with pytest.raises(hcrl.InputError, match="no answer for 1 episode"):
         hcrl.whatif(unstable, data, do, episode=1)
-    assert "no answer for 1 episode" in render(unstable, episodes=data.take([0]), do=[do])
+    assert "no answer for 1 episode" in render_report(unstable, episodes=data.take([0]), do=[do])
 
     asked = {"do": do, "ask": "ends_above", "entity": "ball_1", "about": "x", "threshold": 1e9}
     questions = pd.DataFrame({"episode": ["0", "2"], **asked, "factual": False, "answer": False})

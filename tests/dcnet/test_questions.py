@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 import hcrl
-from hcrl import dcnet
+from hcrl import dcnet, render_report
 from hcrl.dcnet import experiment
-from hcrl.report.dynamics import render
 
 
 @pytest.fixture(scope="module")
@@ -174,7 +173,7 @@ def test_drawings_hold_the_causal_path_and_names_stay_text(run, graph, hit):
     names = [name and f'<i>"{name}' for name in episode.entities[0]]
     named = replace(episode, entities=names)
     assert 'label="<i>\\"ball_0@0"' in dcnet.to_dot(replace(graph, data=named))
-    page = render(run, episodes=named)
+    page = render_report(run, episodes=named)
     assert "&lt;i&gt;&#34;ball_0" in page
     assert '<i>"' not in page
     assert page.count('class="on"') == len(graph.nodes)

@@ -11,10 +11,10 @@ import pytest
 from PIL import Image
 
 import hcrl
+from hcrl import Results, render_report
 from hcrl.data import with_sensors
 from hcrl.hercules.config import configure
 from hcrl.hercules.evaluation import per_seed
-from hcrl.report import render
 
 HOSTILE = "<script>$a^$\"'&amp;{{x}}"
 
@@ -66,7 +66,7 @@ def with_level(run, index, **changes):
 
 @pytest.fixture(scope="module")
 def html(sensor_run, sensor_scores):
-    return render(sensor_run, [sensor_scores], "Arm")
+    return render_report(sensor_run, Results([sensor_scores]), title="Arm")
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +127,7 @@ def test_heat_maps_hold_the_matrices_and_outline_members(html, sensor_scores):
 
 
 def test_without_scores_the_page_says_how_to_add_them(plain_run):
-    section = sections(render(plain_run))["scores"]
+    section = sections(render_report(plain_run))["scores"]
     assert "hcrl evaluate RUN TEST or hcrl report RUN --test TEST" in text(section)
     assert section.find(".//table") is None
 
@@ -144,7 +144,7 @@ def test_every_metric_has_a_plot(html):
 
 
 def test_stages_that_were_not_trained_say_so(plain_run):
-    training = sections(render(plain_run))["training"]
+    training = sections(render_report(plain_run))["training"]
     assert training.find(".//img") is None
     assert "None was trained" in text(training) and "nothing was trained" in text(training)
 
@@ -161,7 +161,7 @@ def test_sensor_map_is_the_movement_under_swap(html, sensor_run, sensor_world):
 
 
 def test_image_tiles_are_the_swapped_images(image_run):
-    section = sections(render(image_run))["swaps"]
+    section = sections(render_report(image_run))["swaps"]
     names, first, second = image_run.levels[0].names, *np.split(image_run.examples, 2)
     assert cells(section)[0] == ["first", "second", "reconstruction", *names]
     swapped = [hcrl.swap(image_run, first, second, taken)[0] for taken in ([], *names)]
@@ -182,7 +182,7 @@ def test_sensors_beside_images_are_shown_too(image_run):
     coder = replace(coder, weights=weights, observation_names=("force", HOSTILE), history={})
     examples = with_sensors(image_run.examples, np.random.default_rng(0).random((8, 2)) * scale)
     run = with_level(replace(image_run, autoencoder=coder, examples=examples), 0, history={})
-    page = sections(render(run))
+    page = sections(render_report(run))
 
     assert "images, and 2 sensors" in text(page["summary"])
     grid, table = page["swaps"].findall(".//table")
@@ -204,7 +204,7 @@ def test_a_diverged_seed_is_flagged_and_stays_in_the_means(plain_run, sensor_sco
     scores = json.loads(json.dumps(sensor_scores)) | {"seeds": [7, 9], "diverged": [7]}
     scores["r2_diag"], scores["r2"][0] = [0.25, 0.75], [[0.0] * 4] * 4
     scores["mcc"] = [None, 0.75]
-    page = sections(render(run, [scores]))
+    page = sections(render_report(run, Results([scores])))
 
     assert "Training diverged for seed 7." in text(page["summary"].find("p[@role='alert']"))
     assert "Shown for seed 9" in text(page["swaps"])
@@ -218,7 +218,7 @@ def test_a_diverged_seed_is_flagged_and_stays_in_the_means(plain_run, sensor_sco
 
 def test_every_seed_diverged(plain_run, sensor_scores):
     run = with_level(plain_run, 0, diverged=np.array([0, 0]))
-    page = sections(render(run, [sensor_scores | {"diverged": [0, 1]}]))
+    page = sections(render_report(run, Results([sensor_scores | {"diverged": [0, 1]}])))
     assert "No seed of this run can be used" in text(page["summary"])
     assert page["swaps"].find(".//table") is None
 
@@ -237,7 +237,7 @@ def test_users_text_stays_text(plain_run, sensor_scores):
     coder = replace(coder, observation_names=(HOSTILE, *coder.observation_names[1:]))
     run = replace(run, autoencoder=coder, warnings=(HOSTILE,))
     scores = {"names": names, "factors": names, "test": HOSTILE, "warnings": [HOSTILE]}
-    html = render(run, [sensor_scores | scores], HOSTILE)
+    html = render_report(run, Results([sensor_scores | scores]), title=HOSTILE)
 
     assert b"<script" not in html.encode()
     counts = {name: text(section).count(HOSTILE) for name, section in sections(html).items()}
@@ -254,7 +254,7 @@ def test_users_text_stays_text(plain_run, sensor_scores):
 def test_settings_show_each_level_and_each_varied_value(plain_run):
     config = configure(plain_run.config, {"level.steps": 123})
     run = replace(with_level(plain_run, 1, config=config.level), varied={"noise": [0.1, 0.2]})
-    rows = cells(sections(render(run))["settings"].find("details"))
+    rows = cells(sections(render_report(run))["settings"].find("details"))
     assert ["autoencoder.shared", "true"] in rows
     assert ["level.steps", str(plain_run.config.level.steps), "123"] in rows
     assert ["level.noise", "0.1, 0.2", "0.1, 0.2"] in rows

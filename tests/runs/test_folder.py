@@ -8,6 +8,7 @@ from etils import epath
 
 import hcrl
 from hcrl import InputError
+from hcrl.core.renamed import earlier_path, upgraded
 from hcrl.runs.folder import claim
 
 
@@ -61,14 +62,14 @@ def test_nothing_overwrites_another_run_or_other_files(saved, image_run, sensor_
 def test_a_folder_takes_one_writer_at_a_time_and_names_what_changed(tmp_path):
     folder, request = epath.Path(tmp_path), {"level": {"steps": 1}}
     with (
-        claim(folder, request),
+        claim(folder, request, "any"),
         pytest.raises(InputError, match="Another command"),
-        claim(folder, request),
+        claim(folder, request, "any"),
     ):
         pass
     with (
         pytest.raises(InputError, match=r"differs in its level\.steps"),
-        claim(folder, {"level": {"steps": 2}}),
+        claim(folder, {"level": {"steps": 2}}, "any"),
     ):
         pass
     with pytest.raises(InputError, match="not finished"):
@@ -132,6 +133,8 @@ def test_an_evolved_run_of_format_1_still_opens_whole(tmp_path):
     assert set(run.evolution.removed).isdisjoint(run.primitives)
     hcrl.save(run, tmp_path)
     was, now = (np.load(folder / "dynamics.npz") for folder in (stored, tmp_path))
+    now = {earlier_path(key): array for key, array in now.items()}
     assert all(np.array_equal(was[key], now[key], key.endswith("states")) for key in was)
     was, now = (json.loads((folder / "run.json").read_text()) for folder in (stored, tmp_path))
+    was["laws"] = list(map(upgraded, was["laws"]))
     assert all(was[key] == now[key] for key in ("evolution", "laws", "schema"))

@@ -16,9 +16,11 @@ from hcrl import InputError
 from hcrl.data.origin import Origin
 from hcrl.data.worlds.sensors import Sensors
 from hcrl.dcnet import Law
+from hcrl.hercules.fingerprints import kind_digest
 from hcrl.hercules.fitting import Job, plan_levels
-from hcrl.runs.code import kind_digest, python_digest
-from hcrl.runs.folder import claim, run_digest
+from hcrl.hercules.storage import run_digest
+from hcrl.runs.code import python_digest
+from hcrl.runs.folder import claim
 from hcrl.sweeps.stages import cached
 
 BRIEF = {"autoencoder.kind": "none", "level.steps": 2, "level.batch_size": 8}
@@ -184,14 +186,14 @@ def test_a_knowledge_file_counts_by_its_content(begin_dynamics, tmp_path):
 
 def test_an_entry_that_the_folder_lacks_must_have_its_default(tmp_path):
     folder = epath.Path(tmp_path)
-    with claim(folder, {"old": 1}):
+    with claim(folder, {"old": 1}, "any"):
         pass
-    with claim(folder, {"old": 1, "new": 0}, assumed={"new": 0}):
+    with claim(folder, {"old": 1, "new": 0}, "any", assumed={"new": 0}):
         pass
     for assumed in ({"new": 0}, None):
         with (
             pytest.raises(InputError, match="differs in its new"),
-            claim(folder, {"old": 1, "new": 2}, assumed=assumed),
+            claim(folder, {"old": 1, "new": 2}, "any", assumed=assumed),
         ):
             pass
 

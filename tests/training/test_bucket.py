@@ -14,7 +14,7 @@ import hcrl
 from hcrl.cli import main
 from hcrl.core.errors import InputError, Stopped
 from hcrl.core.storage import as_path
-from hcrl.runs.folder import run_digest
+from hcrl.hercules.storage import run_digest
 from hcrl.training.checkpoints import Checkpoints
 from hcrl.training.mirror import on_disk
 

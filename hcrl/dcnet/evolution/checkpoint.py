@@ -6,14 +6,13 @@ from dataclasses import replace
 import jax
 import numpy as np
 from etils import epath
-from flax.traverse_util import flatten_dict, unflatten_dict
 
-from hcrl.core.storage import read_arrays, to_json, write_arrays
+from hcrl.core.storage import to_json
 from hcrl.dcnet import storage
 from hcrl.dcnet.evolution.controller import Progress
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.evolution.surgery import Variant
-from hcrl.runs.format import damage_check
+from hcrl.runs.format import damage_check, read_tree, write_tree
 
 NAME = "checkpoint.npz"
 
@@ -28,14 +27,14 @@ def write(path: epath.Path, now: Progress) -> None:
         "sought": {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(now.sought))},
         "words": np.frombuffer(to_json(words).encode(), np.uint8),
     }
-    write_arrays(path, flatten_dict(tree, sep="/"))
+    write_tree(path, tree)
 
 
 def read(path: epath.Path, first: Progress) -> Progress:
     """`first` is the same evolution at its start."""
     model = first.variant.model
     with damage_check(path):
-        saved = unflatten_dict(read_arrays(path), sep="/")
+        saved = read_tree(path)
         words = json.loads(saved["words"].tobytes())
         laws = storage.read_laws(path, words["laws"], model.library.laws)
         library = replace(model.library, laws=laws)

@@ -11,7 +11,7 @@ from etils import epath
 
 from hcrl.core.errors import InputError
 from hcrl.core.settings import Settings
-from hcrl.core.storage import Location, as_path
+from hcrl.core.storage import Location
 from hcrl.data.names import without
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet import storage
@@ -28,8 +28,9 @@ from hcrl.dcnet.request import labels_of, request_of
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.sampling import Rows, rows_of
 from hcrl.runs.code import python_digest
-from hcrl.runs.folder import claim
-from hcrl.training.monitor import progress_bar
+from hcrl.runs.requests import Request, settings_request
+from hcrl.runs.resuming import Work, resumable
+from hcrl.training.monitor import Monitor, progress_bar
 
 _SOUGHT_ROWS = 2048
 _log = logging.getLogger("hcrl")
@@ -66,34 +67,36 @@ def evolve(
         assert source
         return rows_of(run.model, checked(run.read(source(task)), supervised), _SOUGHT_ROWS)
 
-    def make(path: epath.Path | None) -> Dynamics:
+    def train(monitor: Monitor) -> Dynamics:
         slots = max(run.config.slots, int(node_counts(run, data, seed).max()))
         start = starting_point(replace(run, model=run.model.with_slots(slots)), seed, config.room)
         lab = Lab.of(run, start, data, config, Sandbox(start.model))
         lab = replace(lab, seek=seek if source else None)
-        return finished(run, seed, data, *evolved(lab, seed, path, progress))
+        variant, record = evolved(lab, seed, monitor.checkpoints, progress)
+        return finished(run, seed, data, variant, record)
+
+    def request() -> Request:
+        return {
+            "run": storage.weights_digest(run),
+            **request_of(run.model, data),
+            "seed": seed,
+            "source": source is not None and python_digest(source),
+            **settings_request(config),
+        }
 
     # Refuse what does not fit before a folder is claimed.
     run.weights_of(seed)
     for part in data.parts:
         run.scenes(part)
-    if out is None:
-        return make(None)
-    request = {
-        "run": storage.weights_digest(run),
-        **request_of(run.model, data),
-        "seed": seed,
-        "source": source is not None and python_digest(source),
-        **{key: value for key, value in config.items() if key != "checkpoint_seconds"},
-    }
-    assumed = make_config(None).to_dict() | labels_of(data)
-    with claim(folder := as_path(out), request, storage.KIND, assumed) as manifest:
-        if manifest["finished"]:
-            return storage.read_dynamics(folder, manifest, run.model.library.laws)
-        result = make(folder / checkpoint.NAME)
-        storage.write_dynamics(folder, result, request)
-        (folder / checkpoint.NAME).unlink(missing_ok=True)
-    return result
+    work = Work(
+        storage=storage.STORAGE,
+        train=train,
+        request=request,
+        assumed=lambda: make_config(None).to_dict() | labels_of(data),
+        plugins=run.model.library.laws,
+        checkpoints=checkpoint.NAME,
+    )
+    return resumable(work, out)
 
 
 def starting_point(run: Dynamics, seed: int, room: int) -> Variant:
@@ -141,16 +144,18 @@ def finished(
         params.pop("recognition", None)
     (training, kept), params = split(data), jax.tree.map(lambda leaf: leaf[None], params)
     params |= recognition_of(model, training, [seed])
-    result = replace(
-        run,
+    result = Dynamics(
         seeds=(seed,),
         model=model,
         params=params,
         history={name: values[own] for name, values in run.history.items()},
         diverged_at=run.diverged_at[own],
+        validation=run.validation[own],
+        usage=run.usage[own],
+        examples=run.examples,
+        warnings=run.warnings,
         supervised=run.supervised or data.has_graphs,
         evolution=record,
-        programs={},
     )
     result = calibrate(result, kept)
     if run.learnt_nothing and not beats_persistence(result, kept):

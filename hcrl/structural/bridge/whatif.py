@@ -64,7 +64,11 @@ class Replay:
 
 
 def whatif(
-    run: Bridge, data: Data, do: str | Sequence[str], episode: object, seed: int | None
+    run: Bridge,
+    data: Data,
+    do: str | Sequence[str],
+    episode: object = None,
+    seed: int | None = None,
 ) -> Replay:
     """`hcrl.whatif` documents the arguments."""
     questions, seed = _checked(run, parse(do, run.names)), run.best_seed if seed is None else seed
