@@ -114,21 +114,27 @@ def images(array: np.ndarray, place: str, usual: int = 4) -> np.ndarray:
     return array if array.dtype == np.uint8 else _to_bytes(array, place)
 
 
-def _to_bytes(array: np.ndarray, place: str) -> np.ndarray:
-    limits.check_unpacked(place, array.size)
+def byte_scale(array: np.ndarray) -> tuple[float, float] | None:
+    """The offset and the factor that make bytes of pixels, if they have a customary range."""
     low, high = float(array.min()), float(array.max())
     slack = 1e-3
     if array.dtype.kind != "i" and low >= -slack and high <= 1 + slack:
-        offset, scale = 0.0, 255.0
-    elif array.dtype.kind == "f" and low >= -1 - slack and high <= 1 + slack:
-        offset, scale = 1.0, 127.5
-    elif low >= 0 and high <= 255 and (array.dtype.kind != "f" or _whole(array[0])):
-        offset, scale = 0.0, 1.0
-    else:
+        return 0.0, 255.0
+    if array.dtype.kind == "f" and low >= -1 - slack and high <= 1 + slack:
+        return 1.0, 127.5
+    if low >= 0 and high <= 255 and (array.dtype.kind != "f" or _whole(array[0])):
+        return 0.0, 1.0
+    return None
+
+
+def _to_bytes(array: np.ndarray, place: str) -> np.ndarray:
+    limits.check_unpacked(place, array.size)
+    if (found := byte_scale(array)) is None:
         raise InputError(
-            f"{place} has pixels from {low:g} to {high:g}. Pass bytes, or floats in [0, 1] or "
-            "[-1, 1]; sensor readings go in an array of shape (rows, sensors)."
+            f"{place} has pixels from {array.min():g} to {array.max():g}. Pass bytes, or floats in "
+            "[0, 1] or [-1, 1]; sensor readings go in an array of shape (rows, sensors)."
         )
+    offset, scale = found
     result = np.empty(array.shape, np.uint8)
     step = max(1, CHUNK_VALUES // array[0].size)
     for start in range(0, len(array), step):

@@ -80,7 +80,8 @@ def find_header(
     if len(best) > 1:
         raise InputError(
             f"{source}: lines {listed(record.line for record in best)} could each be the header. "
-            "Choose one with --header-row; only data may follow it."
+            "Choose the one with the columns' names, as in "
+            f"--header-row {best[0].line}."
         )
     return sep, best[0]
 

@@ -14,6 +14,8 @@ from hcrl.data.clocks import (
     Clock,
     Rank,
     find_clocks,
+    is_erratic,
+    is_part_of_time,
     refuse_summary,
     steps_of,
 )
@@ -21,6 +23,8 @@ from hcrl.data.names import listed, typed, without
 from hcrl.data.reading import Reading
 from hcrl.data.roles import EPISODE, Role, Roles, is_text, left_open, moved, words
 from hcrl.data.sampling import LONG_PAUSE, find_sampling
+
+_SAMPLED_ROWS = 5000
 
 
 class Timeline(NamedTuple):
@@ -50,7 +54,8 @@ def find_timeline(table: Table, roles: Roles, reading: Reading) -> Timeline:
     for clock in clocks[:1]:
         refuse_summary(table, clock.name)
         order, series, how = _oldest_first(table, clock, order, series)
-        notes += [f"{table.source}: by {clock.name}, the rows are {how}."] * bool(how)
+        if how:
+            notes.append(f"{table.source}: by {clock.name}, the rows are {how}.")
     table, starts = table.take(order), np.diff(series, prepend=-1) != 0
     for name in roles[Role.END]:
         starts[1:] |= (table.parse(name)[0] > 0)[:-1]
@@ -60,8 +65,11 @@ def find_timeline(table: Table, roles: Roles, reading: Reading) -> Timeline:
         notes.append(f"{table.source}: the episodes are divided by {listed(marks)}.")
     is_named = roles[Role.EPISODE] and starts.sum() == series[-1] + 1
     skips = np.zeros(len(order), bool)
-    for clock in (each for each in clocks if each.rank <= max(Rank.STEP, clocks[0].rank)):
-        notes += _follow(table, clock._replace(times=clock.times[order]), starts, skips)
+    trusted = [each for each in clocks if each.rank <= max(Rank.STEP, clocks[0].rank)]
+    for i, each in enumerate(trusted):
+        clock = each._replace(times=each.times[order])
+        if i == 0 or not is_erratic(clock, np.cumsum(starts)):
+            notes += _follow(table, clock, starts, skips)
     recordings = np.cumsum(starts) - 1
     labels = names.astype(object)[groups[order]] if is_named else recordings
     return Timeline(order, recordings, labels, skips, roles, notes)
@@ -73,9 +81,8 @@ def _labels_and_clocks(table: Table, roles: Roles, reading: Reading) -> tuple[Ro
     unsure = [name for name in left_open(named, reading) if not labelling.is_label(table, name)]
     roles = moved(roles, without(named, unsure), Role.EPISODE)
     for name in unsure:
-        is_id = words(name).endswith("id")
-        role = Role.TEXT if is_text(table, name) else Role.IDENTIFIER if is_id else Role.OBSERVATION
-        roles = moved(roles, [name], role)
+        role = Role.IDENTIFIER if words(name).endswith("id") else Role.OBSERVATION
+        roles = moved(roles, [name], Role.TEXT if is_text(table, name) else role)
 
     def search() -> tuple[np.ndarray, list[Clock]]:
         groups, _ = labelling.groups_by(table, roles[Role.EPISODE])
@@ -85,12 +92,16 @@ def _labels_and_clocks(table: Table, roles: Roles, reading: Reading) -> tuple[Ro
     if clocks and clocks[0].rank <= Rank.STEP and len(table) >= 4:
         others = [*unsure, *roles[Role.TEXT], *left_open(roles[Role.OBSERVATION], reading)]
         others = without(others, (clock.name for clock in clocks if clock.rank <= Rank.STEP))
+        others = [name for name in others if not is_part_of_time(name)]
         if found := labelling.panel_label(table, others, groups, clocks[0].times):
             roles, unsure = moved(roles, [found], Role.EPISODE), []
             groups, clocks = search()
     for name in unsure:
         labelling.refuse_unsure(table, name)
     roles = moved(roles, [clock.name for clock in clocks], Role.CLOCK)
+    suspects = [*roles[Role.TEXT], *(clock.name for clock in clocks if clock.rank is Rank.UNNAMED)]
+    sample = table.take(_grouped(table, groups)[0][:_SAMPLED_ROWS])
+    labelling.refuse_hidden(sample, suspects, roles[Role.OBSERVATION])
     return roles, [clock for clock in clocks if clock.rank < Rank.TALLY]
 
 
@@ -110,12 +121,13 @@ def _oldest_first(
     steps, name = steps_of(clock.times[order], series), typed([clock.name])
     back, forward = (np.bincount(series, steps * sign > 0) for sign in (-1, 1))
     remedy = f"--ignore {name} to take the rows as they stand"
+    as_sensor = f"--roles {typed([f'observation={clock.name}'])} for a sensor"
     is_reversed = back.sum() > max(1, 2 * forward.sum())
     turned = back > np.maximum(2 * forward, 0 if is_reversed else 3)
     if is_reversed and clock.rank is Rank.UNNAMED:
         raise InputError(
             f"{table.source}: {clock.name} counts down. Pass --time {name} if the newest row is "
-            f"first, or {remedy}."
+            f"first, {remedy}, or {as_sensor}."
         )
     if back[~turned].sum() > max(1, forward.sum() / 2 + back[turned].sum() / 2):
         ordered = np.lexsort((clock.times[order], series))
@@ -125,7 +137,7 @@ def _oldest_first(
             raise InputError(
                 f"{table.place(order[(steps < 0).argmax()])}: {clock.name} runs backwards, here "
                 f"and on {back.sum() - 1:.0f} more rows. Sort the rows oldest first, or pass "
-                f"{remedy}, or --roles {typed([f'observation={clock.name}'])} for a sensor."
+                f"{remedy}, or {as_sensor}."
             )
         return order[ordered], series, "out of order, and are sorted"
     if (steps == 0).sum() > max(FEWEST_STEPS, forward.sum() + back.sum()) / 2 and (
@@ -138,8 +150,9 @@ def _oldest_first(
         )
     if not turned.any():
         return order, series, ""
-    places, series = np.arange(len(order)), series[-1] - series if is_reversed else series
-    turned = turned[::-1] | (forward[::-1] == 0) if is_reversed else turned
+    if is_reversed:  # Then so is the order of the series, and so are those too short to show it.
+        series, turned = series[-1] - series, (turned | (forward == 0))[::-1]
+    places = np.arange(len(order))
     ordered = np.lexsort((np.where(turned[series], -places, places), series))
     return order[ordered], series[ordered], "newest first, and are read oldest first"
 
@@ -163,11 +176,12 @@ def _follow(table: Table, clock: Clock, starts: np.ndarray, skips: np.ndarray) -
         for rows, effect in effects
         if rows.any()
     ]
-    uneven = (
-        f"{table.source}: {clock.name} has no usual step. Each row counts as one, but after a "
-        f"pause of {LONG_PAUSE} mean steps."
-    )
-    return notes + [uneven] * (not sampling.is_even)
+    if not sampling.is_even:
+        notes.append(
+            f"{table.source}: {clock.name} has no usual step. Each row counts as one, but after a "
+            f"pause of {LONG_PAUSE} mean steps."
+        )
+    return notes
 
 
 def _label_notes(

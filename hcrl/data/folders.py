@@ -19,6 +19,7 @@ from hcrl.data.video_files import VIDEOS, stem
 SUFFIXES = (".npz", *TABLES)
 
 _NOT_DATA = re.compile(r"[.~]|(readme|licen[cs]e|notes)(\.|$)")
+_FIGURE = re.compile(r"\b\d[\d.]*")
 _PURPOSE = re.compile(
     r"(?<![a-z])(train|val(?:id|idation)?|test|indep|triplets|coarse|fine|level\D?\d+)(?![a-z])"
 )
@@ -71,7 +72,7 @@ def join(parts: Sequence[Sequences], sizes: Sequence[int], source: str) -> Seque
     target_names = _union([part.target_names for part in parts])
     action_names = _union([part.action_names for part in parts])
     factor_names = _union([part.factor_names for part in parts])
-    notes = [warning for part in parts for warning in part.warnings] + _level_notes(parts)
+    notes = _merged_notes(parts) + _level_notes(parts)
     for part in parts:
         notes += _check_columns(part, target_names, action_names)
         if missing := without(factor_names, part.factor_names):
@@ -102,6 +103,22 @@ def join(parts: Sequence[Sequences], sizes: Sequence[int], source: str) -> Seque
         columns=_union([part.columns for part in parts]),
         reading=parts[-1].reading,
     )
+
+
+def _merged_notes(parts: Sequence[Sequences]) -> list[str]:
+    """The files' notes. One that differs from an earlier file's only in its figures is counted."""
+    kinds: dict[str, dict[str, list[str]]] = {}
+    for part in parts:
+        for note in part.warnings:
+            kind = _FIGURE.sub("", note.replace(str(Path(part.source).with_suffix("")), ""))
+            kinds.setdefault(kind, {}).setdefault(part.source, []).append(note)
+    notes = []
+    for by_file in kinds.values():
+        first, *others = by_file
+        notes += by_file[first]
+        if others:
+            notes[-1] += f" Likewise in {listed((Path(other).name for other in others), 3)}."
+    return notes
 
 
 def _union(lists: Sequence[Sequence[str]]) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hcrl.data import limits
-from hcrl.data.names import listed
+from hcrl.data.names import listed, name_key
 
 _NINES = [10.0**k - 1 + x for k in range(3, 8) for x in (0, 0.25, 0.9, 0.99, 0.999)]
 _INTEGER_LIMITS = [2.0**k - x for k in (15, 16, 31, 32, 63, 64) for x in (0, 1)]
@@ -16,7 +16,7 @@ _SMALL_CODES = np.array([99, 99.9, 99.99, 127, 128], np.float32)
 _HUGE = 1e30
 # Distances from the other readings, in units of their range.
 _CODE_GAP, _SMALL_CODE_GAP, _WILD_GAP, _GARBAGE_GAP = 0.1, 0.5, 1.5, 100.0
-_FEWEST_READINGS = 20
+_FEWEST_READINGS, _RARE = 20, 0.02
 _SLOW_SHARE, _LONGEST_HOLD = 0.45, 20
 
 
@@ -56,6 +56,25 @@ def _is_code(code: float, count: int, is_small: bool, rest: np.ndarray, counts: 
     )
 
 
+def _find_own_codes(values: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """Where a column's lowest or highest value recurs exactly, far from readings that vary.
+
+    It must be rare, or the only negative one: a sensor may well rest at 0, or saturate. A series
+    that has it throughout has it as a property.
+    """
+    known, found = np.isfinite(values), np.zeros(len(values), bool)
+    distinct, counts = np.unique(values[known], return_counts=True)
+    if len(distinct) < _FEWEST_READINGS:
+        return found
+    for end, neighbour in ((0, 1), (-1, -2)):
+        value, count = distinct[end], counts[end]
+        is_far = abs(value - distinct[neighbour]) > _WILD_GAP * (distinct[-2] - distinct[1])
+        is_odd = (value != 0 and count <= _RARE * known.sum()) or value < 0 <= distinct[1]
+        if count > 1 and is_far and is_odd:
+            found |= values == value
+    return found & (np.bincount(series, found) < np.bincount(series, known))[series]
+
+
 def find_wild(values: np.ndarray, series: np.ndarray, gap: float) -> np.ndarray:
     """Which of a column's values stand alone, far outside the range of all the others.
 
@@ -66,7 +85,10 @@ def find_wild(values: np.ndarray, series: np.ndarray, gap: float) -> np.ndarray:
     if known.sum() < _FEWEST_READINGS:
         return np.zeros(len(values), bool)
     ordered = np.sort(values[known])
-    tail, few = min(max(3, len(ordered) // 50), len(ordered) // 8), max(3, len(ordered) // 2000)
+    count = len(ordered)
+    tail, few = min(max(3, int(_RARE * count)), count // 8), max(3, count // 2000)
+    if ordered[tail] == ordered[-tail - 1]:  # Such as rainfall: its few events are all it shows.
+        gap = _GARBAGE_GAP
     needed = np.where(np.arange(tail, 0, -1) <= few, gap, _GARBAGE_GAP)
     wild = values > _last_tame(ordered[tail:], needed)
     wild |= values < -_last_tame(-ordered[::-1][tail:], needed)
@@ -84,18 +106,22 @@ def _last_tame(ordered: np.ndarray, needed: np.ndarray) -> float:
 
 
 def find_faults(
-    values: np.ndarray, series: np.ndarray, missing: Sequence[float] | None, *, sensors: int
+    values: np.ndarray, series: np.ndarray, missing: Sequence[float] | None, sensors: Sequence[str]
 ) -> np.ndarray:
-    """Fill codes in [rows, columns], and wild readings in the first `sensors` columns.
+    """Fill codes and wild readings in [rows, columns]. An empty `missing` keeps everything.
 
-    The others are actions, which may be rare and large. An empty `missing` keeps everything.
+    The columns after the `sensors` are actions. Those, and rewards, may be rare and large.
     """
     faults = np.zeros(values.shape, bool)
-    for i, column in enumerate(values.T):
-        faults[:, i] = find_codes(column := column.copy(), missing)
+    for i in range(values.shape[1]):
+        is_sensor = i < len(sensors) and "reward" not in name_key(sensors[i])
+        column = values[:, i].copy()
+        column[find_codes(column, missing)] = np.nan
+        if is_sensor and missing is None:
+            column[_find_own_codes(column, series)] = np.nan
         if missing != ():
-            column[faults[:, i]] = np.nan
-            faults[:, i] |= find_wild(column, series, _WILD_GAP if i < sensors else _GARBAGE_GAP)
+            column[find_wild(column, series, _WILD_GAP if is_sensor else _GARBAGE_GAP)] = np.nan
+        faults[:, i] = np.isnan(column) & ~np.isnan(values[:, i])
     return faults
 
 
@@ -137,4 +163,4 @@ def fault_notes(
 
 def hold_notes(source: str, names: Sequence[str]) -> list[str]:
     note = f"{source}: {listed(names)}: not on every row, so the last reading is held."
-    return [note] * bool(names)
+    return [note] if names else []

@@ -12,6 +12,7 @@ from hcrl.data.roles import EPISODE, PLAIN_LABEL, Role, is_text, role_by_name, w
 
 # Recordings that take turns more often than this are interleaved.
 SHORTEST_BLOCK = 5
+_SAMPLED_SENSORS = 20
 
 
 def names_in(table: Table, column: str, *, needed: bool = True) -> tuple[np.ndarray, np.ndarray]:
@@ -41,11 +42,26 @@ def groups_by(
         names_in(table, name, needed=needed or bool(EPISODE.fullmatch(words(name))))
         for name in columns
     ]
+    found = [_carried_down(*each) for each in found]
     found = [each for each in found if len(each[1]) > 1] or found[:1]
     codes = combined(np.zeros(len(table), int), *(own for own, _ in found))
     first = np.unique(codes, return_index=True)[1]
     parts = zip(*(names[own[first]] for own, names in found), strict=True)
     return codes, np.array(["/".join(each) for each in parts] or ["0"])
+
+
+def _carried_down(codes: np.ndarray, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A label that stands only on its first row, as in a spreadsheet, holds until the next."""
+    given = (names != "")[codes]
+    if given.all() or not given[0] or given.sum() >= len(names):
+        return codes, names
+    return np.cumsum(given) - 1, names[codes[given]]
+
+
+def _take_turns(codes: np.ndarray) -> bool:
+    """Whether labels come round in one order, row by row."""
+    count = codes.max() + 1
+    return is_interleaved(codes) and bool(np.mean(codes[count:] == codes[:-count]) > 0.9)
 
 
 def is_interleaved(codes: np.ndarray) -> bool:
@@ -61,21 +77,38 @@ def is_label(table: Table, name: str) -> bool:
     if len(names) == len(codes) > 2:
         return False
     is_stated = spelt.endswith((" id", " index", " idx")) or bool(PLAIN_LABEL.fullmatch(spelt))
+    is_other_id = role_by_name(name) is Role.IDENTIFIER
     if is_interleaved(codes):
-        in_turn = np.mean(codes[len(names) :] == codes[: -len(names)]) > 0.9
-        return bool(in_turn or (is_stated and role_by_name(name) is not Role.IDENTIFIER))
-    is_once = int(np.count_nonzero(np.diff(codes))) < len(names)
-    return len(names) == 1 or (
-        2 * len(names) <= len(codes) and (is_once or is_stated or is_text(table, name))
-    )
+        return _take_turns(codes) or (is_stated and not is_other_id)
+    blocks = 1 + int(np.count_nonzero(np.diff(codes)))
+    if is_other_id and blocks > 3 * len(names):  # Such as the id of a mode.
+        return False
+    is_plain = blocks == len(names) or is_stated or is_text(table, name)
+    is_given_once = len(_carried_down(codes, names)[1]) < len(names)
+    return len(names) == 1 or (2 * len(names) <= len(codes) and (is_plain or is_given_once))
 
 
 def refuse_unsure(table: Table, name: str) -> None:
-    """Refuse a column that may name recordings which take turns at random."""
+    """Refuse a column with a label's name that may name recordings which take turns at random."""
     codes, names = names_in(table, name, needed=False)
-    is_named = words(name).endswith("id") or is_text(table, name)
-    if is_named and "" not in names and is_interleaved(codes) and 5 * len(names) <= len(codes):
+    counts = np.bincount(codes)
+    is_balanced = len(names) > 2 and counts.min() > 0.8 * counts.max()
+    is_likely = words(name).endswith("id") or is_text(table, name) or is_balanced
+    if is_likely and "" not in names and is_interleaved(codes) and 5 * len(names) <= len(codes):
         raise InputError(_either(table, name, "changes from row to row"))
+
+
+def refuse_hidden(table: Table, names: Sequence[str], sensors: Sequence[str]) -> None:
+    """Refuse a column of any name by which the sensors fall apart into much smoother series."""
+    columns = [table.parse(name)[0] for name in sensors[:_SAMPLED_SENSORS]]
+    values = pd.DataFrame(np.transpose(columns)).replace([-np.inf, np.inf], np.nan)
+    for name in names if columns else ():
+        codes, labels = names_in(table, name, needed=False)
+        if "" in labels or 5 * len(labels) > len(codes) or not is_interleaved(codes):
+            continue
+        within, across = (each.diff().abs().median() for each in (values.groupby(codes), values))
+        if (within < across / 2).mean() > 0.5:
+            raise InputError(_either(table, name, "changes from row to row"))
 
 
 def panel_label(

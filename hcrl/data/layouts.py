@@ -12,6 +12,7 @@ from hcrl.core.errors import InputError
 from hcrl.data import arrays
 from hcrl.data.archive import Archive
 from hcrl.data.names import listed, name_key, positions, without
+from hcrl.data.pixels import stretched_array
 from hcrl.data.reading import Reading
 from hcrl.data.records import pack, with_sensors
 from hcrl.data.sequences import Sequences, Triplets
@@ -59,6 +60,9 @@ def read_archive(path: Path, reading: Reading) -> Sequences:
             "test_indep.npz here; hcrl.data.load_triplets reads this one."
         )
     observations = found.observations
+    if any(key in archive for key in IMAGE_KEYS):
+        observations, span = stretched_array(observations, reading.pixel_range, str(path))
+        reading = replace(reading, pixel_range=span)
     if "observations" in archive.unused():
         observations = with_sensors(observations, archive["observations"], str(path))
     is_unclear = "observations" in archive and observations.ndim == 3

@@ -31,12 +31,9 @@ def with_actions(data: Sequences) -> Sequences:
 def without_faults(data: Sequences) -> Sequences:
     """`data` without the rows with a fill code or a wild reading, or else `data` itself."""
     parts = [each for each in (data.sensors, data.actions) if each is not None]
-    raw, names = (
-        np.hstack([np.empty((len(data), 0)), *parts]),
-        (*data.observation_names, *data.action_names),
-    )
-    sensors = len(data.observation_names)
-    faults = gaps.find_faults(raw, np.asarray(data.episodes), data.reading.missing, sensors=sensors)
+    raw = np.hstack([np.empty((len(data), 0)), *parts])
+    sensors, names = data.observation_names, (*data.observation_names, *data.action_names)
+    faults = gaps.find_faults(raw, np.asarray(data.episodes), data.reading.missing, sensors)
     # A sensor that never gives a reading is constant, and does no harm.
     faults &= ~faults.all(axis=0)
     if not faults.any() or faults.any(axis=1).all():

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from hcrl.core.errors import InputError
-from hcrl.data.arrays import CHUNK_VALUES
+from hcrl.data import limits
+from hcrl.data.arrays import CHUNK_VALUES, byte_scale
 from hcrl.data.records import pack
 from hcrl.data.sequences import Sequences
 
@@ -36,6 +37,19 @@ def stretched(images: np.ndarray, span: Span | None, source: str) -> tuple[np.nd
             f"{low:g} to {high:g} in use. Fit with --pixel-range={wide}."
         )
     return result, (low, high)
+
+
+def stretched_array(
+    array: np.ndarray, span: Span | None, source: str
+) -> tuple[np.ndarray, Span | None]:
+    """Like `stretched`, but an array that `Sequences` takes as it is stays so."""
+    is_deep = array.dtype.kind in "iuf" and array.itemsize > 1
+    if not (is_deep and array.ndim in (3, 4) and array.size):
+        return array, span
+    limits.check_unpacked(source, array.size)
+    if byte_scale(array) or not np.isfinite(array.max()):
+        return array, span
+    return stretched(array, span, source)
 
 
 def _span(images: np.ndarray) -> Span:

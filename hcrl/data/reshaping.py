@@ -14,7 +14,7 @@ from hcrl.data.clocks import Rank, find_clocks, steps_of
 from hcrl.data.labels import combined, groups_by, names_in
 from hcrl.data.names import check_unique, listed, name_key, without
 from hcrl.data.reading import Reading
-from hcrl.data.roles import Role, Roles, assign_roles, keeps_spelling, left_open, words
+from hcrl.data.roles import Role, Roles, assign_roles, is_text, keeps_spelling, left_open, words
 from hcrl.data.sampling import find_sampling
 from hcrl.data.table_files import read_cells
 
@@ -22,7 +22,7 @@ _VARIABLE = re.compile(
     r"(sensor|variable|var|tag|channel|signal|metric|parameter|param|field|topic|key|quantity|"
     r"measurement|series)( ?(name|id))?|name"
 )
-_VALUE = re.compile(r"(sensor )?(value|val|reading|measurement|result)")
+_VALUE = re.compile(r"(sensor )?(value|val|reading|measurement|result|payload)")
 _LIKELIHOOD = "likelihood"
 # A sensor may report this share of a period before the one that sets the pace.
 _EARLY = 0.15
@@ -38,19 +38,18 @@ def open_table(path: Path, reading: Reading, remembered: Reading) -> Table:
 
 def _long_columns(table: Table, reading: Reading) -> tuple[str, str] | None:
     """The columns that name a variable and give its value, if each line is one reading."""
-    chosen = {role: name for name, role in reading.roles.items()}
-    spelt = {name_key(name): name for name in table.names}
+    given = {name_key(name): role for name, role in reading.roles.items()}
+    roles = {name: given.get(name_key(name)) for name in table.names}
 
     def find(role: str, pattern: re.Pattern[str]) -> list[str]:
-        if own := spelt.get(name_key(chosen.get(role, "")) or "\0"):
-            return [own]
-        return [name for name in left_open(table.names, reading) if pattern.fullmatch(words(name))]
+        chosen = [name for name in table.names if roles[name] == role]
+        return chosen or [n for n in left_open(table.names, reading) if pattern.fullmatch(words(n))]
 
     variables, values = find("variable", _VARIABLE), find("value", _VALUE)
-    is_chosen = any(name_key(chosen.get(role, "\0")) in spelt for role in ("variable", "value"))
+    is_chosen = bool({"variable", "value"} & set(roles.values()))
     if is_chosen and not (variables and values):
         raise InputError(f"{table.source}: give both, as in --roles variable=tag,value=reading.")
-    values = sorted(values, key=lambda name: words(name) == "measurement")[:1]
+    values = sorted(values, key=lambda name: is_text(table, name))[:1]
     for variable in without(variables, values) if values else ():
         codes, names = names_in(table, variable, needed=False)
         is_named = table.parse(variable)[1].any() or len(table.names) <= 4
@@ -72,8 +71,9 @@ def _widened(table: Table, variable: str, value: str, reading: Reading) -> Table
     check_unique([*others, *names], f"{table.source}, with a column for each {variable}")
     rows = np.full((count, len(names)), -1)
     rows[moments, codes] = np.arange(len(table))
-    first = np.where(rows < 0, len(table), rows)
-    first = np.where(rows[:, _fastest(codes)] < 0, first.min(axis=1), rows[:, _fastest(codes)])
+    # A moment takes its line and its shared cells from the fastest sensor, or else from its first.
+    fastest, earliest = rows[:, _fastest(codes)], np.unique(moments, return_index=True)[1]
+    first = np.where(fastest < 0, earliest, fastest)
     cells = table.frame[value].to_numpy(object if table.is_text(value) else float)
     wide = pd.DataFrame(np.where(rows < 0, np.nan, cells[rows]), table.frame.index[first], names)
     shared = rest.frame[others].iloc[first]
@@ -110,12 +110,13 @@ def _moments(
     own = combined(groups, codes)
     order = np.argsort(own, kind="stable")
     clocks = find_clocks(table, roles, reading, order, own[order])
-    times = clocks[0].times if clocks and clocks[0].rank <= Rank.STEP else np.arange(len(table))
+    times = np.arange(len(table), dtype=float)
     if clocks and clocks[0].rank <= Rank.STEP:
+        times = clocks[0].times
         table.refuse(np.isnan(times), clocks[0].name, "Give every reading its time.")
     moments = combined(groups, times)
     if 4 * (moments.max() + 1) > 5 * np.bincount(codes).max():
-        moments = _nearest(times.astype(float), groups, codes)
+        moments = _nearest(times, groups, codes)
     else:  # A coarse stamp may stand for several rounds.
         moments = combined(
             moments, pd.Series(codes).groupby([moments, codes]).cumcount().to_numpy()
@@ -123,7 +124,9 @@ def _moments(
     kept = [*labels, *(clock.name for clock in clocks if clock.rank <= Rank.STEP)]
     kept += roles[Role.TARGET] + roles[Role.IGNORED]
     for name in without(table.names, kept):
-        if combined(moments, table.texts(name)[0]).max() == moments.max():
+        cells, distinct = table.texts(name)
+        is_idle = len(distinct) == 1 and name in left_open(roles[Role.OBSERVATION], reading)
+        if not is_idle and combined(moments, cells).max() == moments.max():
             kept.append(name)
     return moments, [name for name in table.names if name in kept]
 
@@ -146,6 +149,7 @@ def _nearest(times: np.ndarray, groups: np.ndarray, codes: np.ndarray) -> np.nda
         found = pd.merge_asof(shifted, pace, on="time", by="group", direction=direction)
         return found.set_axis(shifted.index)
 
+    # Each sensor's usual delay behind the fastest, as a mean on the circle of one period.
     before = joined(0.0, "backward")
     turns = np.exp(2j * np.pi * ((before.time - before.anchor) / period).fillna(0))
     phases = np.angle(turns.groupby(before.code).transform("sum")) / (2 * np.pi)

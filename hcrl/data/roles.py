@@ -10,7 +10,7 @@ from enum import Enum
 import numpy as np
 
 from hcrl.core.errors import InputError
-from hcrl.data import spelling
+from hcrl.data import gaps, spelling
 from hcrl.data.cells import Table
 from hcrl.data.names import listed, name_key, typed, without
 from hcrl.data.reading import Reading
@@ -52,8 +52,8 @@ ENTITIES = tuple(
     re.compile(rf"({names}){_ID}?")
     for names in (
         "entity",
-        "track|tracklet|particle|individual",
-        "object|obj|body|agent|animal|person|ped|pedestrian|player|vehicle|robot|cell",
+        "track|tracker|tracklet|particle|individual",
+        "object|obj|body|agent|animal|person|ped|pedestrian|player|vehicle|robot|cell|mouse|rat|fish|ball",
         "device|machine|unit|station|site|node|logger",
         "id",
     )
@@ -62,12 +62,13 @@ _PATTERNS = {
     Role.IMAGE: re.compile(r"image ?file"),
     Role.END: re.compile(
         r"(next |is |episode )?(dones?|terminals?|terminated|terminations?|truncated|truncations?)"
-        r"|is last|episode end"
+        r"|timeouts|is last|episode end"
     ),
     Role.START: re.compile(r"is first|reset|episode starts?|new episode"),
     Role.EPISODE: re.compile(
         "(episode|ep|trial|rollout|traj|trajectory|session|subject|participant|patient|run|env|"
-        f"environment|worker|seed|batch|experiment|recording|video|clip|scene|sequence){_ID}?"
+        "environment|worker|seed|batch|experiment|recording|video|clip|scene|sequence|file|task|"
+        f"rep|repeat|repetition|replicate|flight|lap|game|play|sim|simulation){_ID}?"
     ),
     Role.ENTITY: re.compile("|".join(each.pattern for each in ENTITIES)),
     Role.IDENTIFIER: re.compile(r".+ id|(.+ )?(uuid|guid|uid)"),
@@ -126,7 +127,7 @@ def assign_roles(table: Table, reading: Reading) -> Roles:
     chosen, keys = chosen_roles(reading), set(map(words, table.names))
     roles: Roles = {role: [] for role in Role}
     for name in table.names:
-        roles[chosen.get(name_key(name)) or _role(table, name, keys)].append(name)
+        roles[chosen.get(name_key(name)) or _role(table, name, keys, reading)].append(name)
     return roles
 
 
@@ -141,7 +142,12 @@ def left_open(names: Iterable[str], reading: Reading) -> list[str]:
     return without(names, chosen_roles(reading))
 
 
-def _role(table: Table, name: str, keys: set[str]) -> Role:
+def chosen_among(names: Sequence[str], reading: Reading) -> list[str]:
+    """Those of `names` whose role the user has chosen."""
+    return without(names, left_open(names, reading))
+
+
+def _role(table: Table, name: str, keys: set[str], reading: Reading) -> Role:
     role, spelt = role_by_name(name), words(name)
     if role is Role.IMAGE or EPISODE.fullmatch(spelt) or spelt == "entity":
         return role
@@ -155,23 +161,35 @@ def _role(table: Table, name: str, keys: set[str]) -> Role:
     elif role is Role.ACTION:
         fits = bool(_ACTION.fullmatch(name)) or not is_text(table, name)
     elif role in (Role.END, Role.START):
-        fits = is_flag.all() and not unread.any()
+        stays_on = 2 * ((known[1:] == 1) & (known[:-1] == 1)).sum() > (known == 1).sum()
+        is_switch = stays_on and spelt in ("reset", "terminal")
+        fits = is_flag.all() and not unread.any() and not is_switch
     else:
         is_whole = len(known) > 0 and (known == np.rint(known)).all()
         fits = role in _LABELS and (is_whole or (unread.any() and is_text(table, name)))
     if fits:
         return role
-    if is_text(table, name):
+    if is_text(table, name) or _is_dead(known, reading):
         return Role.TEXT
-    return Role.FUTURE if spelt[:5] == "next " and spelt[5:] in keys else Role.OBSERVATION
+    is_next = spelt.startswith("next ") and spelt.removeprefix("next ") in keys
+    return Role.FUTURE if is_next else Role.OBSERVATION
+
+
+def _is_dead(known: np.ndarray, reading: Reading) -> bool:
+    """Whether a column holds one fill code throughout, and so is empty."""
+    return bool((known == known[:1]).all() and gaps.find_codes(known[:1], reading.missing).any())
 
 
 def is_text(table: Table, name: str) -> bool:
     """Whether a column is empty or holds words, rather than numbers with a word among them."""
     values, unread = table.parse(name)
     known = values[~np.isnan(values)]
-    if not unread.any() or _NOTE.fullmatch(words(name)):
-        return bool(unread.any()) or not len(known)
+    if not len(known) and not unread.any():
+        return True
+    if _NOTE.fullmatch(words(name)):
+        return table.is_text(name)
+    if not unread.any():
+        return False
     texts = table.frame[name][unread].unique()
     if 2 * sum(spelling.is_wrapped(str(text)) for text in texts[:100]) > len(texts[:100]):
         return False
@@ -186,6 +204,11 @@ def check_named(columns: Sequence[str], reading: Reading, source: str) -> None:
                 f"{source} has no column {listed(unmatched)}, which {option} names. "
                 f"Choose from {listed(dict.fromkeys(columns), 50)}."
             )
+
+
+def in_file_order(table: Table, names: Sequence[str]) -> list[str]:
+    wanted = set(names)
+    return [name for name in table.names if name in wanted]
 
 
 def single(table: Table, names: Sequence[str]) -> str | None:
@@ -203,10 +226,12 @@ def unused_notes(table: Table, roles: Roles) -> list[str]:
         Role.IDENTIFIER: "a label or a marker, not an observation",
         Role.CLOCK: "a time stamp or counter, not an observation",
     }
-    return [
-        f"{table.source}: {listed(names)}: {reason}."
-        + f" To observe it, pass --roles {typed([f'observation={names[0]}'])}."
-        * (role is not Role.TEXT and not table.is_text(names[0]) and "time" not in words(names[0]))
-        for role, reason in reasons.items()
-        if (names := roles[role])
-    ]
+    notes = []
+    for role, reason in reasons.items():
+        if not (names := roles[role]):
+            continue
+        note, first = f"{table.source}: {listed(names)}: {reason}.", names[0]
+        if role is not Role.TEXT and not table.is_text(first) and "time" not in words(first):
+            note += f" To observe it, pass --roles {typed([f'observation={first}'])}."
+        notes.append(note)
+    return notes

@@ -8,7 +8,7 @@ _FLAG_PAIRS = (("false", "true"), ("f", "t"), ("no", "yes"), ("n", "y"), ("off",
 FLAG_WORDS = {word: float(value) for pair in _FLAG_PAIRS for value, word in enumerate(pair)}
 MISSING = ("", "NaN", "nan", "-nan", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL")
 _FORMULA = tuple("=+-@\t\r")
-MISSING_WORDS = {word.lower() for word in MISSING} | {"none", "nat", "-", "--", "–", "—", "?"}
+MISSING_WORDS = {word.lower() for word in MISSING} | {"none", "nat", r"\n", "--", "..", *"-–—?."}
 # As C libraries print a NaN, and as spreadsheets show a failed formula.
 _NOT_A_NUMBER = re.compile(
     r"[+-]?(nan(\(\w*\))?|1[.,]#(qnan|snan|ind|inf)0*)|-{3,}|n\.a\.|#(div/0|value|num|ref|null)!"
@@ -28,7 +28,7 @@ _WRAPPED = re.compile(
     r"[-+−]?\d*[.,]\d+(?![.,]?\d)(?! ?[^\d\s]+ [^\d\s])|[-+−]?\d+ ?[%°]",
     re.IGNORECASE,
 )
-_WITH_UNIT = re.compile(r"(.*\d)\s?(?!(?:st|nd|rd|th)$)((?:[%‰°]|[^\W\d_])[^\d\s]{0,6}\d?)")
+_WITH_UNIT = re.compile(r"(.*\d)\s?(?!(?:st|nd|rd|th)$)((?:[%‰°]|[^\W\d_])[^\d\s]{0,6}[23]?)")
 
 
 def number(cell: str, decimal: str) -> float | None:

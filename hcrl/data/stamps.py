@@ -19,6 +19,9 @@ _STAMP = re.compile(
     rf"([a-z]+,? )?(\d\d?\w*\.?[- ]{_MONTH}[-, ]+\d\d|{_MONTH} +\d)"
 )
 _TIME_OF_DAY = r"^(\d+):(\d\d)(?::(\d\d))?([.,]\d+)? ?(?:([ap])\.?m\.?)?$"
+_DIGIT_FORMS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+# So many numbers do not all look like dates or times by chance.
+_FEWEST_DIGITS = 20
 
 
 def is_stamp(cell: object) -> bool:
@@ -27,7 +30,7 @@ def is_stamp(cell: object) -> bool:
 
 def holds_stamps(table: Table, name: str) -> bool:
     if not table.is_text(name):
-        return False
+        return _digit_dates(table, name) is not None
     cells = table.frame[name].head(100)
     return 2 * sum(map(is_stamp, cells.dropna())) > len(cells)
 
@@ -38,20 +41,53 @@ def is_time_of_day(table: Table, name: str) -> bool:
 
 
 def seconds(table: Table, name: str) -> np.ndarray:
-    """A clock's values, NaN where unknown. Numbers stay as they are, but for dates as 20260131."""
+    """A clock's values, NaN where unknown. Numbers that are no dates stay as they are."""
     if is_time_of_day(table, name):
         return _time_of_day(table.frame[name].astype("str").str.strip().str.lower())
-    if holds_stamps(table, name):
+    if table.is_text(name) and holds_stamps(table, name):
         return _dates(table.frame[name].astype("str").str.strip())
+    if (dates := _digit_dates(table, name)) is not None:
+        return _since_first(dates)
     values, _ = table.parse(name)
-    if name_key(name).startswith("date") and ((values > 18e6) & (values < 22e6)).all():
-        return _dates(pd.Series(values.astype(int).astype(str)))
     return np.where(np.isfinite(values), values, np.nan)
 
 
 def calendar(parts: dict[str, np.ndarray]) -> np.ndarray:
-    """Seconds from a year, a month, and perhaps a day, an hour, a minute and a second."""
-    return _since_first(pd.to_datetime(pd.DataFrame({"day": 1} | parts), errors="coerce"))
+    """Seconds from a year, with a month and perhaps a day, or with a day of the year."""
+    year = parts["year"]
+    date = {"month": 1, "day": 1} | {k: parts[k] for k in ("year", "month", "day") if k in parts}
+    date["year"] = year + np.select([year < 69, year < 100], [2000, 1900])
+    times = _since_first(pd.to_datetime(pd.DataFrame(date), errors="coerce"))
+    return times if "month" in parts else times + DAY * parts["doy"]
+
+
+def digit_times(values: np.ndarray) -> np.ndarray | None:
+    """Seconds, if numbers are times of day such as 1359 or 135959, and steadier when so read."""
+    if len(values) < _FEWEST_DIGITS or not (values >= 0).all() or not 100 <= values.max() <= 24e4:
+        return None
+    digits = values if values.max() > 2400 else 100 * values
+    hours, minutes, rest = digits // 10_000, digits // 100 % 100, digits % 100
+    if max(minutes.max(), rest.max()) >= 60:
+        return None
+    times = 3600 * hours + 60 * minutes + rest
+    plain, read = (len(np.unique(np.diff(each).round(3))) for each in (values, times))
+    return times if read <= plain else None
+
+
+def _digit_dates(table: Table, name: str) -> pd.Series | None:
+    """The dates, if a column's numbers all are such as 202601, 20260131 or 202601312359."""
+    values, _ = table.parse(name)
+    first = f"{values[0]:.0f}"
+    if len(first) not in _DIGIT_FORMS or first[:2] not in ("18", "19", "20"):
+        return None
+    if not (np.isfinite(values).all() and (values == np.rint(values)).all()):
+        return None
+    codes, distinct = pd.factorize(values)
+    if len(distinct) < _FEWEST_DIGITS and "date" not in name_key(name):
+        return None
+    cells = [f"{value:.0f}" for value in distinct]
+    dates = pd.to_datetime(cells, format=_DIGIT_FORMS[len(first)], errors="coerce")
+    return None if dates.hasnans else pd.Series(dates[codes])
 
 
 def _time_of_day(cells: pd.Series) -> np.ndarray:

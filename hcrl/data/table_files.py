@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -29,6 +30,8 @@ POSE_HEADINGS = (
     ["scorer", "bodyparts", "coords"],
     ["scorer", "individuals", "bodyparts", "coords"],
 )
+_MOST_UNIT_LINES = 3
+_FIGURE = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ eETZ]*")
 _SPLIT = "Split it into a folder of smaller files."
 
 
@@ -113,6 +116,8 @@ def _read_text(
         body = head[heading[-1].last_line :] + _read_lines(file, source)
     limits.check_rows(source, len(body))
     names, header = _names(heading), heading[-1]
+    units = _unit_lines(body, sep)
+    body[:units] = ["\n"] * units
     lines, filled, restarts, cut = _scan(body, sep, header, len(names), source)
     decimal = reading.decimal or dialect.find_decimal(body, sep, header, source, remembered.decimal)
     text = "".join([sep.join("x" * len(names)), "\n", *body]).encode()
@@ -134,8 +139,26 @@ def _read_text(
     )
     if not cut and not body[-1].endswith("\n") and filled[-1] and _ends_early(table):
         table, cut = table.take(np.arange(len(table) - 1)), lines[-1]
-    note = f"{source}, line {cut}: the last line is cut off, and is left out."
-    return replace(table, notes=[note]) if cut else table
+    notes = []
+    if units:
+        notes.append(f"{source}: the {units} line(s) of units under the header are left out.")
+    if cut:
+        notes.append(f"{source}, line {cut}: the last line is cut off, and is left out.")
+    return replace(table, notes=notes)
+
+
+def _unit_lines(body: Sequence[str], sep: str) -> int:
+    """How many lines under the header hold no number, but words above the data's numbers."""
+    top = [record.cells for record in records(body[: _MOST_UNIT_LINES + 1], sep)]
+    first = next((i for i, cells in enumerate(top) if any(map(_is_figure, cells))), 0)
+    pairs = (pair for cells in top[:first] for pair in zip(cells, top[first], strict=False))
+    has_units = any(spelling.is_word(above) and _is_figure(cell) for above, cell in pairs)
+    return first if has_units and not any(map(dialect.is_comment, body[: first + 1])) else 0
+
+
+def _is_figure(cell: str) -> bool:
+    """Whether a cell is a number or a date, and not a unit such as 1/s."""
+    return bool(_FIGURE.fullmatch(cell.strip()))
 
 
 def _parse(text: bytes, sep: str, width: int, lines: np.ndarray, **options: Any) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from hcrl.data.clocks import FEWEST_STEPS, steps_of
 from hcrl.data.episodes import Timeline, find_timeline
 from hcrl.data.factors import read_factors
 from hcrl.data.image_files import names_images, read_images
+from hcrl.data.labels import is_interleaved, names_in
 from hcrl.data.names import listed, name_key, typed, without
 from hcrl.data.pacing import strided
 from hcrl.data.reading import Reading
@@ -25,6 +26,8 @@ from hcrl.data.roles import (
     Roles,
     assign_roles,
     bare_name,
+    in_file_order,
+    is_text,
     left_open,
     moved,
     role_by_name,
@@ -50,7 +53,7 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> tuple[Seque
         roles = moved(roles, scores, Role.IGNORED)
     timeline = find_timeline(table, roles, reading)
     table, roles = table.take(timeline.order), timeline.roles
-    sensors = without(table.names, without(table.names, roles[Role.OBSERVATION]))
+    sensors = in_file_order(table, roles[Role.OBSERVATION])
     image = single(table, roles[Role.IMAGE])
     notes = [*table.notes, *timeline.notes, *unused_notes(table, roles), *_hints(table, roles)]
     if image and reading.names_video:
@@ -62,6 +65,8 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> tuple[Seque
             f"{table.source} has no observations among {listed(table.names)}. Add sensor columns, "
             "an image_file column or a video of the same name, or pass --roles observation=COLUMN."
         )
+    if len(sensors) == 1 and not (image or video or table.original):
+        _refuse_long(table, roles, sensors[0], reading)
 
     readings, slow, more = _readings(
         table, sensors, roles[Role.ACTION], timeline.recordings, reading
@@ -120,7 +125,23 @@ def _hints(table: Table, roles: Roles) -> Iterator[str]:
         if names_images(table, name):
             yield f"{table.source}: only a column named image_file gives images, and not {name}."
     if not without(("step", "entity"), table.names):
-        yield (f"{table.source}: these look like trajectories, for `dynamics` or `--trajectories`.")
+        yield f"{table.source}: these look like trajectories, for `dynamics` or `--trajectories`."
+
+
+def _refuse_long(table: Table, roles: Roles, sensor: str, reading: Reading) -> None:
+    """Refuse a single sensor beside words that may name the sensors of a long log."""
+    for name in left_open([*roles[Role.EPISODE], *roles[Role.TEXT]], reading):
+        if role_by_name(name) is Role.EPISODE or not is_text(table, name):
+            continue
+        codes, names = names_in(table, name, needed=False)
+        divides = name in roles[Role.EPISODE] or is_interleaved(codes)
+        if divides and "" not in names and 1 < len(names) <= len(codes) / 5:
+            as_long = typed([f"variable={name}", f"value={sensor}"])
+            raise InputError(
+                f"{table.source}: {sensor} is the only observation. If {name} names sensors, pass "
+                f"--roles {as_long}. If it names recordings, pass --roles "
+                f"{typed([f'episode={name}'])}. If neither, pass --ignore {typed([name])}."
+            )
 
 
 def _with_chamber_targets(table: Table, reading: Reading) -> Table:
@@ -144,7 +165,7 @@ def _readings(
 ) -> tuple[np.ndarray, list[str], list[str]]:
     """Sensors and then actions, with NaN for gaps; the slow ones' names; and notes on both."""
     raw = table.matrix(names := [*sensors, *actions])
-    faults = gaps.find_faults(raw, series, how.missing, sensors=len(sensors))
+    faults = gaps.find_faults(raw, series, how.missing, sensors)
     values, is_slow = gaps.held(np.where(faults, np.nan, raw), series)
     # An action that is seldom given may last, or be 0 in between. In a long log it lasts.
     for i, name in enumerate(() if table.original else actions, len(sensors)):

@@ -50,10 +50,13 @@ def in_layout(data: Sequences, path: Path, reading: Reading, suffix: str) -> byt
     for name, place in zip(roles[Role.TARGET], flags, strict=True):
         if place is not None:
             given[name] = np.asarray(data.targets)[:, place]
-    rows = np.arange(max(0, own.min() - data.places()[1][0] * (own[0] == own.min())), own.max() + 1)
+    # The episode's first rows may have been dropped for a stack or a gap, and are written too.
+    dropped = data.places()[1][0] if own[0] == own.min() else 0
+    rows = np.arange(max(0, own.min() - dropped), own.max() + 1)
     values = {}
     for place, new in zip(positions(list(given), table.names), given.values(), strict=True):
-        values[name := table.names[place or 0]] = np.full(len(rows), np.nan)
+        name = table.names[place or 0]
+        values[name] = np.full(len(rows), np.nan)
         values[name][own - rows[0]] = new
     return table_bytes(rewritten(table, rows, values, roles[Role.FACTOR]), suffix, table)
 

@@ -1,5 +1,6 @@
 """Logs as loggers write them. Each gives what the clean log gives, or is refused with a remedy."""
 
+import calendar
 import gzip
 import json
 import shlex
@@ -22,8 +23,10 @@ ROW = np.arange(N)
 RNG = np.random.default_rng(0)
 CLEAN = pd.DataFrame(RNG.normal(size=(N, 2)).round(3), columns=["a", "b"])
 CLEAN["do_u"] = (RNG.random(N) < 0.3).astype(int)
+APART = {name: CLEAN[name] + 20 * (ROW % 3) for name in "ab"}
 START = pd.Timestamp("2026-01-31 23:57:00")
 SECONDS = pd.date_range(START, periods=N, freq="s")
+HOURS = pd.date_range("2026-01-25", periods=N, freq="h")
 
 
 @pytest.fixture
@@ -56,7 +59,7 @@ def with_cells(rows, value, column="a", table=CLEAN):
     "cell",
     [
         *(-9999, 9999, -999.25, 999.9, -127, 65535, -32768, 2**31 - 1, 3.4028235e38, -1.797e308),
-        *("inf", "-nan", "-nan(ind)", "1.#QNAN", "#DIV/0!", 85, -200, 1e6),
+        *("inf", "-nan", "-nan(ind)", "1.#QNAN", "#DIV/0!", ".", r"\N", 85, -200, 1e6),
     ],
 )
 def test_a_fill_code_or_a_wild_reading_is_a_gap(save, cell):
@@ -66,6 +69,12 @@ def test_a_fill_code_or_a_wild_reading_is_a_gap(save, cell):
 @pytest.mark.parametrize("code", [-9999, -127, 9.9e37])
 def test_a_code_may_fill_a_long_outage(save, code):
     check(load(save(with_cells(ROW[50:150], code))), gone=ROW[50:150])
+
+
+@pytest.mark.parametrize(("code", "rows"), [(-200, ROW[50:150]), (-1, ROW[::9]), (85, ROW[1::50])])
+def test_a_loggers_own_code_shows_by_recurring_far_from_the_readings(save, code, rows):
+    table = with_cells(rows, code, table=CLEAN.assign(a=CLEAN.a + 20))
+    assert np.setdiff1d(ROW, load(save(table)).rows).tolist() == rows.tolist()
 
 
 def test_several_codes_in_one_column(save):
@@ -91,11 +100,32 @@ def test_a_code_near_or_within_a_wide_range(save, low, rows):
         RNG.exponential(size=N) * (RNG.random(N) < 0.1),
         np.where(ROW < 280, 0, 60) + RNG.normal(size=N),
         1e31 * RNG.normal(size=N),
+        np.select([ROW == 40, ROW == 41, ROW == 200], [0.2, 1.4, 12]),
+        np.where(ROW % 90 < 20, 5, CLEAN.a / 50),
     ],
-    ids=["once", "switch", "events", "off", "saturated", "percent", "rain", "step", "huge"],
+    ids=[
+        "once",
+        "switch",
+        "events",
+        "off",
+        "saturated",
+        "percent",
+        "rain",
+        "step",
+        "huge",
+        "showers",
+        "rail",
+    ],
 )
 def test_true_readings_are_kept(save, values):
     np.testing.assert_allclose(load(save(CLEAN.assign(a=values))).observations[:, 0], values)
+
+
+def test_rare_actions_rewards_and_properties_are_no_codes(save):
+    rare = np.where(ROW % 100 == 9, 50, CLEAN.a)
+    mass = np.where(ROW < 5, 50, 1 + ROW // 5 * 7 % 60 / 60)
+    table = CLEAN.assign(action_kick=rare, reward=-rare, mass=mass, episode=ROW // 5)
+    assert len(load(save(table))) == N
 
 
 def test_the_user_settles_what_is_missing(save):
@@ -129,6 +159,18 @@ CLOCKS = {
     "months": {"year": 1990 + ROW // 12, "month": 1 + ROW % 12},
     "packet": {"packet": (ROW + 100) % 256},
     "id": {"id": ROW + 4000},
+    "yyyymm": {"ym": pd.date_range(START, periods=N, freq="MS").strftime("%Y%m")},
+    "long digits": {"TIMESTAMP_START": HOURS.strftime("%Y%m%d%H%M")},
+    "hhmm": {"date": HOURS.strftime("%Y%m%d"), "time": HOURS.strftime("%H%M")},
+    "hhmmss": {"time": SECONDS.strftime("%H%M%S")},
+    "hour": {"date": HOURS.date, "hour": HOURS.hour},
+    "day": {"day": ROW // 24, "hour": ROW % 24},
+    "doy": {"Year": HOURS.year, "DOY": HOURS.day_of_year, "Hour": HOURS.hour},
+    "buoy": {"YY": HOURS.year % 100, "MM": HOURS.month, "DD": HOURS.day, "hh": HOURS.hour},
+    "month names": {"year": 1990 + ROW // 12, "month": np.array(calendar.month_abbr)[1 + ROW % 12]},
+    "one date": {"date": "2026-01-31", "step": ROW},
+    "ros": {"secs": 1.7e9 + ROW // 50, "nsecs": ROW % 50 * 2e7},
+    "decimal wrap": {"seq": (ROW + 30) % 100},
 }
 
 
@@ -160,6 +202,11 @@ def test_newest_first_with_a_fresh_index_and_with_episodes(save):
         {"note": np.where(ROW == 9, "2nd attempt", np.where(ROW == 30, "42", ""))},
         {"info": np.where(ROW % 40 == 0, "3 screws were loose", ""), "firmware": "1.2.3b"},
         {"next_a": CLEAN.a.shift(-1), "dead": np.nan, "seed": 7},
+        {"unplugged": -9999, "comment": np.select([ROW == 5, ROW == 9], ["2 men", "3 men"], "")},
+        {"target": np.array(["red", "green", "blue"])[ROW % 3], "mode_id": ROW // 10 % 2},
+        {"time": ROW, "received": SECONDS + pd.to_timedelta(ROW * 7 % 5, "s")},
+        {"time": ROW, "step_count": np.cumsum(1 + ROW * 7 % 5)},
+        {"pace": [f"5:{i:02}" for i in CLEAN.a.argsort() % 60], "time": ROW},
     ],
     ids=lambda columns: "-".join(columns),
 )
@@ -181,6 +228,9 @@ def test_bookkeeping_is_no_sensor(save, columns):
         {"DO mg/L": 8 + RNG.random(N)},
         {"do_sat": 80 + RNG.random(N)},
         {"particle": RNG.poisson(9, N)},
+        {"setpoint": ROW / 10},
+        {"angle": ROW * 5 % 360},
+        {"reset": ROW // 10 % 3 == 1},
     ],
     ids=lambda columns: "-".join(columns),
 )
@@ -198,6 +248,9 @@ def test_a_sensor_may_have_a_bookkeepers_name(save, columns):
         {"subject": ROW // 150, "trial": ROW // 50 % 3},
         {"done": ROW % 50 == 49},
         {"terminated": ROW % 100 == 49, "truncated": ROW % 100 == 99},
+        {"terminals": ROW % 100 == 49, "timeouts": ROW % 100 == 99},
+        {"trial": np.where(ROW % 50 == 0, ROW // 50, np.nan)},
+        {"timestamp": SECONDS, "time": ROW % 50 / 10},
         {"is_first": (ROW % 50 == 0).astype(int)},
         {"k": ROW % 50},
         {"country": [f"c{i}" for i in ROW // 50], "year": 1950 + ROW % 50},
@@ -247,7 +300,11 @@ def test_done_ends_the_episode_of_its_own_environment(save):
     [
         ({"time": ROW // 3, "lane": ROW % 3}, "lane tells apart the rows that share a time"),
         ({"imu_id": RNG.integers(0, 3, N)}, "imu_id changes from row to row"),
+        ({"node": np.argsort(CLEAN.a) % 3}, "node changes from row to row"),
+        ({"room": np.array(["k", "l", "m"])[ROW % 3], **APART}, "room changes from row to row"),
+        ({"rank": ROW % 3, **APART}, "rank changes from row to row"),
         ({"k": N - ROW}, "k counts down"),
+        ({"Zeit": (N - ROW) / 4}, "Zeit counts down"),
         ({"time": RNG.random(N)}, "time runs backwards"),
         ({"do_valve": RNG.random(N)}, "A target is 0 or 1"),
     ],
@@ -259,8 +316,8 @@ def test_each_option_that_a_refusal_offers_settles_it(save, capsys, columns, cau
     assert cause in message
     words = [word.rstrip(".,") for word in shlex.split(message.replace("'s", ""))]
     offers = [words[i : i + 2] for i, word in enumerate(words) if word.startswith("--")]
-    assert len(offers) == 2
-    assert [main(["inspect", path, *offer]) for offer in offers] == [0, 0]
+    assert len(offers) >= 2
+    assert [main(["inspect", path, *offer]) for offer in offers] == [0] * len(offers)
 
 
 def test_actions_and_roles_are_given_and_remembered(save):
@@ -325,12 +382,14 @@ def test_a_log_of_slow_sensors_alone_needs_a_stride(save):
         lambda long: long.assign(time=long.time // 4).sort_values("time", kind="stable"),
         lambda long: long.sort_values("time", kind="stable").drop(columns="time"),
         lambda long: long.set_axis(["_time", "_field", "_value"], axis=1),
+        lambda long: long.reindex(columns=["result", *long]).assign(quality=192),
     ],
-    ids=["by sensor", "by time", "newest first", "own stamps", "coarse", "no clock", "influx"],
+    ids=["by sensor", "by time", "newest", "own stamps", "coarse", "no clock", "influx", "extras"],
 )
 def test_a_long_log_has_a_column_for_each_sensor(save, change):
     long = change(CLEAN.assign(time=ROW).melt("time", var_name="sensor"))
     data = load(save(long))
+    assert len(data.observation_names) == 2
     order = [data.observation_names.index(name) for name in "ab"]
     check(replace(data, observations=data.observations[:, order], observation_names=("a", "b")))
 
@@ -340,6 +399,31 @@ def test_a_long_log_of_several_runs_with_its_own_names(save):
     check(load(save(long), roles="variable=k,value=y"), starts=ROW[::50])
     with pytest.raises(InputError, match=r'line 309: b is "ERR"'):
         load(save(with_cells([307], "ERR", "y", long)), roles="variable=k,value=y")
+
+
+def test_one_observation_beside_words_may_be_a_long_log(save):
+    path = save(CLEAN.assign(t=ROW).melt("t", var_name="point", value_name="y"))
+    with pytest.raises(InputError, match=r"--roles variable=point,value=y.*--roles episode=point"):
+        load(path)
+    check(load(path, roles="variable=point,value=y"))
+    assert load(path, roles="episode=point").episodes.max() == 2
+
+
+def test_units_under_the_header(save):
+    header, *lines = CLEAN.to_csv(index=False).splitlines()
+    check(load(save("\n".join([header, "V,1/s,-", *lines]))))
+    path = save("\n".join([header, "V,degC,flag", ",Avg,Smp", *lines]))
+    with pytest.raises(InputError, match="--header-row 1"):
+        load(path)
+    check(load(path, header_row=1))
+
+
+def test_a_folder_gives_each_note_once(save, tmp_path):
+    for i in range(6):
+        save(with_cells([5 + i], -9999, "ab"[i == 5]).assign(time=ROW), f"run{i}.csv")
+    notes = load(tmp_path).warnings
+    assert [sum(text in note for note in notes) for text in ("a is", "b is", "stamp")] == [1, 1, 1]
+    assert notes[0].endswith("Likewise in run1.csv, run2.csv, run3.csv and 2 more.")
 
 
 @pytest.mark.parametrize("unit", ["%", " %", "°C", " kPa"])
@@ -429,6 +513,15 @@ def test_deep_pixels_keep_their_contrast(thermal, dtype):
     np.testing.assert_allclose(
         data.images[:, 1:].ravel(), np.arange(256).reshape(4, 8, 8)[:, 1:].ravel(), atol=1
     )
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.int32, np.float32])
+def test_an_archives_deep_pixels_are_stretched_alike(tmp_path, dtype):
+    levels = np.arange(256).reshape(4, 8, 8, 1)
+    np.savez(warm := tmp_path / "a.npz", images=(29_300 + 4 * levels).astype(dtype))
+    np.savez(cool := tmp_path / "b.npz", images=(29_300 + 4 * levels[:2]).astype(dtype))
+    np.testing.assert_array_equal((first := load(warm)).images, levels)
+    np.testing.assert_array_equal(read(cool, remembered=first.reading).images, levels[:2])
 
 
 def test_a_pixel_value_means_the_same_in_every_file(thermal):

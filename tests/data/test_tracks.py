@@ -62,6 +62,33 @@ def test_other_names_are_given_their_roles(load):
     np.testing.assert_array_equal(data.actions.ravel(), STEP % 3)
 
 
+def test_entities_are_found_by_their_values_or_there_is_one(load):
+    check(load(CLEAN.rename(columns={"entity": "who"})))
+    single = CLEAN[ENTITY == 0].drop(columns="entity")
+    check(data := load(single), STATES[:, :, :1])
+    check(load(to_csv(to_table(data), data.table).decode()), STATES[:, :, :1])
+    with pytest.raises(hcrl.InputError, match="x1, x2 look like several bodies"):
+        load(single.rename(columns={"x": "x1", "y": "x2"}))
+
+
+@pytest.mark.parametrize("marker", [{"done": STEP == 29}, {"is_first": STEP == 0}])
+def test_markers_divide_steps_that_count_on(load, marker):
+    check(load(CLEAN.drop(columns="episode").assign(step=30 * EPISODE + STEP, **marker)))
+
+
+@pytest.mark.parametrize(
+    "clock",
+    [
+        {"date": [f"2026-01-0{1 + i // 24}" for i in STEP], "time": [f"{i % 24}:00" for i in STEP]},
+        {"year": 2000 + STEP // 12, "month": 1 + STEP % 12},
+        {"frame_id": "map", "time": STEP / 10},
+    ],
+    ids="-".join,
+)
+def test_a_clock_in_two_columns_or_beside_a_namesake(load, clock):
+    check(load(CLEAN.drop(columns="step").assign(**clock)))
+
+
 def test_without_an_episode_column(load):
     check(load(CLEAN[EPISODE == 0].drop(columns="episode")), STATES[:1])
     check(load(CLEAN.drop(columns="episode")))

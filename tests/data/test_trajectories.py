@@ -90,7 +90,7 @@ def test_a_row_with_a_gap_is_left_out_with_a_warning(load):
 @pytest.mark.parametrize(
     ("text", "graphs", "message"),
     [
-        (CLEAN.replace("entity", "who"), None, "no column entity"),
+        ("step,who,x\n0,a,1\n1,a,2\n0,b,3\n1,b,5\n", None, "no column entity"),
         (CLEAN + "b,12,cube,box,6,1,0\n", None, "line 9.*already"),
         (CLEAN.replace("a,14", "a,15"), None, "evenly spaced"),
         (CLEAN.replace("b,12,cube,box", "b,12,cube,disc"), None, "another kind"),

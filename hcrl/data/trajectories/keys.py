@@ -1,6 +1,6 @@
 """Which episode, step and entity each row of a table belongs to."""
 
-from collections.abc import Sequence
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from hcrl.core.errors import InputError
 from hcrl.data import clocks, limits, stamps
 from hcrl.data.cells import Table
-from hcrl.data.labels import combined, groups_by, names_in
+from hcrl.data.labels import combined, groups_by, is_interleaved, names_in
 from hcrl.data.names import listed, typed, without
 from hcrl.data.reading import Reading
 from hcrl.data.roles import (
@@ -18,6 +18,7 @@ from hcrl.data.roles import (
     PLAIN_LABEL,
     Role,
     Roles,
+    chosen_among,
     is_text,
     left_open,
     single,
@@ -26,6 +27,7 @@ from hcrl.data.roles import (
 from hcrl.data.sampling import LONG_PAUSE, find_sampling
 
 _NAMES = ("name", "label", "bodypart", "body part", "keypoint", "marker")
+_X = re.compile(r"x ?\d+|(?!.*\b(v|a|f|vel\w*|acc\w*|force|speed)\b)(.+ x|x .+)")
 _OFF_THE_GRID, _SAME_MOMENT = 0.25, 0.4
 
 
@@ -34,7 +36,8 @@ class Keys(NamedTuple):
 
     Attributes:
         episodes, entities: the names [episode] and [episode, entity].
-        columns: the columns of the entity, of the step, and of the episode.
+        owners: the columns of the entity; a single body needs none.
+        columns: those, and the columns of the step and of the episode.
     """
 
     episode: np.ndarray
@@ -44,13 +47,13 @@ class Keys(NamedTuple):
     spacing: float
     episodes: np.ndarray
     entities: np.ndarray
+    owners: list[str]
     columns: list[str]
 
 
 def find_keys(table: Table, roles: Roles, reading: Reading) -> Keys:
     clock = _step_column(table, roles, reading)
-    is_stamp = stamps.holds_stamps(table, clock)
-    times = stamps.seconds(table, clock) if is_stamp else table.complete(clock)
+    times = _times(table, clock, roles, reading)
     table.refuse(~(np.abs(times) < 1e30), clock, "Give every row its step.")
     owners = _entity_columns(table, roles, reading, times)
     codes, names = groups_by(table, owners, needed=True)
@@ -59,27 +62,19 @@ def find_keys(table: Table, roles: Roles, reading: Reading) -> Keys:
     if not labels:
         episode = _restarts(codes, times)
         episodes = np.arange(episode.max() + 1).astype(str)
-    step, times, spacing = _steps(table, clock, times, episode, combined(episode, codes))
+    step, labelled, spacing = _steps(table, clock, times, episode, combined(episode, codes))
+    if (parts := _marked(table, roles, episode, step)).any():
+        episode, episodes = _divided(episode, episodes, parts)
+        step, labelled, spacing = _steps(table, clock, times, episode, combined(episode, codes))
     entity, entities = _slots(table, codes, names, episode)
     remedy = (
         "It has a row for this episode and step already. Keep one, or name the column that tells "
-        "them apart, as in --roles episode=COLUMN."
+        "them apart: --roles episode=COLUMN, or --roles entity=COLUMN,entity=OTHER."
     )
-    table.refuse(pd.Index(combined(episode, step, entity)).duplicated(), owners[0], remedy)
-    return Keys(
-        episode,
-        step,
-        entity,
-        times,
-        spacing,
-        episodes,
-        entities,
-        [owners[0], clock, *owners[1:], *labels],
-    )
-
-
-def _chosen(names: Sequence[str], reading: Reading) -> list[str]:
-    return without(names, left_open(names, reading))
+    repeated = pd.Index(combined(episode, step, entity)).duplicated()
+    table.refuse(repeated, (owners or [clock])[0], remedy)
+    columns = [*owners, clock, *labels]
+    return Keys(episode, step, entity, labelled, spacing, episodes, entities, owners, columns)
 
 
 def _missing(table: Table, role: str) -> InputError:
@@ -94,7 +89,7 @@ def _repeats(*codes: np.ndarray) -> int:
 
 
 def _step_column(table: Table, roles: Roles, reading: Reading) -> str:
-    if chosen := single(table, _chosen(roles[Role.CLOCK], reading)):
+    if chosen := single(table, chosen_among(roles[Role.CLOCK], reading)):
         return chosen
     names = sorted(left_open(table.names, reading), key=lambda name: (len(name), name != "step"))
     found = [
@@ -103,31 +98,61 @@ def _step_column(table: Table, roles: Roles, reading: Reading) -> str:
         for name in names
         if pattern.fullmatch(words(name))
     ]
-    if found := found or roles[Role.CLOCK]:
-        return found[0]
-    raise _missing(table, "step")
+    if not (found := found or roles[Role.CLOCK]):
+        raise _missing(table, "step")
+
+    def is_doubtful(name: str) -> bool:
+        """Such as the name of a frame of reference, one day's date, or the steps walked."""
+        return len(table.texts(name)[1]) == 1 or words(name).endswith("steps")
+
+    return min(found, key=is_doubtful)
+
+
+def _times(table: Table, clock: str, roles: Roles, reading: Reading) -> np.ndarray:
+    """A date is joined with its time of day, and a year with its month."""
+    if not stamps.holds_stamps(table, clock) and words(clock) != "year":
+        return table.complete(clock)
+    others = left_open(roles[Role.OBSERVATION], reading)
+    # No rows are given as being in order, so a time of day does not run on through midnight.
+    stated = clocks.stated_times(table, roles[Role.CLOCK], others, np.empty(0, int))
+    return stated[clock] if clock in stated else stamps.seconds(table, clock)
 
 
 def _entity_columns(table: Table, roles: Roles, reading: Reading, times: np.ndarray) -> list[str]:
     """Of the columns that are named like entities, the one that best tells rows apart."""
-    if chosen := _chosen(roles[Role.ENTITY], reading):
+    if chosen := chosen_among(roles[Role.ENTITY], reading):
         return chosen
     found = [n for each in ENTITIES for n in roles[Role.ENTITY] if each.fullmatch(words(n))]
     if found and ENTITIES[0].fullmatch(words(found[0])):
         return found[:1]
     found += [name for name in left_open(table.names, reading) if words(name) in _NAMES]
-    found = found or roles[Role.IDENTIFIER] * (len(roles[Role.IDENTIFIER]) == 1)
-    episode = groups_by(table, roles[Role.EPISODE])[0]
-    codes = {name: names_in(table, name, needed=False)[0] for name in found}
-    if found := [name for name in found if _repeats(codes[name])]:
-        return [min(found, key=lambda name: _repeats(episode, times, codes[name]))]
-    raise _missing(table, "entity")
+    if not found and len(roles[Role.IDENTIFIER]) == 1:
+        found = roles[Role.IDENTIFIER]
+    moments = combined(groups_by(table, roles[Role.EPISODE])[0], times)
+    # Words in blocks may as well name episodes.
+    mixed = [name for name in roles[Role.TEXT] if is_interleaved(table.texts(name)[0])]
+    others = [*roles[Role.IDENTIFIER], *mixed]
+    codes = {name: names_in(table, name, needed=False)[0] for name in [*found, *others]}
+    codes = {name: own for name, own in codes.items() if _repeats(own)}
+    clashes = {name: _repeats(moments, own) for name, own in codes.items()}
+    if found := [name for name in found if name in clashes]:
+        return [min(found, key=clashes.__getitem__)]
+    if _repeats(moments):
+        if found := [name for name in others if clashes.get(name) == 0]:
+            return found[:1]
+        raise _missing(table, "entity")
+    if len(across := [name for name in table.names if _X.fullmatch(words(name))]) > 1:
+        raise InputError(
+            f"{table.source} has no column entity, and {listed(across)} look like several bodies. "
+            "Give each body rows of its own, or add a column entity with one name throughout."
+        )
+    return []
 
 
 def _episode_columns(table: Table, roles: Roles, reading: Reading, states: np.ndarray) -> list[str]:
     """Those that are plainly so, and any that tell apart rows with one of the `states`."""
     named = roles[Role.EPISODE]
-    columns = _chosen(named, reading) or [name for name in named if EPISODE.fullmatch(words(name))]
+    columns = chosen_among(named, reading) or [n for n in named if EPISODE.fullmatch(words(n))]
     for name in without(named, columns):
         codes, episode = names_in(table, name, needed=False)[0], groups_by(table, columns)[0]
         spelt = words(name)
@@ -145,7 +170,30 @@ def _restarts(entity: np.ndarray, times: np.ndarray) -> np.ndarray:
     back = pd.Series(times).groupby(entity).diff() <= 0
     episode = back.groupby(entity).cumsum().to_numpy()
     is_whole = (np.diff(episode) >= 0).all() and _repeats(episode, entity) >= len(times) / 2
-    return episode * is_whole
+    return episode if is_whole else np.zeros(len(times), int)
+
+
+def _marked(table: Table, roles: Roles, episode: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """For each row, how often its episode began anew: after a step at which all were done."""
+    moments, moment = np.unique(episode * (step.max() + 1) + step, return_inverse=True)
+
+    def all_flagged(role: Role) -> np.ndarray:
+        flagged = (table.matrix(roles[role]) > 0).any(axis=1)
+        return np.bincount(moment, ~flagged) == 0
+
+    ends, starts = all_flagged(Role.END), all_flagged(Role.START)
+    begins = np.cumsum([False, *((ends[:-1] & ~ends[1:]) | (starts[1:] & ~starts[:-1]))])
+    owner = moments // (step.max() + 1)
+    return (begins - begins[np.searchsorted(owner, owner)])[moment]
+
+
+def _divided(
+    episode: np.ndarray, names: np.ndarray, parts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """An episode for each part of one, and their names."""
+    pairs, episode = np.unique(np.stack([episode, parts], 1), axis=0, return_inverse=True)
+    labels = [f"{names[i]}/{part}" if len(names) > 1 else str(part) for i, part in pairs]
+    return episode, np.array(labels)
 
 
 def _steps(
@@ -164,7 +212,7 @@ def _steps(
     # Each entity may have a stamp of its own for one moment.
     is_staggered = not counted and (own > 0).any() and np.median(apart[apart > 0]) < least
     moment = np.empty(len(times), int)
-    moment[order] = np.cumsum(~(apart <= least * is_staggered)) - 1
+    moment[order] = np.cumsum(~(apart <= (least if is_staggered else 0))) - 1
     first = np.unique(moment, return_index=True)[1]
     labels = pd.Series(times).groupby(moment).median().to_numpy() if is_staggered else times[first]
 

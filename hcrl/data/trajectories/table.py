@@ -11,7 +11,7 @@ import pandas as pd
 from hcrl.core.errors import InputError
 from hcrl.data import clocks, gaps
 from hcrl.data.cells import Table
-from hcrl.data.labels import combined, names_in
+from hcrl.data.labels import combined, groups_by, names_in
 from hcrl.data.names import listed, name_key, positions, without
 from hcrl.data.reading import Reading
 from hcrl.data.reshaping import by_entity, open_table
@@ -21,6 +21,7 @@ from hcrl.data.roles import (
     assign_roles,
     bare_name,
     check_named,
+    in_file_order,
     is_text,
     left_open,
     moved,
@@ -60,10 +61,7 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> Trajectorie
     tracks = combined(keys.episode, keys.entity)
     order = np.lexsort((keys.step, tracks))
     roles = _other_roles(table, roles, reading, keys, order, tracks)
-    features, actions = (
-        without(table.names, without(table.names, roles[Role.OBSERVATION])),
-        roles[Role.ACTION],
-    )
+    features, actions = in_file_order(table, roles[Role.OBSERVATION]), roles[Role.ACTION]
     if not features:
         raise InputError(
             f"{table.source} has no numeric feature. Add a column for each, or name one with "
@@ -104,9 +102,8 @@ def _other_roles(
         roles = moved(roles, kinds, Role.KIND)
     roles = moved(roles, roles[Role.TARGET], Role.OBSERVATION)
     roles = moved(roles, roles[Role.END] + roles[Role.START], Role.IDENTIFIER)
-    for name in (
-        roles[Role.EPISODE] + roles[Role.ENTITY] + left_open(roles[Role.IDENTIFIER], reading)
-    ):
+    labels = roles[Role.EPISODE] + roles[Role.ENTITY] + left_open(roles[Role.IDENTIFIER], reading)
+    for name in labels:
         if is_text(table, name) or _only_names(table.texts(name)[0], keys, tracks):
             roles = moved(roles, [name], Role.IDENTIFIER)
         elif name not in roles[Role.IDENTIFIER] or words(name).endswith(" id"):
@@ -155,7 +152,7 @@ def _values(
     raw[:, count:][np.isnan(raw[:, count:])] = 0
     by_track = pd.DataFrame(raw).groupby(tracks)
     changes = (by_track.max() > by_track.min()).any().to_numpy()
-    faults = gaps.find_faults(raw, tracks, reading.missing, sensors=count)
+    faults = gaps.find_faults(raw, tracks, reading.missing, features)
     if reading.missing is None:  # A wall's mass may well be 9999.
         faults &= changes | ~((raw > 0) & (raw < 1e30))
 
@@ -181,7 +178,7 @@ def _values(
 
 def _lone_entities(table: Table, keys: Keys) -> list[str]:
     """A name that the whole table has on one row may be another's, misspelt."""
-    codes, names = names_in(table, keys.columns[0])
+    codes, names = groups_by(table, keys.owners)
     lone = np.flatnonzero((np.bincount(codes) == 1)[codes] & keys.step.any())
     return [
         f'{table.place(row)}: entity "{names[codes[row]]}" has no other row. Check its spelling.'
