@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import hcrl
+from hcrl.cli import main
 from hcrl.hercules.layout import Blocks, name_freely
 from hcrl.structural.variables import flags_of
+from hcrl.sweeps import run_sweep
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +36,19 @@ def test_it_splits_a_labelled_level_from_actions_alone(world, sensor_run, tmp_pa
     latents, assignment, _ = hcrl.encode(run, world.test)
     found = np.abs(np.corrcoef(latents[0].T, world.test.factors.T)[: latents.shape[2], -4:])
     assert all(found[assignment[0] == i, j].max() > 0.8 for i, j in enumerate(match.argmax(1)))
+
+
+def test_actions_that_switch_nothing_give_a_failed_cell_and_a_run_that_says_why(tmp_path, capsys):
+    x, path = np.random.default_rng(0).normal(size=(300, 2)), tmp_path / "idle.npz"
+    np.savez(path, observations=x, actions=np.ones((300, 1)), latents=x)
+    config = hcrl.experiment_config()
+    config.update_from_flattened_dict({"autoencoder.kind": "none", "level.steps": 20})
+    config.seeds, config.data.levels, config.data.test = (0,), (str(path),), str(path)
+    metrics = run_sweep([config], tmp_path / "sweep").set_index("metric").value
+    assert metrics[["failed", "diverged", "r2_diag"]].tolist() == [1, 0, 0]
+    [run] = (tmp_path / "sweep/waves").iterdir()
+    assert main(["diagnose", str(run), str(path)]) == 2
+    assert "a0 switch no latent" in capsys.readouterr().err
 
 
 def test_it_needs_actions(sensor_run, sensor_world):

@@ -10,6 +10,9 @@ from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
 from hcrl.core.settings import Settings
+from hcrl.data import Sequences
+from hcrl.data.groups import FEWEST_TRANSITIONS
+from hcrl.data.names import listed
 from hcrl.data.spelling import dot_text
 from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.inputs import Data, as_sequences, for_run
@@ -17,7 +20,7 @@ from hcrl.hercules.layout import NOISE
 from hcrl.hercules.outcome import usable
 from hcrl.structural.discovery import gains
 from hcrl.structural.mechanisms import ALONE, make_config
-from hcrl.structural.variables import Variables, of_columns, of_level
+from hcrl.structural.variables import Variables, of_columns, of_level, readings
 
 _REPEATS = 3
 
@@ -111,7 +114,7 @@ def graph(
     if not isinstance(source, Run):
         if data is not None or level is not None:
             raise InputError("Data and a level go with a run. Give the variables alone, or a run.")
-        return _learn(of_columns(as_sequences(source)), config)
+        return _of_table(as_sequences(source), config)
     if data is None:
         raise InputError("A run's graph is learnt from sequences. Give some after the run.")
     run, sequences, found = usable(source, level), for_run(source, data), None
@@ -120,6 +123,35 @@ def graph(
         notes = tuple(_disagreements(own, found, each.blocks.parents)) if found else ()
         found = replace(own, level=number, coarser=found, disagreements=notes)
     return found or own
+
+
+def _of_table(data: Sequences, config: ConfigDict) -> Graph:
+    """Between its readings a slow sensor is unobserved, so no edge into it can be judged.
+
+    Whatever reveals its value then seems to cause what it drives, so the edges into those variables
+    are judged on the steps just after a reading.
+    """
+    variables = of_columns(data)
+    found, (is_read, periods) = _learn(variables, config), readings(data)
+    if not (slow := periods > 1).any():
+        return found
+    names, at, kept = np.array(found.names), variables.transitions, found.gains * ~slow
+    notes = [
+        f"{data.source}: {listed(names[slow])} report only about every {periods.max()} rows, so "
+        f"their causes are left out. --stride {periods.max()} finds the graph at that pace, from "
+        f"{periods.max() * (FEWEST_TRANSITIONS + 1):,} rows or more."
+    ]
+    drives = found.adjacency & slow[:, None] & ~slow
+    driven, fresh = drives.any(0), at[is_read[at - 1][:, drives.any(1)].all(1)]
+    if driven.any() and len(fresh) >= FEWEST_TRANSITIONS:
+        kept = np.where(driven, _learn(variables._replace(transitions=fresh), config).gains, kept)
+    elif driven.any():
+        notes.append(
+            f"{data.source}: other edges into {listed(names[driven])} may stand in for the unread "
+            f"values of {listed(names[drives.any(1)])}. Telling them apart takes "
+            f"{FEWEST_TRANSITIONS} rows with those readings, and there are {len(fresh)}."
+        )
+    return replace(found, gains=kept, warnings=(*found.warnings, *notes))
 
 
 def _learn(variables: Variables, config: ConfigDict) -> Graph:

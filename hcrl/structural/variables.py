@@ -115,7 +115,10 @@ def target_notes(level: Level, data: Sequences) -> Iterator[str]:
 
 def _unused(data: Sequences, targets: Sequence[str]) -> Iterator[str]:
     if targets:
-        yield f"{data.source}: no variable is named like the target(s) {listed(targets)}: not used."
+        yield (
+            f"{data.source}: no variable is named like the target(s) {listed(targets)}: not used. "
+            f"Say what each acts on, as in --groups {targets[0]}=VARIABLE."
+        )
     if data.action_names:
         yield (
             f"{data.source}: the action(s) {listed(data.action_names)} are not used. One that "
@@ -124,12 +127,14 @@ def _unused(data: Sequences, targets: Sequence[str]) -> Iterator[str]:
 
 
 def _pace_notes(variables: Variables, source: str) -> Iterator[str]:
+    """Steps with no change at all do not count: a stride is no help for events or constants."""
     values, at = variables.values[0], variables.transitions
-    change, size = np.median((values[at] - values[at - 1]) ** 2, 0).sum(-1), values.var(0).sum(-1)
+    squares = np.ma.masked_equal((values[at] - values[at - 1]) ** 2, 0)
+    change, size = np.ma.median(squares, 0).sum(-1).filled(np.inf), values.var(0).sum(-1)
     if slow := [variables.names[i] for i in np.flatnonzero(change < variables.floor / 10 * size)]:
         yield (
             f"{source}: {listed(slow)} hardly change from one row to the next, so their causes may "
-            "be missed. Try a --stride."
+            "be missed. Try --stride 10, or more."
         )
 
 
@@ -153,13 +158,23 @@ def flags_of(level: Level, data: Sequences) -> np.ndarray:
     return flags | (2 * votes > member.sum(1)[:, None])
 
 
+def readings(data: Sequences) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each sensor is read anew [row, sensor], and about how many rows apart that is."""
+    is_held = np.isin(data.observation_names, data.held)
+    at, x = data.transitions, data.observations
+    changed = np.zeros(x.shape, bool)
+    changed[at] = x[at] != x[at - 1]
+    gaps = [np.diff(np.flatnonzero(column)) for column in (changed & is_held).T]
+    return changed | ~is_held, np.array([int(np.median(each)) if len(each) else 1 for each in gaps])
+
+
 def of_columns(data: Sequences) -> Variables:
     """Each column as a variable, with the target of its name."""
     names = tuple(data.observation_names)
     if data.images is not None or len(names) > MOST_VARIABLES:
         raise InputError(
-            f"{data.source} is not a table of at most {MOST_VARIABLES} variables. Find its "
-            "variables first with `hcrl fit`, and give that run."
+            f"{data.source} is not a table of at most {MOST_VARIABLES} variables. Leave the rest "
+            "out with --ignore, or find its variables first with `hcrl fit` and give that run."
         )
     check_length(data := winsorised(data))
     x, flags = data.observations[None], group_targets(data, [(name,) for name in names])

@@ -7,9 +7,10 @@ import pytest
 
 import hcrl
 from hcrl import Results, render_report
+from hcrl.data.pacing import strided
 from hcrl.structural.discovery import gain
 from hcrl.structural.graphs import Graph, _disagreements
-from hcrl.structural.variables import Padding, of_columns
+from hcrl.structural.variables import Padding, of_columns, readings
 
 
 def graph_of(names, edges, **fields):
@@ -56,6 +57,27 @@ def test_a_small_step_of_a_smooth_system_is_an_edge():
         place, speed = rows[-1]
         rows.append((place + 0.03 * speed, 0.97 * speed - 0.03 * place + noise))
     assert ("x1", "x0") in hcrl.graph(np.array(rows), settings={"steps": 600}).edges
+
+
+def test_a_slow_sensor_does_not_make_what_it_drives_seem_to_act_on_each_other():
+    rng, values = np.random.default_rng(0), np.zeros((8000, 3))
+    for t, noise in enumerate(rng.normal(size=(len(values) - 1, 3)), 1):
+        values[t] = values[t - 1, 0] * np.array([0.9, 1, 1]) + noise / 2
+    values[:, 0] = np.repeat(values[::5, 0], 5)
+    data = hcrl.Sequences(values, observation_names=["slow", "a", "b"], held=["slow"])
+    found = hcrl.graph(data, settings={"steps": 400})
+    assert found.edges == [("slow", "a"), ("slow", "b")]
+    [warning] = found.warnings
+    assert "--stride 5" in warning
+    assert (readings(strided(data, 5))[1] == 1).all()
+
+
+def test_a_stride_is_advised_for_a_drift_but_not_for_events_or_constants():
+    rng, rows = np.random.default_rng(0), np.arange(3000)
+    columns = np.column_stack([np.sin(rows / 1000), rng.random(3000) < 0.02, rows // 1000])
+    data = hcrl.Sequences(columns, episodes=rows // 1000)
+    [warning] = of_columns(data).warnings
+    assert ": x0 hardly change" in warning
 
 
 def test_a_coarse_edge_must_stand_where_a_fine_one_does():
