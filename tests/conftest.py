@@ -17,8 +17,10 @@ TINY = {
     "autoencoder.latents": 5,
     "autoencoder.units": 32,
     "autoencoder.steps": 1000,
-    "level.steps": 200,
-    "level.batch_size": 64,
+    "autoencoder.learning_rate": 0.03,
+    "level.steps": 300,
+    "level.batch_size": 128,
+    "level.learning_rate": 0.02,
     "level.flow_layers": 2,
     "level.prior_units": 8,
 }

@@ -96,7 +96,7 @@ def test_evaluate_remembers_the_factors_and_the_report_shows_its_scores(runs, da
         len(scores[key])
         for key in ("r2_diag", "r2_sep", "r2_sep_mean", "spearman_diag", "spearman_sep")
     } == {2}
-    assert min(scores["r2_diag"]) > 0.75
+    assert min(scores["r2_diag"]) > 0.85
     assert call("report", runs / "fine") == 0
     assert f"{scores['r2_diag'][0]:.3f}" in (runs / "fine/report.html").read_text()
 

@@ -25,7 +25,7 @@ def coarse_run(sensor_run):
 
 def test_the_variables_of_a_generated_system_are_found(sensor_scores):
     assert sensor_scores["names"] == ["c0", "c1", "c2", "c3"]
-    assert min(sensor_scores["r2_diag"]) > 0.75
+    assert min(sensor_scores["r2_diag"]) > 0.85
     assert max(sensor_scores["r2_sep"]) < 0.1
 
 
@@ -52,7 +52,7 @@ def test_the_papers_recipe_finds_them_from_a_random_start():
     }
     run = hcrl.fit(world.levels, seeds=2, preset="paper", settings=settings, progress=False)
     assert len(run.autoencoder.diverged) == 2
-    assert min(hcrl.evaluate(run, world.test)["r2_diag"]) > 0.75
+    assert min(hcrl.evaluate(run, world.test)["r2_diag"]) > 0.85
 
 
 def test_fit_equals_fit_then_refine_and_ground_truth_plays_no_part(

@@ -32,13 +32,12 @@ def test_images_come_back_as_bytes(image_run, image_world):
 
 def test_a_swap_gives_the_simulators_mixed_observation(sensor_run, sensor_world):
     triplets = sensor_world.triplets
-    first, second, third = triplets.observations[
-        (triplets.from_second == [1, 0, 0, 1]).all(1)
-    ].swapaxes(0, 1)
-    swapped = hcrl.swap(sensor_run, first, second, ["c0", "C3"])
-    wrong = hcrl.swap(sensor_run, first, second, ["c1", "c2"])
-    assert unexplained(wrong, third).mean() > unexplained(first[None], third).mean()
-    assert unexplained(swapped, third).mean() < 0.6 * unexplained(first[None], third).mean()
+    first, second, third = triplets.observations.swapaxes(0, 1)
+    names, swapped = np.array(["c0", "c1", "c2", "C3"]), np.empty((2, *third.shape))
+    for taken in np.unique(triplets.from_second, axis=0):
+        rows = (triplets.from_second == taken).all(1)
+        swapped[:, rows] = hcrl.swap(sensor_run, first[rows], second[rows], names[taken].tolist())
+    assert unexplained(swapped, third).mean(1).max() < 0.25 * unexplained(first[None], third).mean()
 
 
 def test_columns_are_matched_by_name_and_a_row_does_not_depend_on_the_others(
@@ -60,7 +59,7 @@ def test_a_coarse_level_is_scored_against_its_groups(sensor_run, sensor_world):
     r2 = np.array(scores["r2"])
     np.testing.assert_allclose(scores["r2_diag"], np.hstack([r2[:, 0, :2], r2[:, 1, 2:]]).mean(1))
     np.testing.assert_allclose(scores["r2_sep"], (r2[:, 0, 2:].max(1) + r2[:, 1, :2].max(1)) / 2)
-    assert min(scores["r2_diag"]) > 0.75
+    assert min(scores["r2_diag"]) > 0.85
 
 
 def test_factors_are_matched_by_name_so_a_mislabelled_one_scores_badly(sensor_run, sensor_world):
@@ -76,14 +75,14 @@ def test_factors_with_other_names_are_matched_by_score_with_a_warning(
     assert "--groups" in scores["warnings"][0]
 
 
-def test_triplet_distance_is_below_that_of_swapping_nothing(sensor_run, sensor_world):
+def test_triplet_distance_is_far_below_that_of_swapping_nothing(sensor_run, sensor_world):
     triplets = sensor_world.triplets
     scores = hcrl.evaluate(sensor_run, sensor_world.test, triplets=triplets)
     idle = hcrl.metrics.triplet_distance(
         triplets.factors[:, 0], triplets.factors[:, 2], triplets.factor_kinds
     )
     assert scores["triplet_floor"] < min(scores["triplet_distance"])
-    assert max(scores["triplet_distance"]) < 0.75 * idle.mean()
+    assert max(scores["triplet_distance"]) < 0.5 * idle.mean()
 
 
 def test_bad_questions_are_refused(sensor_run, sensor_world, image_world):

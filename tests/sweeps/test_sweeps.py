@@ -33,7 +33,7 @@ def get_config():
 
 def sweep():
     config = get_config()
-    for rate in (0.001, 0.01):
+    for rate in (0.005, 0.02):
         config.level.learning_rate = rate
         yield config
 """
@@ -69,8 +69,8 @@ def test_seeds_and_rates_share_one_run_and_come_out_as_a_tidy_table(swept):
         "value",
     ]
     assert (table.run.nunique(), set(table.table)) == (1, {"'=rates"})
-    assert table.query("metric == 'r2_diag'").value.min() > 0.75
-    assert (losses(swept)[0.01] < losses(swept)[0.001] - 0.1).all()
+    assert table.query("metric == 'r2_diag'").value.min() > 0.85
+    assert (losses(swept)[0.02] < losses(swept)[0.005] - 0.1).all()
     np.testing.assert_allclose(
         [row["value"] for row in json.loads((swept / "results.json").read_text())], table.value
     )
