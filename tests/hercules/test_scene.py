@@ -8,12 +8,9 @@ from scipy import special, stats
 from sklearn.neighbors import KNeighborsRegressor
 
 import hcrl
-from hcrl.hercules.config import make_config
 from hcrl.hercules.contrast import evidence, shares
 from hcrl.hercules.glimpse import fit_glimpse, look, paint
 from hcrl.hercules.kinds.lookalikes import BUNDLE, bundles, by_appearance
-from hcrl.hercules.pretraining import fit_autoencoder
-from hcrl.training.monitor import Monitor
 
 SHAPE = (24, 32, 3)
 
@@ -83,22 +80,29 @@ def test_each_groups_share_learns_its_own_variables(tmp_path):
     states = rng.uniform(-0.5, 0.5, (rows, 3))
     for t in range(1, rows):
         states[t] = np.where(targets[t], states[t], 0.95 * states[t - 1] + 0.1 * states[t])
-    data = hcrl.Sequences(discs(states[:, :2], np.full(rows, 0.3), states[:, 2] / 3 + 0.2), targets)
+    (where, colour), radii = np.split(states, [2], 1), np.full(rows, 0.3)
+    data = hcrl.Sequences(discs(where, radii, colour[:, 0] / 3 + 0.2), targets)
     sizes = {"components": 32, "units": 32, "blocks": 1, "batch_size": 64, "steps": 500}
-    config = make_config("scene", {"autoencoder": sizes})
-    autoencoder = fit_autoencoder(data, config, (0,), 3, Monitor())
-    codes = autoencoder.encode(data.observations)
+    level = {"steps": 400, "batch_size": 128, "learning_rate": 0.02, "prior_units": 8}
+    settings = {"autoencoder": sizes, "level": level}
+    run = hcrl.fit(data, seeds=1, preset="scene", settings=settings, progress=False)
+    codes = run.autoencoder.encode(data.observations)
 
     def explained(x, y):
         return KNeighborsRegressor().fit(x[:2000], y[:2000]).score(x[2000:], y[2000:])
 
-    (place, hue), (where, colour) = np.split(codes[0], [6], 1), np.split(states, [2], 1)
+    place, hue = np.split(codes[0], [6], 1)
     assert min(explained(place, where), explained(hue, colour)) > 0.9
-    # Some of the hue leaks into the place's share. Taking it out is a level's job.
     assert explained(hue, where) < 0.3
-    assert explained(place, colour) < 0.7
+    # The place's spare latents keep a trace of the hue, which the level leaves out of its block.
+    repainted = run.autoencoder.encode(discs(where, radii, rng.permutation(colour[:, 0]) / 3 + 0.2))
+    assert (repainted[0, :, :6] - place).var(0).sum() / 2 < 0.05 * place.var(0).sum()
+    [latents], [blocks], _ = hcrl.encode(run, data)
+    place, hue = latents[:, blocks == 0], latents[:, blocks == 1]
+    assert min(explained(place, where), explained(hue, colour)) > 0.85
+    assert max(explained(hue, where), explained(place, colour)) < 0.3
 
-    hcrl.save(hcrl.Run((0,), config, data.reading, autoencoder, data.observations[:2]), tmp_path)
+    hcrl.save(run, tmp_path)
     restored = hcrl.restore(tmp_path).autoencoder
     np.testing.assert_array_equal(restored.encode(data.observations), codes)
     error = np.square(restored.decode(codes[:, :99])[0] - data.observations[:99].astype(float))
