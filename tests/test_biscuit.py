@@ -26,7 +26,8 @@ def test_it_splits_a_labelled_level_from_actions_alone(world, sensor_run, tmp_pa
     fine = world.levels[1]
     unlabelled = replace(fine, targets=None, target_names=())
     coarse = replace(sensor_run.pick(0), levels=sensor_run.pick(0).levels[:1])
-    hcrl.refine(coarse, unlabelled, out=tmp_path, settings={"level.steps": 600})
+    settings = {"level": {"steps": 600, "batch_size": 64, "learning_rate": 0.005}}
+    hcrl.refine(coarse, unlabelled, out=tmp_path, settings=settings)
     run = hcrl.restore(tmp_path)
     level = run.levels[-1]
     assert level.names == ("c0+c1/z0", "c0+c1/z1", "c2+c3/z0", "c2+c3/z1")
