@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from hcrl.analysis.advice import advise
     from hcrl.analysis.diagnosis import diagnose
     from hcrl.api import evaluate, fit_dynamics, render_report, restore, save, whatif
-    from hcrl.data.generating import generate
+    from hcrl.data.worlds import generate
     from hcrl.dcnet.evolution.evolving import evolve
     from hcrl.dcnet.run import Dynamics
     from hcrl.hercules.fitting import fit, refine
@@ -65,7 +65,7 @@ _ON_DEMAND = {
     "hcrl.structural.graphs": ("graph",),
     "hcrl.hercules.latents": ("decode", "encode", "swap"),
     "hcrl.hercules.kinds.biscuit": ("BISCUIT",),
-    "hcrl.data.generating": ("generate",),
+    "hcrl.data.worlds": ("generate",),
     "hcrl.dcnet.evolution.evolving": ("evolve",),
     "hcrl.dcnet.run": ("Dynamics",),
     "hcrl.api": ("evaluate", "fit_dynamics", "render_report", "restore", "save", "whatif"),

@@ -15,9 +15,8 @@ import pytest
 import hcrl
 from hcrl.cli import main
 from hcrl.cli.parser import build_parser
-from hcrl.core.settings import override, with_defaults
+from hcrl.core.settings import with_defaults
 from hcrl.data.worlds import config as worlds
-from hcrl.data.worlds.entities import benchmark
 from hcrl.dcnet import config as dynamics
 from hcrl.dcnet.evolution import config as evolution
 from hcrl.hercules import config
@@ -46,11 +45,6 @@ SMALLER = (
         ),
     ),
     (perception._DEFAULTS, {"sentences": 1000, "slot_steps": 200, "reader_steps": 600}),
-    (worlds._SHARED, {"test_frames": 200, "triplets": 20}),
-    *(
-        (own, {"frames": (20 if name in worlds.SCENES else 600,)})
-        for name, own in worlds._OWN.items()
-    ),
 )
 
 
@@ -73,8 +67,11 @@ def shrink(patch, episodes):
     for defaults, values in SMALLER:
         for key, value in values.items():
             patch.setitem(defaults, key, value)
-    whole, sizes = benchmark.default_config, {"episodes": episodes, "test_episodes": 20}
-    patch.setattr(benchmark, "default_config", lambda world: override(whole(world), sizes))
+    for world, declared in worlds.SETTINGS.items():
+        sizes = {"frames": 20 if world in worlds.SCENES else 600, "test_frames": 200}
+        sizes |= {"triplets": 20, "episodes": episodes, "test_episodes": 20}
+        own = {key: value for key, value in sizes.items() if key in declared}
+        patch.setitem(worlds.SETTINGS, world, with_defaults(declared, own))
 
 
 def supply_files():

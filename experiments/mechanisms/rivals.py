@@ -19,6 +19,7 @@ from hcrl.baselines.dynamics import (
     fit_rival,
     prepare,
 )
+from hcrl.data.worlds import default_config
 from hcrl.data.worlds import entities as entity_worlds
 from hcrl.data.worlds.entities.benchmark import Split
 from hcrl.dcnet import scoring
@@ -59,7 +60,7 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
         held_out = (
             None
             if setting == PIXELS
-            else entity_worlds.generate(setting, None, TUNING_DATA).split()
+            else entity_worlds.generate_episodes(setting, TUNING_DATA).split()
         )
         for name in names:
             _log.info("%s / %s", setting, name)
@@ -87,12 +88,8 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
 
 def settings_of(setting: str, name: str) -> list[Any]:
     """Its data, its budget, and the grid that it is tuned on."""
-    data = (
-        pixels.default_settings()
-        if setting == PIXELS
-        else entity_worlds.default_config(setting).to_dict()
-    )
-    tuning = entity_worlds.default_config(TUNING_WORLD).to_dict() | TUNING_DATA
+    data = pixels.default_settings() if setting == PIXELS else default_config(setting).to_dict()
+    tuning = default_config(TUNING_WORLD).to_dict() | TUNING_DATA
     return [data, SEEDS, BUDGET, RATES, METHODS[name].weights, TUNING_WORLD, tuning]
 
 
@@ -113,9 +110,9 @@ def _trained_longer(world: str, name: str, steps: int, folder: Path, cache: Path
 
 def _data(setting: str, cache: Path) -> tuple[Inputs, dict[str, Split]]:
     if setting != PIXELS:
-        world = entity_worlds.generate(setting, None, {})
+        world = entity_worlds.generate_episodes(setting)
         return prepare(world.train), {name: world.split(name) for name in ("test", "combinations")}
-    world = entity_worlds.generate("collisions", None, {})
+    world = entity_worlds.generate_episodes("collisions")
     train, test = pixels.perceived(world, cache)
     return prepare(train), {"test": world.split()._replace(data=test)}
 
@@ -149,7 +146,7 @@ def tuned(folder: Path, names: Sequence[str]) -> dict[str, Choice]:
     for name in names:
         results.retire(path, settings_of(TUNING_WORLD, name), setting=TUNING_WORLD, method=name)
     if untuned := results.missing(path, TUNING_WORLD, names):
-        world = entity_worlds.generate(TUNING_WORLD, None, TUNING_DATA)
+        world = entity_worlds.generate_episodes(TUNING_WORLD, TUNING_DATA)
         inputs = prepare(world.train)
         for name in untuned:
             _log.info("tuning %s", name)

@@ -57,7 +57,7 @@ def table(args: Namespace) -> None:
 
 def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
     """At the full size, a method's scores are those that `NAME=table2` ran, if there are any."""
-    path, world = folder / "samples.csv", entity_worlds.generate(WORLD, None, {})
+    path, world = folder / "samples.csv", entity_worlds.generate_episodes(WORLD)
     for size in SIZES:
         setting = f"{WORLD}, {size} episodes"
         for name in _METHODS:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hcrl.data.worlds import entities as entity_worlds
+from hcrl.data.worlds import generate
 from hcrl.dcnet.config import make_config
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model, init_params
@@ -30,7 +30,7 @@ def _milliseconds(function: Any, *arguments: Any) -> float:
 
 def time_scene_step() -> dict[str, Any]:
     """Routing and executing a step of six discs. Every slot is computed, whether active or not."""
-    data = entity_worlds.generate("collisions", None, {"episodes": 200}).train
+    data = generate("collisions", episodes=200).train
     schema, constants = survey(data)
     model = Model.build(make_config(), schema, constants, Library.choose(schema, ()))
     params = with_scores(model, jax.tree.map(jnp.asarray, init_params(model, 0)))

@@ -21,7 +21,7 @@ def film(args: Namespace) -> None:
     from hcrl.data.worlds.entities.filming import write_videos
 
     write_videos(
-        entity_worlds.generate(args.world, None, dict(args.set)), Path(args.out).expanduser()
+        entity_worlds.generate_episodes(args.world, dict(args.set)), Path(args.out).expanduser()
     )
     print(f"Saved in {args.out}")
 

@@ -12,7 +12,8 @@ from hcrl.core.settings import Settings, override
 from hcrl.core.storage import Location
 from hcrl.data import Reading, Sequences, Triplets, conform, load_triplets, read
 from hcrl.data.files import read_levels
-from hcrl.data.worlds import default_config, generate
+from hcrl.data.worlds import default_config
+from hcrl.data.worlds.benchmark import generate_sequences
 from hcrl.data.worlds.entities import ENTITY_WORLDS
 from hcrl.dcnet.experiment import entity_config
 from hcrl.hercules.config import configure, make_config
@@ -92,7 +93,7 @@ def load_data(config: ConfigDict) -> Datasets:
     """Read the config's files, or generate its world."""
     options = config.data.to_dict()
     if config.world != "files":
-        world = generate(config.world, **options)
+        world = generate_sequences(config.world, options)
         return Datasets(world.levels, world.test, world.triplets if config.score_triplets else None)
     paths, test, triplets = (options.pop(key) for key in _FILES)
     if not paths or not all(paths):

@@ -1,6 +1,5 @@
 """Training levels, test sets and counterfactual twins of one generated system."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
@@ -11,9 +10,11 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
+from hcrl.core.settings import Settings
+from hcrl.core.storage import Location
 from hcrl.data.sequences import Sequences, Triplets
 from hcrl.data.worlds.config import resolve
-from hcrl.data.worlds.folder import check_folder, write_folder
+from hcrl.data.worlds.folder import check_folder, description_of, write_folder
 from hcrl.data.worlds.layouts import file_writers
 from hcrl.data.worlds.rollouts import Markov
 from hcrl.data.worlds.system import System, build_system
@@ -68,13 +69,10 @@ class Benchmark:
         return factual, self.system.sequence(level, seed, forced)
 
 
-def generate(world: str, out: str | os.PathLike[str] | None = None, **settings: Any) -> Benchmark:
-    """Generate a benchmark and, with `out`, write it to that folder.
-
-    `settings` override `default_config(world)`, as Python values or as command-line text.
-    """
+def generate_sequences(world: str, settings: Settings, out: Location | None = None) -> Benchmark:
+    """`generate` for a world of sequences."""
     config = resolve(world, settings)
-    identity = {"format_version": 1, "world": world, "settings": config.to_dict()}
+    identity = description_of(world, config)
     if out is not None:
         check_folder(Path(out).expanduser(), identity)
     system, seed = build_system(world, config), config.sample_seed

@@ -1,72 +1,102 @@
-"""Each world's settings, their defaults and their limits."""
+"""Each generated world's settings."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
-import numpy as np
 from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
-from hcrl.core.settings import override
+from hcrl.core.settings import Declared, Setting, Settings, configure, with_defaults
 from hcrl.data.worlds.graphs import format_graph
 from hcrl.data.worlds.groupings import format_levels, parse_levels
 from hcrl.data.worlds.sensors import ACTIVATIONS
 
-_SHARED = {
-    "seed": 0,
-    "sample_seed": 0,
-    "test_frames": 3000,
-    "triplets": 1000,
-    "interventions": "perfect",
-    "policy": "uniform",
-    "target_probability": 0.15,
-    "false_positives": 0.0,
-    "actions": False,
+_SEQUENCES = {
+    "seed": Setting(0, "picks the graph, the mechanisms and the mixing; in a scene, the samples"),
+    "sample_seed": Setting(0, "picks the noise and the targets, for the same system"),
+    "levels": Setting("halves;single", "the groups intervened on together, coarse to fine"),
+    "frames": Setting((10_000,), "rows of a sequence: one number, or one a level", least=2),
+    "test_frames": Setting(3000, "independent rows in the test set", least=2),
+    "triplets": Setting(1000, "triplets in the test set", least=1),
+    "interventions": Setting(
+        "perfect", "whether a target is cut off from its parents", choices=("perfect", "soft")
+    ),
+    "policy": Setting(
+        "uniform",
+        "a step targets one group or none, or each group independently",
+        choices=("uniform", "independent"),
+    ),
+    "target_probability": Setting(0.15, "each group's chance under the independent policy", most=1),
+    "false_positives": Setting(0.0, "share of the last level's steps with a false flag", most=1),
+    "actions": Setting(False, "add the place of an arm, which decides the target, as actions"),
 }
-_RANDOM = {"variables": 6, "levels": "halves;single", "graph": "random", "edge_probability": 0.25}
-_SCENE = {"frames": (20_000,), "size": 64, "rotation": 0.0, "shear": 0.0, "target_probability": 0.1}
-_OWN: dict[str, dict[str, Any]] = {
-    "voronoi": _RANDOM | {"frames": (12_000,), "size": 32},
-    "sensors": _RANDOM | {"frames": (10_000,), "sensors": 0, "mixing": "tanh", "noise": 0.01},
-    "teapot": _SCENE | {"levels": "0,1,2|3,4|5,6,7,8;single"},
-    "shapes": _SCENE | {"levels": "0,1,2|3,4|5,6,7,8|9;single"},
+_RANDOM_PROCESS = _SEQUENCES | {
+    "variables": Setting(6, "causal variables, named c0, c1 and so on", least=2),
+    "graph": Setting("random", "or edges such as 0>1,1>1; in Python also a [parent][child] matrix"),
+    "edge_probability": Setting(0.25, "of each edge of a random graph", most=1),
+}
+_VORONOI = _RANDOM_PROCESS | {"size": Setting(32, "the image's side in pixels", least=4, most=1024)}
+_SENSORS = _RANDOM_PROCESS | {
+    "sensors": Setting(0, "how many, at least one a variable; 0 means two a variable"),
+    "mixing": Setting("tanh", "the mixing network's activation", choices=tuple(ACTIVATIONS)),
+    "noise": Setting(0.01, "as a share of each sensor's deviation"),
+}
+_SCENE = _SEQUENCES | {
+    "size": Setting(64, "the image's side in pixels", least=4, most=512),
+    "shear": Setting(0.0, "of x along y, in the last level and the test sets", least=-math.inf),
+    "rotation": Setting(0.0, "of the xy-plane in degrees, after the shear", least=-math.inf),
+}
+_SCENE_DEFAULTS = {"frames": 20_000, "target_probability": 0.1}
+_ENTITIES = {
+    "seed": Setting(0, "picks the episodes"),
+    "episodes": Setting(1000, "episodes for training", least=1),
+    "test_episodes": Setting(200, "episodes in each held-out split", least=1),
+    "interventions": Setting(2, "interventions asked about in each test episode", least=1),
+    "steps": Setting(30, "the length of an episode", least=4),
+}
+
+SETTINGS: dict[str, Declared] = {
+    "voronoi": with_defaults(_VORONOI, {"frames": 12_000}),
+    "sensors": _SENSORS,
+    "teapot": with_defaults(_SCENE, _SCENE_DEFAULTS | {"levels": "0,1,2|3,4|5,6,7,8;single"}),
+    "shapes": with_defaults(_SCENE, _SCENE_DEFAULTS | {"levels": "0,1,2|3,4|5,6,7,8|9;single"}),
+    "push": _ENTITIES,
+    "stack": _ENTITIES,
+    "chain": _ENTITIES,
+    "si_blocks": with_defaults(_ENTITIES, {"steps": 20}),
+    "collisions": with_defaults(_ENTITIES, {"steps": 40}),
 }
 # The worlds with a fixed scene, and how many variables each has.
 SCENES = {"teapot": 9, "shapes": 10}
-_CHOICES = {
-    "interventions": ("perfect", "soft"),
-    "policy": ("uniform", "independent"),
-    "mixing": tuple(ACTIVATIONS),
-}
-_MINIMA = {
-    "seed": 0,
-    "sample_seed": 0,
-    "variables": 2,
-    "frames": 2,
-    "test_frames": 2,
-    "triplets": 1,
-    "size": 4,
-    "noise": 0,
-}
-# Without a scene, and with one, whose meshes are diced finer for more pixels.
-MOST_PIXELS = 1024, 512
-_SHARES = ("target_probability", "false_positives", "edge_probability")
 
-WORLDS = tuple(_OWN)
+
+def world_settings(world: str) -> Declared:
+    """The settings that `world` declares."""
+    if world not in SETTINGS:
+        raise InputError(f"There is no world {world!r}. Choose from: {', '.join(SETTINGS)}.")
+    return SETTINGS[world]
 
 
 def default_config(world: str) -> ConfigDict:
-    """The locked default settings of `world`."""
-    if world not in WORLDS:
-        raise InputError(f"There is no world {world!r}. Choose from: {', '.join(WORLDS)}.")
-    return ConfigDict(_SHARED | _OWN[world]).lock()
+    """The default settings of a generated world.
+
+    Args:
+        world: a name that `generate` takes.
+
+    Returns:
+        A locked config.
+
+    Example:
+        >>> default_config("voronoi").size
+        32
+    """
+    return configure(world_settings(world))
 
 
-def resolve(world: str, settings: Mapping[str, Any]) -> ConfigDict:
-    """Apply and check `settings`, and spell out the levels, their lengths and the sensor count."""
-    config = override(default_config(world), settings)
-    _check_values(world, config)
+def resolve(world: str, settings: Settings) -> ConfigDict:
+    """The config of a world of sequences, with its levels, lengths and sensors spelt out."""
+    config = configure(world_settings(world), settings)
+    if config.actions and config.policy != "uniform":
+        raise InputError("An arm touches one group at a time, so actions need policy=uniform.")
     if not isinstance(settings.get("graph", ""), str):
         config.graph = format_graph(settings["graph"], config.variables)
     if isinstance(settings.get("levels"), list | tuple):
@@ -77,22 +107,6 @@ def resolve(world: str, settings: Mapping[str, Any]) -> ConfigDict:
     if "sensors" in config:
         config.sensors = _sensor_count(config.sensors, config.variables)
     return config
-
-
-def _check_values(world: str, config: ConfigDict) -> None:
-    if config.actions and config.policy != "uniform":
-        raise InputError("An arm touches one group at a time, so actions need policy=uniform.")
-    for key, value in config.items():
-        if key in _CHOICES and value not in _CHOICES[key]:
-            raise InputError(
-                f"Setting {key} is {value!r}. Choose from: {', '.join(_CHOICES[key])}."
-            )
-        if key in _MINIMA and min(np.ravel(value), default=math.inf) < _MINIMA[key]:
-            raise InputError(f"Setting {key} is {value}, but must be at least {_MINIMA[key]}.")
-        if key == "size" and value > (most := MOST_PIXELS[world in SCENES]):
-            raise InputError(f"Setting size is {value}, above the limit of {most} pixels.")
-        if key in _SHARES and not 0 <= value <= 1:
-            raise InputError(f"Setting {key} is {value}, but must be between 0 and 1.")
 
 
 def _frames_per_level(frames: tuple[int, ...], levels: int) -> tuple[int, ...]:

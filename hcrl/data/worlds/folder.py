@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
+from ml_collections import ConfigDict
+
 from hcrl.core.errors import InputError
 from hcrl.core.settings import flatten
 from hcrl.core.storage import PARTIAL, as_path, is_url, replacing, writing
@@ -16,6 +18,11 @@ from hcrl.core.storage import PARTIAL, as_path, is_url, replacing, writing
 Writer = Callable[[IO[bytes]], object]
 
 _SETTINGS, _CLAIM, _PARTIAL = "settings.json", ".unfinished", f".*{PARTIAL}"
+
+
+def description_of(world: str, config: ConfigDict) -> dict[str, Any]:
+    """What settings.json holds, and so what tells one generated folder from another."""
+    return {"format_version": 1, "world": world, "settings": config.to_dict()}
 
 
 def check_folder(folder: Path, description: Mapping[str, Any]) -> None:

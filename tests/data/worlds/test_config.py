@@ -30,7 +30,7 @@ def test_text_and_python_values_agree():
 
 
 def test_defaults_are_locked():
-    assert default_config("voronoi").is_locked
+    assert default_config("voronoi").is_locked and default_config("collisions").is_locked
 
 
 @pytest.mark.parametrize(
@@ -51,8 +51,10 @@ def test_defaults_are_locked():
         ("sensors", {"frames": ""}, "0 numbers for 2 levels"),
         ("sensors", {"variables": 1}, "at least 2"),
         ("sensors", {"sensors": 5}, "at least 6"),
-        ("sensors", {"false_positives": 20}, "between 0 and 1"),
+        ("sensors", {"false_positives": 20}, "at most 1"),
         ("sensors", {"interventions": "hard"}, "perfect, soft"),
+        ("teapot", {"size": 513}, "at most 512"),
+        ("collisions", {"steps": 3}, "at least 4"),
         ("sensors", {"graph": "0>6"}, "edge '0>6'"),
         ("sensors", {"graph": np.eye(5)}, "6 x 6"),
     ],

@@ -18,9 +18,9 @@ def balanced_questions(
     rng: np.random.Generator,
 ) -> pd.DataFrame:
     """Questions on `twins`, which are the episodes of `factual` under `plans`."""
-    found = pd.concat(
-        [_endings(simulator, factual, twins, rng), *[_meetings(factual, twins)] * simulator.mutual]
-    )
+    found = _endings(simulator, factual, twins, rng)
+    if simulator.mutual:
+        found = pd.concat([found, _meetings(factual, twins)])
     found = found.assign(episode=factual.episodes[found.twin], do=np.array(plans)[found.twin])
     cell = ["ask", "factual", "answer"]
     found = found.iloc[rng.permutation(len(found))].drop_duplicates(["episode", "do", *cell])

@@ -1,6 +1,5 @@
 """A world's training set and held-out splits, each made when it is first asked for."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,7 +12,8 @@ import pandas as pd
 from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
-from hcrl.core.settings import override
+from hcrl.core.settings import Settings, configure
+from hcrl.core.storage import Location
 from hcrl.data import limits
 from hcrl.data.origin import Origin
 from hcrl.data.table_writing import to_csv
@@ -21,6 +21,7 @@ from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.files import to_table
 from hcrl.data.trajectories.graphs import graph_table
 from hcrl.data.trajectories.interventions import parse_all, plan_edits
+from hcrl.data.worlds.config import SETTINGS
 from hcrl.data.worlds.entities.asking import balanced_questions
 from hcrl.data.worlds.entities.blocks import SI_BLOCKS
 from hcrl.data.worlds.entities.casting import render
@@ -30,13 +31,16 @@ from hcrl.data.worlds.entities.staging import STAGES, Look
 from hcrl.data.worlds.entities.tabletop import CHAIN, PUSH, STACK
 from hcrl.data.worlds.entities.video import Video
 from hcrl.data.worlds.entities.wording import word
-from hcrl.data.worlds.folder import write_folder
+from hcrl.data.worlds.folder import description_of, write_folder
 
 ENTITY_WORLDS = {
-    **{"push": PUSH, "stack": STACK, "chain": CHAIN},
-    **{"si_blocks": SI_BLOCKS, "collisions": COLLISIONS},
+    "push": PUSH,
+    "stack": STACK,
+    "chain": CHAIN,
+    "si_blocks": SI_BLOCKS,
+    "collisions": COLLISIONS,
 }
-_MINIMA = {"seed": 0, "episodes": 1, "test_episodes": 1, "interventions": 1, "steps": 4}
+_GRAPHS, _QUESTIONS = "_graphs", "_questions"
 _DIGITS, _MOST_VALUES_A_STEP, _RECORDED_AT_ONCE = 5, 256, 100
 
 
@@ -45,11 +49,6 @@ class Split(NamedTuple):
 
     data: Trajectories
     questions: pd.DataFrame
-
-
-def default_config(world: str) -> ConfigDict:
-    sizes = {"episodes": 1000, "test_episodes": 200, "interventions": 2}
-    return ConfigDict({"seed": 0, **sizes, "steps": ENTITY_WORLDS[world].steps}).lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +86,11 @@ class Episodes:
         shown = len(simulator.features)
         first = Trajectories(
             np.repeat(scenes.values[:, None, :, :shown], self.config.steps, 1),
-            *(simulator.features, names, scenes.kinds, scenes.actions, simulator.action_names),
+            features=simulator.features,
+            entities=names,
+            kinds=scenes.kinds,
+            actions=scenes.actions,
+            action_names=simulator.action_names,
             episodes=list(episodes),
             source=f"{self.world} ({split})",
         )
@@ -115,7 +118,11 @@ class Episodes:
                 solids, camera = stage.build(every[episode], looks[episode], poses)
                 rgb, depth, masks = render(solids, camera, len(poses))
                 yield Video(
-                    *(rgb, depth, masks, camera.intrinsics, camera.pose),
+                    rgb=rgb,
+                    depth=depth,
+                    masks=masks,
+                    intrinsics=camera.intrinsics,
+                    pose=camera.pose,
                     rate=stage.frames / stage.step,
                     names=[thing.name for thing in every[episode]],
                     labels=[look[:3] for look in looks[episode]] if split == "train" else None,
@@ -182,30 +189,30 @@ def _padded(
     return names.astype(str), Scenes(values, kinds.astype(str), actions)
 
 
-def generate(world: str, out: str | os.PathLike[str] | None, settings: dict[str, Any]) -> Episodes:
-    config = override(default_config(world), settings)
-    for key, least in _MINIMA.items():
-        if config[key] < least:
-            raise InputError(f"Setting {key} is {config[key]}, but must be at least {least}.")
+def generate_episodes(
+    world: str, settings: Settings | None = None, out: Location | None = None
+) -> Episodes:
+    """`generate` for a world of entities."""
+    if world not in ENTITY_WORLDS:
+        known = ", ".join(ENTITY_WORLDS)
+        raise InputError(f"There is no world of entities {world!r}. Choose from: {known}.")
+    config = configure(SETTINGS[world], settings)
     most = max(config.episodes, config.test_episodes * config.interventions)
     limits.check_states(world, most * config.steps * _MOST_VALUES_A_STEP)
     made = Episodes(world, config)
     if out is not None:
-        tables: dict[str, Callable[[], pd.DataFrame]] = {
-            "train": lambda: to_table(made.train),
-            "train_graphs": lambda: graph_table(made.train),
-        }
-        for name in made.splits:
-            tables[name] = partial(lambda name: to_table(made.split(name).data), name)
-            tables[f"{name}_graphs"] = partial(
-                lambda name: graph_table(made.split(name).data), name
-            )
-            tables[f"{name}_questions"] = partial(lambda name: made.split(name).questions, name)
-        writers = {f"{name}.csv": partial(_write, table) for name, table in tables.items()}
-        identity = {"format_version": 1, "world": world, "settings": config.to_dict()}
-        write_folder(Path(out).expanduser(), identity, writers)
+        names = ["train", "train_graphs"]
+        names += [split + part for split in made.splits for part in ("", _GRAPHS, _QUESTIONS)]
+        writers = {f"{name}.csv": partial(_write_table, made, name) for name in names}
+        write_folder(Path(out).expanduser(), description_of(world, config), writers)
     return made
 
 
-def _write(table: Callable[[], pd.DataFrame], file: BinaryIO) -> None:
-    file.write(to_csv(table()))
+def _write_table(world: Episodes, name: str, file: BinaryIO) -> None:
+    split = name.removesuffix(_GRAPHS).removesuffix(_QUESTIONS)
+    if name.endswith(_QUESTIONS):
+        table = world.split(split).questions
+    else:
+        data = world.train if split == "train" else world.split(split).data
+        table = graph_table(data) if name.endswith(_GRAPHS) else to_table(data)
+    file.write(to_csv(table))

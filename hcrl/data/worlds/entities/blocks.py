@@ -154,7 +154,6 @@ SI_BLOCKS = Simulator(
     features=FEATURES,
     hidden=(),
     action_names=("x", "y"),
-    steps=20,
     splits=("norms", "objects", "combinations"),
     draw=draw,
     simulate=simulate,

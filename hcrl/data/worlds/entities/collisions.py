@@ -116,7 +116,6 @@ COLLISIONS = Simulator(
     features=("x", "y", "vx", "vy", "radius", "charge"),
     hidden=("mass", "friction"),
     action_names=(),
-    steps=40,
     splits=("masses", "frictions", "objects", "combinations"),
     draw=draw,
     simulate=simulate,

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from hcrl.data.table_writing import to_csv
 from hcrl.data.worlds.entities.benchmark import Episodes
-from hcrl.data.worlds.folder import write_folder
+from hcrl.data.worlds.folder import description_of, write_folder
 
 
 def write_videos(world: Episodes, folder: Path) -> None:
@@ -16,8 +16,7 @@ def write_videos(world: Episodes, folder: Path) -> None:
         file.write(next(world.videos(split, [episode])).to_bytes())
 
     config = world.config
-    about = {"format_version": 1, "world": world.world, "settings": config.to_dict()}
-    about["content"] = "videos"
+    about = description_of(world.world, config) | {"content": "videos"}
     write_folder(folder, about, {"questions.csv": lambda file: file.write(to_csv(world.worded()))})
     for split, count in (("train", config.episodes), ("test", config.test_episodes)):
         writers = {f"{episode}.npz": partial(video, split, episode) for episode in range(count)}

@@ -41,7 +41,6 @@ class Simulator(NamedTuple):
     features: tuple[str, ...]
     hidden: tuple[str, ...]
     action_names: tuple[str, ...]
-    steps: int
     splits: tuple[str, ...]
     draw: Callable[[np.random.Generator, str, int], list[Thing]]
     simulate: Callable[[Scenes, Edits], tuple[np.ndarray, np.ndarray]]

@@ -109,7 +109,6 @@ def _simulator(
         features=engine.FEATURES,
         hidden=engine.HIDDEN,
         action_names=actions,
-        steps=30,
         splits=("masses", "frictions", "objects", "combinations"),
         draw=partial(_draw, layout),
         simulate=engine.simulate,
