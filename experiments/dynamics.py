@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 
 import hcrl
-from experiments.mechanisms import results
-from experiments.tables.layout import local_path, markdown
-from hcrl import metrics
-from hcrl.cli import guarded
+from experiments import store
+from experiments.dcnet.cells import defaults
+from experiments.writer import local_path, markdown
+from hcrl import cli, metrics
 from hcrl.core.storage import as_path, write_bytes
-from hcrl.data.worlds.entities import ENTITY_WORLDS, Episodes
-from hcrl.dcnet import experiment
+from hcrl.data.worlds.entities import ENTITY_WORLDS, Episodes, generate_episodes
 from hcrl.dcnet.scoring import per_seed
 from hcrl.report.curves import smooth
 from hcrl.runs.outputs import Output
+from hcrl.sweeps import dynamics
 from hcrl.training.devices import release_programs, split_cpu
 
 PROTOCOLS = {"with graphs": True, "without graphs": False}
@@ -35,24 +35,25 @@ def run_all(args: argparse.Namespace) -> None:
     split_cpu()
     Output.checked(args.out, "table")
     for world, protocol in product(args.world or ENTITY_WORLDS, args.protocol or PROTOCOLS):
-        results.retire(args.results, results.defaults(world), setting=world, protocol=protocol)
+        store.retire(args.results, defaults(world), setting=world, protocol=protocol)
         done = _read(args.results).query("setting == @world and protocol == @protocol").split
         splits = [s for s in ("test", *ENTITY_WORLDS[world].splits) if s in (args.split or [s])]
         if missing := [split for split in splits if split not in set(done)]:
             config = hcrl.experiment_config(world)
             config.update(supervised=PROTOCOLS[protocol], recognition_steps=0)
-            run, episodes = experiment.train(config, args.cache / f"{world} {protocol}")
+            episodes = generate_episodes(world)
+            run = dynamics.fit(config, episodes.train, args.cache / f"{world} {protocol}")
             for split in missing:
                 labels = dict(zip(_KEYS, (world, protocol, split), strict=True))
                 lines = _lines(run, episodes, split).assign(**labels)
-                results.record(args.results, lines, "make dynamics")
+                store.record(args.results, lines, "make dynamics")
             release_programs()
     write_bytes(as_path(args.out), (page := _page(_read(args.results))).encode())
     print(page)
 
 
 def _lines(run: hcrl.Dynamics, world: Episodes, split: str) -> pd.DataFrame:
-    scores = experiment.score(run, world, split)
+    [scores] = dynamics.score(run, dynamics.of_world(world, split))
     found: dict[str, Any] = per_seed(scores)
     if split == "test":
         steps, losses = smooth(run.history["loss"])
@@ -78,7 +79,7 @@ def _removal_error(run: hcrl.Dynamics, world: Episodes, seed: int) -> float:
 
 
 def _read(path: Path) -> pd.DataFrame:
-    found = results.read(path)
+    found = store.read(path)
     return found.reindex(columns=found.columns.union(_KEYS, sort=False))
 
 
@@ -125,7 +126,7 @@ def main(argv: list[str] | None = None) -> int:
     add("--results", type=local_path, default="experiments/results/dynamics.csv")
     add("--cache", type=local_path, default="runs/dynamics", help="the folder of the trained runs")
     add("--out", type=local_path, default="docs/tables/dynamics_small.md")
-    return guarded(run_all, parser.parse_args(argv))
+    return cli.guarded(lambda: run_all(parser.parse_args(argv)))
 
 
 if __name__ == "__main__":

@@ -10,16 +10,17 @@ import pandas as pd
 import hcrl
 from configs.tables import ROWS, SUMMARIES
 from configs.tables.row import Row
+from experiments import writer
+from experiments.dcnet import evolution, pages, samples
+from experiments.hercules import curve, layout, results
+from experiments.hercules.judges import Judges, judge_scores
+from experiments.hercules.samples import Samples
+from experiments.hercules.training import train_row
 from experiments.joined import page
-from experiments.mechanisms import evolution, pages, samples
-from experiments.tables import curve, layout, results
-from experiments.tables.judges import Judges, judge_scores
-from experiments.tables.samples import Samples
-from experiments.tables.training import train_row
+from hcrl import cli
 from hcrl.baselines.settings import VAES
-from hcrl.cli import guarded
 from hcrl.core.storage import as_path
-from hcrl.sweeps.memory import wave_size
+from hcrl.sweeps.hierarchies import wave_size
 from hcrl.training.devices import release_programs, split_cpu
 
 _log = logging.getLogger("hcrl")
@@ -107,13 +108,13 @@ def _write(rows: list[tuple[Row, pd.DataFrame]], wanted: int, args: argparse.Nam
         caption += f" **{wanted - len(rows)} of {wanted} rows have no results yet.**"
     stem = f"{args.name}_{args.scale}" + "_paper_recipe" * (args.recipe == "paper")
     files: dict[str, str | bytes] = {
-        "md": layout.markdown(title, caption, sheets),
+        "md": writer.markdown(title, caption, sheets),
         "csv": summary.to_csv(index=False),
-        "tex": layout.latex(sheets),
+        "tex": writer.latex(sheets),
     }
     if args.name == "fine_steps":
         files["png"] = curve.plot(lines)
-    layout.publish(args.out, stem, files)
+    writer.publish(args.out, stem, files)
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -124,18 +125,18 @@ def main(argv: list[str] | None = None) -> int:
     add("--only", action="append", help="run only rows with this in 'setting / method / protocol'")
     add(
         "--results",
-        type=layout.local_path,
+        type=writer.local_path,
         default="experiments/results",
         help="the folder of each score",
     )
     add(
         "--cache",
-        type=layout.local_path,
+        type=writer.local_path,
         help="of the trained models: runs/tables, or runs/dynamics",
     )
     add("--write-only", action="store_true", help="run nothing, and write what has results")
-    add("--out", type=layout.local_path, default="docs/tables", help="the folder of the tables")
-    return guarded(table, parser.parse_args(argv))
+    add("--out", type=writer.local_path, default="docs/tables", help="the folder of the tables")
+    return cli.guarded(lambda: table(parser.parse_args(argv)))
 
 
 if __name__ == "__main__":

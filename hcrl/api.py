@@ -9,13 +9,14 @@ import pandas as pd
 
 from hcrl.analysis.selection import choose_seed
 from hcrl.core.errors import InputError
-from hcrl.core.plugins import Plugin, gathered
+from hcrl.core.plugins import Plugin, load_plugins
 from hcrl.core.settings import Settings
 from hcrl.core.storage import Location
 from hcrl.data import Sequences, Triplets
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet import fitting as entities
-from hcrl.dcnet.primitives.law import Law
+from hcrl.dcnet.config import choose_primitives
+from hcrl.dcnet.primitives.primitive import Primitive
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.whatif import WhatIf
 from hcrl.hercules.evaluation import Judge
@@ -41,7 +42,8 @@ def fit_dynamics(
     out: Location | None = None,
     seeds: int | Sequence[int] = 3,
     settings: Settings | None = None,
-    laws: Sequence[Law] = (),
+    laws: Sequence[Primitive | Location] = (),
+    plugins: Sequence[Plugin] = (),
     supervised: bool = False,
     progress: bool = True,
 ) -> Dynamics: ...
@@ -64,7 +66,8 @@ def fit_dynamics(
     out: Location | None = None,
     seeds: int | Sequence[int] = 3,
     settings: Settings | None = None,
-    laws: Sequence[Law] = (),
+    laws: Sequence[Primitive | Location] = (),
+    plugins: Sequence[Plugin] = (),
     supervised: bool = False,
     progress: bool = True,
 ) -> Dynamics | Bridge:
@@ -78,7 +81,8 @@ def fit_dynamics(
         out: a folder to keep the run in. The same call resumes it if it was interrupted.
         seeds: how many, counted from 0, or which.
         settings: changes to the defaults, such as `{"steps": 4000}`.
-        laws: primitives of your own, beside those of the seed library.
+        laws: primitives of your own, or the files that define them, beside the seed library.
+        plugins: files or modules whose primitives the setting `primitives` may name.
         supervised: train with `data.graphs`. Otherwise they are never looked at.
         progress: whether to show progress bars.
 
@@ -92,7 +96,7 @@ def fit_dynamics(
     if variables is None:
         if level is not None or isinstance(data, Sequences | np.ndarray):
             raise InputError("Sequences and a level go with --variables. Name a run of `hcrl fit`.")
-        options |= {"laws": laws, "supervised": supervised}
+        options |= {"laws": choose_primitives(laws, plugins, settings), "supervised": supervised}
         return entities.fit_dynamics(data, progress=progress, **options)
     if laws or supervised or isinstance(data, Trajectories):
         raise InputError("Learned variables take sequences, and no laws or true graphs.")
@@ -167,7 +171,7 @@ def restore(
     path: Location,
     kinds: Sequence[LevelKind] = (),
     *,
-    laws: Sequence[Law] = (),
+    laws: Sequence[Primitive] = (),
     plugins: Sequence[Plugin] = (),
 ) -> AnyRun:
     """Open a finished run. It imports no code but what `plugins` names.
@@ -175,7 +179,7 @@ def restore(
     Args:
         path: the `out` of a function that trains, or the `path` of `save`.
         kinds: your own kinds of level that are in the run.
-        laws: your own laws that are in it, if they hold functions.
+        laws: your own primitives that are in it, if they hold functions.
         plugins: any of your own parts, or the files or modules that define them.
 
     Returns:
@@ -184,7 +188,7 @@ def restore(
     Example:
         >>> run = hcrl.restore("runs/sparse", plugins=["examples/sparse_level.py"])
     """
-    return cast(AnyRun, restore_as(TrainedRun, path, gathered(kinds, laws, plugins)))
+    return cast(AnyRun, restore_as(TrainedRun, path, load_plugins(kinds, laws, plugins)))
 
 
 def evaluate(

@@ -6,7 +6,7 @@ import pytest
 import hcrl
 from hcrl.cli import main
 from hcrl.hercules.layout import Blocks, name_freely
-from hcrl.structural.variables import flags_of
+from hcrl.hercules.targets import block_targets
 from hcrl.sweeps import run_sweep
 
 
@@ -32,7 +32,7 @@ def test_it_splits_a_labelled_level_from_actions_alone(world, sensor_run, tmp_pa
     level = run.levels[-1]
     assert level.names == ("c0+c1/z0", "c0+c1/z1", "c2+c3/z0", "c2+c3/z1")
     turned = replace(unlabelled, actions=fine.actions[:, ::-1], action_names=["Y", "x"])
-    match = np.corrcoef(flags_of(level, turned)[0].T, fine.targets.T)[:4, 4:]
+    match = np.corrcoef(block_targets(run, turned)[0].T, fine.targets.T)[:4, 4:]
     assert sorted(match.argmax(1)) == [0, 1, 2, 3] and match.max(1).min() > 0.75
     latents, assignment, _ = hcrl.encode(run, world.test)
     found = np.abs(np.corrcoef(latents[0].T, world.test.factors.T)[: latents.shape[2], -4:])

@@ -11,7 +11,7 @@ import pytest
 import hcrl
 from hcrl.cli import main
 from hcrl.data import Reading
-from hcrl.data.files import read_levels
+from hcrl.data.io.files import read_levels
 from hcrl.hercules.storage import run_digest
 
 FACTORS = ["--factors", "c0,c1,c2,c3"]

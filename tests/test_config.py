@@ -24,12 +24,11 @@ def test_setting_one_limit_on_training_lifts_the_other():
         ({"level.steps": "many"}, "whole number"),
         ({"level.steps": 1.5}, "whole number"),
         ({"level.noise": "nan"}, "a number"),
-        ({"level.batch_size": 0}, "above 0"),
-        ({"level.steps": -1}, "0 or more"),
+        ({"level.batch_size": 0}, "at least 1"),
+        ({"level.steps": -1}, "at least 0"),
         ({"level.steps": 0, "level.epochs": 0}, "both 0"),
         ({"level.prior": "flat"}, "factored, made"),
-        ({"autoencoder.kind": "conv"}, "Set autoencoder.latents"),
-        ({"autoencoder.latents": 10**6}, "limit"),
+        ({"autoencoder.latents": 10**6}, "at most 256"),
     ],
 )
 def test_a_bad_setting_is_named_with_its_remedy(settings, message):

@@ -13,8 +13,7 @@ import pandas as pd
 import pytest
 
 import hcrl
-from hcrl.cli import main
-from hcrl.cli.parser import build_parser
+from hcrl.cli import APP, main
 from hcrl.core.settings import with_defaults
 from hcrl.data.worlds import config as worlds
 from hcrl.dcnet import config as dynamics
@@ -33,18 +32,12 @@ APART = ("clusters", "tutorial")
 AFTER = {"diagnosis": "README", "graphs": "README", "evolution": "dynamics"}
 AFTER |= {"primitives": "dynamics"}
 SMALLER = (
-    (config._QUICK["autoencoder"], {"units": 32, "steps": 200}),
-    (config._QUICK["level"], {"steps": 200, "batch_size": 64, "flow_layers": 1}),
-    (mechanisms._DEFAULTS, {"steps": 100}),
-    (dynamics.SETTINGS, with_defaults(dynamics.SETTINGS, {"steps": 100, "recognition_steps": 20})),
-    (
-        evolution.SETTINGS,
-        with_defaults(
-            evolution.SETTINGS,
-            {"episodes": 2, "steps": 2, "discovery_steps": 4, "validation_rows": 256},
-        ),
-    ),
-    (perception._DEFAULTS, {"sentences": 1000, "slot_steps": 200, "reader_steps": 600}),
+    (config.SETTINGS, {"autoencoder": {"units": 32, "steps": 200}}),
+    (config.SETTINGS, {"level": {"steps": 200, "batch_size": 64, "flow_layers": 1}}),
+    (mechanisms.SETTINGS, {"steps": 100}),
+    (dynamics.SETTINGS, {"steps": 100, "recognition_steps": 20}),
+    (evolution.SETTINGS, {"episodes": 2, "steps": 2, "discovery_steps": 4, "validation_rows": 256}),
+    (perception.SETTINGS, {"sentences": 1000, "slot_steps": 200, "reader_steps": 600}),
 )
 
 
@@ -56,6 +49,10 @@ def commands(script):
     return [shlex.split(line, comments=True) for line in script.replace("\\\n", "").splitlines()]
 
 
+def parsed(arguments):
+    return APP.parse_args(arguments, print_error=False, exit_on_error=False)[1].arguments
+
+
 def recipe(target):
     """What `make` would run, once the environment is there."""
     line = ["make", "--dry-run", "--no-print-directory", "--assume-old=.venv/.ready", *target]
@@ -64,9 +61,9 @@ def recipe(target):
 
 
 def shrink(patch, episodes):
-    for defaults, values in SMALLER:
-        for key, value in values.items():
-            patch.setitem(defaults, key, value)
+    for declared, values in SMALLER:
+        for key, value in with_defaults(declared, values).items():
+            patch.setitem(declared, key, value)
     for world, declared in worlds.SETTINGS.items():
         sizes = {"frames": 20 if world in worlds.SCENES else 600, "test_frames": 200}
         sizes |= {"triplets": 20, "episodes": episodes, "test_episodes": 20}
@@ -154,17 +151,17 @@ def test_the_cluster_commands_reach_hcrl_through_stand_ins(tmp_path):
     (cluster.checkout / "my-data").mkdir()
     for _, script in blocks("clusters"):
         cluster.run("bash", "-e", "-c", script, SCRATCH=str(tmp_path))
-    sweeps = [build_parser().parse_args(call) for call in cluster.calls("hcrl")]
-    assert [each.out for each in sweeps] == ["DIR", "gs://my-bucket/voronoi", f"{tmp_path}/voronoi"]
-    assert all(each.distributed for each in sweeps) and (cluster.home / "hcrl/my-data").is_dir()
+    sweeps = [parsed(call) for call in cluster.calls("hcrl")]
+    assert [s["out"] for s in sweeps] == ["DIR", "gs://my-bucket/voronoi", f"{tmp_path}/voronoi"]
+    assert all(each["distributed"] for each in sweeps) and (cluster.home / "hcrl/my-data").is_dir()
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))
 def test_every_command_parses_and_every_flag_in_the_text_exists(page):
     shell = [line for kind, code in blocks(page) if kind == "sh" for line in commands(code)]
     for program, *arguments in shell:
-        assert build_parser().parse_args(arguments) if program == "hcrl" else recipe(arguments)
-    parsers = build_parser()._subparsers._group_actions[0].choices
-    known = {(name, flag) for name, each in parsers.items() for flag in each._option_string_actions}
+        parsed(arguments) if program == "hcrl" else recipe(arguments)
     for command, rest in re.findall(r"`hcrl (\w+)([^`]*)`", PAGES[page]):
-        assert {(command, flag) for flag in ("-h", *re.findall(r"--[\w-]+", rest))} <= known
+        options = APP[command].assemble_argument_collection()
+        known = {name for option in options for name in option.names}
+        assert set(re.findall(r"--[\w-]+", rest)) <= known | {"--help"}

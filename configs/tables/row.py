@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 import hcrl
-from hcrl.hercules.config import configure
+from hcrl.sweeps.experiment import changed
 
 Changes = Mapping[str, Any]
 
@@ -34,7 +34,7 @@ class Row(NamedTuple):
     @property
     def config(self) -> ConfigDict:
         common = {k: v for k, v in self.changes.items() if not k.startswith(("vae.", "last."))}
-        return configure(hcrl.experiment_config(self.world, self.preset), common)
+        return changed(hcrl.experiment_config(self.world, self.preset), common)
 
     @property
     def vae(self) -> Changes:

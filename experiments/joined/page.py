@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import spearmanr
 
+from experiments import store, writer
+from experiments.dcnet.samples import episodes_needed
 from experiments.joined import counterfactuals, planning, runner, trust
-from experiments.mechanisms import results
-from experiments.mechanisms.samples import episodes_needed
-from experiments.tables import layout
 
 Section = Callable[[pd.DataFrame], tuple[str, pd.DataFrame]]
 
@@ -18,7 +17,7 @@ Section = Callable[[pd.DataFrame], tuple[str, pd.DataFrame]]
 def table(args: Namespace) -> None:
     if not args.write_only:
         runner.run(args.results, args.cache, args.only or ())
-    found = results.read(args.results / runner.FILE)
+    found = store.read(args.results / runner.FILE)
     caption = (
         f"Written by `{runner.COMMAND}`, at `small` scale, from runs on "
         f"{' and '.join(sorted(set(found.get('hardware', []))))}. A cell has a figure for each "
@@ -29,8 +28,8 @@ def table(args: Namespace) -> None:
     for title, (methods, section) in _SECTIONS.items():
         own = found[found.method.str.startswith(methods)]
         finding, sheet = section(own) if len(own) else ("Not run.", None)
-        parts[title] = finding + ("" if sheet is None else f"\n\n{layout.rows(sheet)}")
-    layout.publish(args.out, "joined_small", {"md": layout.markdown("Both halves", caption, parts)})
+        parts[title] = finding + ("" if sheet is None else f"\n\n{writer.rows(sheet)}")
+    writer.publish(args.out, "joined_small", {"md": writer.markdown("Both halves", caption, parts)})
 
 
 def _seeds(lines: pd.DataFrame, *labels: str, digits: int = 3) -> pd.DataFrame:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from experiments import store
 from experiments.joined import counterfactuals, planning, structure, trust
 from experiments.joined.systems import TEAPOT, TUNNEL, UNEQUAL, VORONOI, settings_of
-from experiments.mechanisms import results
 from hcrl.training.devices import release_programs
 
 FILE, COMMAND = "joined.csv", "make table NAME=joined"
@@ -40,10 +40,10 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
     for system, own in cells():
         for name, cell in own.items():
             module = getattr(cell, "func", cell).__module__
-            settings = [settings_of(system), _SETTINGS.get(module)]
-            results.retire(folder / FILE, settings, setting=system, method=name)
-        for name in results.missing(folder / FILE, system, own, only):
+            settings = settings_of(system) | {"cell": _SETTINGS.get(module)}
+            store.retire(folder / FILE, settings, setting=system, method=name)
+        for name in store.missing(folder / FILE, system, own, only):
             logging.getLogger("hcrl").info("%s / %s", system, name)
             lines = own[name](system, cache).assign(setting=system, method=name)
-            results.record(folder / FILE, lines, COMMAND)
+            store.record(folder / FILE, lines, COMMAND)
         release_programs()

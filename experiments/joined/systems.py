@@ -10,10 +10,11 @@ import pandas as pd
 
 import hcrl
 from hcrl import metrics
-from hcrl.data.worlds import Benchmark
-from hcrl.hercules.config import configure
+from hcrl.data.worlds.benchmark import Benchmark, generate_sequences
+from hcrl.hercules.config import next_config
 from hcrl.hercules.fitting import Job, plan_levels
 from hcrl.structural.mechanisms import make_config
+from hcrl.sweeps.cells import deciding
 
 # Every threshold was chosen on the systems of seed 10.
 VORONOI = ("voronoi 0", "voronoi 1", "voronoi 2")
@@ -29,13 +30,13 @@ _WORLDS: dict[str, tuple[str, str, dict[str, Any]]] = {
 def world(system: str) -> Benchmark:
     kind, seed = system.split()
     name, _, settings = _WORLDS[kind]
-    return hcrl.generate(name, seed=int(seed), triplets=1, **settings)
+    return generate_sequences(name, {"seed": int(seed), "triplets": 1, **settings})
 
 
-def settings_of(system: str) -> list[Any]:
+def settings_of(system: str) -> dict[str, Any]:
     """What decides the system's data, its default run, and the mechanisms learnt on that."""
     name, preset, own = _WORLDS.get(system.split()[0], ("files", "quick", {}))
-    return [hcrl.experiment_config(name, preset).to_dict(), own, make_config().to_dict()]
+    return deciding(hcrl.experiment_config(name, preset)) | {"own": own, "graph": make_config()}
 
 
 def fitted(system: str, folder: Path, levels: int = 2) -> hcrl.Run:
@@ -46,7 +47,7 @@ def fitted(system: str, folder: Path, levels: int = 2) -> hcrl.Run:
 
 def relearnt(run: hcrl.Run, data: hcrl.Sequences, settings: dict[str, Any]) -> hcrl.Run:
     """One new level on the autoencoder of `run`."""
-    config = configure(run.config, settings)
+    config = next_config(run, settings)[0]
     return Job(config, run.seeds, plan_levels(data), replace(run, levels=())).run(None, False)
 
 

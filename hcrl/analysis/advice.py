@@ -16,7 +16,7 @@ from hcrl.hercules.inputs import Data
 # Interventions on each member, for each other direction of its block, if they are sharp.
 _FOR_A_DIRECTION = 25
 _FAINTEST = 0.25
-_MENDED_BY_DATA = ("few_interventions", "weak", "mixed")
+_MENDED_BY_DATA = ("no_target", "few_interventions", "weak", "mixed")
 
 
 class Step(NamedTuple):
@@ -72,7 +72,20 @@ class Advice:
 
 
 def advise(run: Run, data: Data, *, level: int | None = None) -> Advice:
-    """Plan the next recording for a level, the last by default, from sequences with targets."""
+    """Plan the next recording: what to intervene on, and for how many steps.
+
+    Args:
+        run: what `fit`, `refine` or `restore` returned.
+        data: sequences as for `diagnose`.
+        level: counted from 1; the last by default.
+
+    Returns:
+        The groups worth more data, the cheapest first, and what no data would mend.
+
+    Example:
+        >>> hcrl.advise(run, "coarse.csv").plan[0].targets
+        ('red', 'green')
+    """
     seen = examine(run, data, level)
     serious = [finding for finding in judge(run, seen, level).findings if finding.serious]
     obstacles = tuple(each.message for each in serious if each.code not in _MENDED_BY_DATA)

@@ -8,6 +8,7 @@ import numpy as np
 
 from hcrl.analysis import assumptions
 from hcrl.analysis.evidence import CLEAR_RESPONSE, Evidence, Forecast, agreement, forecasts, weigh
+from hcrl.analysis.matching import matched_variables
 from hcrl.core.errors import InputError
 from hcrl.data.groups import FEWEST_INTERVENTIONS
 from hcrl.data.names import listed
@@ -23,6 +24,10 @@ _FAULTS = {
     "empty": "has no latent.",
     "dead": "has only latents that vary less than the autoencoder's noise.",
     "starved": "has {alive} live latent(s) for {size} variables.",
+    "no_target": (
+        "cannot be checked, since no target goes with it. Give sequences that intervene on each "
+        "variable alone, with a column do_NAME for each."
+    ),
     "few_interventions": (
         f"is intervened on in only {{count}} steps. Record at least {FEWEST_INTERVENTIONS}."
     ),
@@ -56,7 +61,7 @@ class Finding(NamedTuple):
 
 
 class Measures(NamedTuple):
-    """One variable in the best seed. docs/diagnosis.md explains each."""
+    """One variable in the best seed. The manual explains each figure."""
 
     name: str
     ok: bool
@@ -98,6 +103,8 @@ class Diagnosis:
         if any(each.serious and each.variable is None for each in self.findings):
             return "Do not trust this run: the data breaks what the method assumes."
         passed, failed = ([v.name for v in self.variables if v.ok == ok] for ok in (True, False))
+        if not passed and all(f.code == "no_target" for f in self.findings if f.serious):
+            return "This run cannot be checked: the data has no targets, and its level infers none."
         if not passed:
             return "Do not trust this run: none of its variables passes."
         return f"Trust seed {self.best_seed} on {listed(passed)}, but not on {listed(failed)}."
@@ -109,7 +116,11 @@ class Diagnosis:
 
 
 class Examination(NamedTuple):
-    """A run's usable seeds on some data. `best` is an index into them."""
+    """A run's usable seeds on some data. `best` is an index into them.
+
+    Attributes:
+        is_matched: whether the blocks had no targets, and were paired with the data's.
+    """
 
     run: Run
     variables: Variables
@@ -117,6 +128,7 @@ class Examination(NamedTuple):
     evidence: list[Evidence]
     warnings: tuple[str, ...]
     latent_remedy: str = ""
+    is_matched: bool = False
 
     @property
     def best(self) -> int:
@@ -128,10 +140,16 @@ class Examination(NamedTuple):
 
 
 def examine(run: Run, data: Data, level: int | None) -> Examination:
+    """Gather the evidence on a level, for `diagnose` and `advise`."""
     run, sequences = usable(run, level), for_run(run, data)
-    variables = of_level(run, sequences, level, with_noise=True)
+    chosen = run.up_to(level)[-1]
+    is_matched = not (chosen.blocks.named_by_targets or chosen.kind.infer_targets)
+    if is_matched:
+        variables, pairs = matched_variables(run, sequences, level)
+    else:
+        variables, pairs = of_level(run, sequences, level, with_noise=True), []
     flags = variables.flags[:, variables.transitions, :-1]
-    if flags.all() or not flags.any():
+    if flags.all() or not (flags.any() or is_matched):
         raise InputError(
             f"{sequences.source} must have steps with and without interventions on "
             f"{listed(variables.names[:-1])}. Give sequences such as those that the level learnt "
@@ -139,32 +157,55 @@ def examine(run: Run, data: Data, level: int | None) -> Examination:
         )
     found = forecasts(variables)
     evidence = [weigh(each, variables.sizes) for each in found]
-    return Examination(
-        run, variables, found, evidence, variables.warnings, more_latents(run, level)
-    )
+    remedy = more_latents(run, level)
+    seen = Examination(run, variables, found, evidence, variables.warnings, remedy, is_matched)
+    if not any(pairs):
+        return seen
+    told = ", ".join(f"{block} against {target}" for block, target in pairs[seen.best].items())
+    note = f"Each block is checked against the target that it responds to most: {told}."
+    return seen._replace(warnings=(*seen.warnings, note))
 
 
 def diagnose(run: Run, data: Data, *, level: int | None = None) -> Diagnosis:
-    """Check a level, the last by default, on sequences with targets. No ground truth is read."""
+    """Check whether a level can be trusted, and which seed most. No ground truth is read.
+
+    Args:
+        run: what `fit`, `refine` or `restore` returned.
+        data: sequences with targets, or with the actions that the level infers them from. The
+            blocks of a level that learnt from neither are paired with the data's targets.
+        level: counted from 1; the last by default.
+
+    Returns:
+        A verdict, the findings behind it, and a score for each seed.
+
+    Example:
+        >>> diagnosis = hcrl.diagnose(run, "fine.csv")
+        >>> best = run.pick(diagnosis.best_seed)
+    """
     return judge(run, examine(run, data, level), level)
 
 
 def judge(run: Run, seen: Examination, level: int | None) -> Diagnosis:
-    forecast, evidence, sizes = (
-        seen.forecasts[seen.best],
-        seen.evidence[seen.best],
-        seen.variables.sizes,
-    )
-    others = [agreement(each, forecast, sizes) for each in seen.forecasts if each is not forecast]
+    """The diagnosis that the evidence leads to."""
+    forecast, evidence = seen.forecasts[seen.best], seen.evidence[seen.best]
+    sizes, rest = seen.variables.sizes, [each for each in seen.forecasts if each is not forecast]
+    others = [agreement(each, forecast, sizes, by_name=not seen.is_matched) for each in rest]
     agreed = np.max(others, 0) if others else np.full(len(sizes), np.nan)
     findings, variables = list(_on_the_data(forecast)), []
     is_sound = not findings
     for block, name in enumerate(seen.variables.names[:-1]):
         findings += _on_a_block(seen, block, agreed[block]) if is_sound else []
         ok = is_sound and not any(each.serious and each.variable == name for each in findings)
-        counts = int(forecast.places[block].sum()), int(seen.interventions[block])
-        figures = evidence.own[block], evidence.leaks[:, block].max(), agreed[block]
-        variables.append(Measures(name, ok, *counts, *map(float, figures)))
+        measures = Measures(
+            name=name,
+            ok=ok,
+            latents=int(forecast.places[block].sum()),
+            interventions=int(seen.interventions[block]),
+            response=float(evidence.own[block]),
+            leak=float(evidence.leaks[:, block].max()),
+            agreement=float(agreed[block]),
+        )
+        variables.append(measures)
     if run.diverged:
         text = f"Seed(s) {listed(run.diverged)} diverged in training, and are left out."
         findings.append(Finding("diverged", None, text, serious=False))
@@ -226,6 +267,7 @@ def _on_a_block(seen: Examination, block: int, agreed: float) -> Iterator[Findin
         "empty": not forecast.places[block].any(),
         "dead": not facts["alive"],
         "starved": facts["alive"] < facts["size"],
+        "no_target": seen.is_matched and not facts["count"],
         "few_interventions": facts["count"] < FEWEST_INTERVENTIONS,
         "weak": facts["response"] < CLEAR_RESPONSE,
         "mixed": leaks.max() > _MOST_LEAK,

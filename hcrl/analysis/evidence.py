@@ -129,10 +129,18 @@ def explained(inputs: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.maximum(1 - linalg.eigvalsh(unbiased + ridge, y.T @ y + ridge), 0)
 
 
-def agreement(first: Forecast, second: Forecast, sizes: np.ndarray) -> np.ndarray:
-    """[block]: how much of the second seed's variables the first seed's same block explains."""
-    shares = [
-        explained(*(each.of_block(each.after, block)[each.held] for each in (first, second)))
-        for block in range(len(sizes))
-    ]
-    return np.array([each[:size].sum() / size for each, size in zip(shares, sizes, strict=True)])
+def agreement(
+    first: Forecast, second: Forecast, sizes: np.ndarray, *, by_name: bool = True
+) -> np.ndarray:
+    """[block]: how much of the second seed's variables the first seed's same block explains.
+
+    Unless blocks go `by_name`, it is the first seed's block that explains most.
+    """
+
+    def share(source: int, block: int) -> float:
+        inputs = first.of_block(first.after, source)[first.held]
+        values = second.of_block(second.after, block)[second.held]
+        return explained(inputs, values)[: sizes[block]].sum() / sizes[block]
+
+    blocks = range(len(sizes))
+    return np.array([max(share(i, b) for i in ([b] if by_name else blocks)) for b in blocks])

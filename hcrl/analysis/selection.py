@@ -4,12 +4,12 @@ from hcrl.analysis.diagnosis import diagnose
 from hcrl.core.errors import InputError
 from hcrl.data import Sequences
 from hcrl.hercules.hierarchy import Run
-from hcrl.structural.variables import flags_of
+from hcrl.hercules.targets import block_targets
 
 
 def choose_seed(run: Run, data: Sequences) -> tuple[Run, tuple[str, ...]]:
     """The best seed, and the verdict on it if that is bad. A lone one may do without targets."""
-    if not flags_of(run.levels[-1], data).any():
+    if not block_targets(run, data).any():
         if len(run.seeds) == 1:
             return run, ()
         raise InputError(

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
-from hcrl.baselines.objective import Objective, Pass, one_per_latent
+from hcrl.baselines.objective import Objective, Pass, one_per_latent, prior_settings
+from hcrl.core.settings import Setting
 from hcrl.hercules.kind import Params
 
 _FIRST_LOGIT = 5.0
@@ -37,12 +38,15 @@ def loss(settings: ConfigDict, params: Params, batch: Pass, key: Array) -> Array
     return (misfit + divergence).mean() + price
 
 
-_PRICES = {"temporal_price": 0.03, "action_price": 0.03}
 DMSVAE = Objective(
-    {
-        "quick": _PRICES | {"first_scale": 0.3, "units": 32, "layers": 2},
-        "paper": {"first_scale": 0.01, "units": 512, "layers": 5},
+    settings={
+        "temporal_price": Setting(0.03, "nats for each expected edge between latents"),
+        "action_price": Setting(0.03, "nats for each expected edge from a target"),
+        "first_scale": Setting(0.3, "the prior's deviation at the start", above=0),
+        **prior_settings(32),
     },
-    init,
-    loss,
+    tuned={},
+    paper={"first_scale": 0.01, "units": 512, "layers": 5},
+    init=init,
+    loss=loss,
 )

@@ -17,19 +17,20 @@ from hcrl.core.settings import Settings, flatten
 from hcrl.core.storage import Location
 from hcrl.data.groups import group_targets
 from hcrl.data.names import listed
+from hcrl.data.records import is_packed
 from hcrl.data.windows import take_windows
+from hcrl.encoders.encoder import Fitted
+from hcrl.encoders.projection import spread
 from hcrl.hercules import layout
-from hcrl.hercules.autoencoder import Autoencoder, make_network
-from hcrl.hercules.config import configure, make_config
+from hcrl.hercules.autoencoder import assemble, check_autoencoder
+from hcrl.hercules.config import make_config, next_config
 from hcrl.hercules.fitting import Job, plan_levels
 from hcrl.hercules.growing import Plan
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.inputs import Data, for_run
 from hcrl.hercules.kind import Params
-from hcrl.hercules.kinds.citris import NAME
 from hcrl.hercules.outliers import divergence_remedy
-from hcrl.hercules.pretraining import check_autoencoder, network_inputs
-from hcrl.hercules.projection import spread
+from hcrl.hercules.parts import encoder_named
 from hcrl.hercules.storage import STORAGE, run_digest
 from hcrl.nets.dense import DenseAutoencoder
 from hcrl.runs.requests import Request, data_request
@@ -45,16 +46,24 @@ _log = logging.getLogger("hcrl")
 
 
 def fine_tune(run: Run, data: Data, *, out: Location | None = None, progress: bool = True) -> Run:
-    """CITRIS-FT: a run of one level, which is the first of `run` trained on with finer `data`."""
+    """CITRIS-FT: go on training the first level of a run on finer data, with nothing frozen.
+
+    Args:
+        run: a run whose first level is of the paper's kind.
+        data, out, progress: as in `hcrl.fit`, with the data of one level.
+
+    Returns:
+        A run of one level.
+
+    Example:
+        >>> tuned = hcrl.baselines.fine_tune(hcrl.restore("runs/coarse"), "fine.csv")
+    """
     first = run.levels[0]
-    if first.kind.name != NAME:
-        raise InputError(
-            f"Only the paper's kind of level can be fine-tuned, not {first.kind.name}."
-        )
-    config, [plan] = configure(run.config, {"level": first.config}), plan_levels(for_run(run, data))
-    return Job(config, run.seeds, [fine_tuning(first, plan)], replace(run, levels=())).run(
-        out, progress
-    )
+    if not first.kind.init_from:
+        raise InputError(f"Only the paper's kind can be fine-tuned, and not {first.kind.name}.")
+    config, _ = next_config(run, {"level": first.config}, first.kind)
+    plans = [fine_tuning(first, plan_levels(for_run(run, data), first.kind)[0])]
+    return Job(config, run.seeds, plans, replace(run, levels=())).run(out, progress)
 
 
 def fit_vae(
@@ -74,28 +83,32 @@ def fit_vae(
         on: a run whose frozen autoencoder's latents stand in for the observations.
         settings: `vae.*` for the objective and its optimiser, `autoencoder.*` for the networks.
         data, out, seeds, preset, progress: as in `hcrl.fit`, with the data of one level.
+
+    Returns:
+        A run of one level, which `evaluate`, `swap` and `save` take.
+
+    Example:
+        >>> ivae = hcrl.baselines.fit_vae("ivae", "fine.csv", on=run)
     """
     if not isinstance(on, Run | None):
         raise InputError(f"`on` is {on!r}, but must be a run. Open a folder with hcrl.restore.")
     changes, chosen = dict(flatten(settings or {})), check_seeds(seeds)
     own = {key: changes.pop(key) for key in list(changes) if key.startswith("vae.")}
     section = vae_settings(method, preset, own)
-    config = configure(on.config, changes) if on else make_config(preset, changes)
+    config = next_config(on, changes)[0] if on else make_config(preset, changes)
     [plan] = plan_levels([for_run(on, data) if on else data])
     if on is None:
-        if config.autoencoder.kind == "none":
+        encoder = encoder_named(config.autoencoder.kind)
+        if not encoder.architecture or (is_packed(plan.data.observations) > encoder.joins_sensors):
             raise InputError("A variational baseline needs networks. Set autoencoder.kind=dense.")
         if not (config.autoencoder.latents or plan.data.target_names):
             raise InputError(
                 f"{plan.data.source} has no targets to count its variables by. "
                 "Set autoencoder.latents."
             )
-        check_autoencoder(config.autoencoder, plan.data, len(plan.groups))
-    elif len(on.autoencoder.diverged) > 1 or config.autoencoder != on.config.autoencoder:
-        raise InputError(
-            "`on` must have one autoencoder for all seeds, whose settings are frozen. Give "
-            "`run.pick(seed)`, and set only vae.*."
-        )
+        check_autoencoder(encoder, config.autoencoder, plan.data, len(plan.groups))
+    elif on.autoencoder.copies > 1:
+        raise InputError("`on` must have one autoencoder for all seeds. Give `run.pick(seed)`.")
 
     rows = plan.data
     columns = {"columns": [rows.observation_names, rows.target_names]}
@@ -119,7 +132,7 @@ def fit_vae(
         train=learn,
         request=request,
         assumed=lambda: make_config().to_dict() | columns,
-        plugins=[KINDS[method]],
+        plugins=[KINDS[method], *([on.autoencoder.encoder] if on else [])],
         checkpoint_seconds=config.checkpoint_seconds,
     )
     return resumable(work, out, method if progress else None)
@@ -141,9 +154,12 @@ def _train(
         width = x.shape[1]
         network: nn.Module = DenseAutoencoder(width, 2 * width, _UNITS_ON_LATENTS, dtype)
     else:
-        weights, x = network_inputs(data.observations, config.autoencoder)
+        encoder = encoder_named(config.autoencoder.kind)
+        assert encoder.architecture
+        architecture = encoder.architecture(data.shape)
+        weights, x = architecture.fit_inputs(data.observations, config.autoencoder)
         width = min(config.autoencoder.latents or 2 * len(data.target_names), x[0].size)
-        network = make_network(config.autoencoder, x.shape[1:], 2 * width, dtype)
+        network = architecture.network(config.autoencoder, x.shape[1:], 2 * width, dtype)
     steps, noise = count_steps(section, len(at)), config.level.noise if on else 0.0
     # As arguments, real numbers can change without a new compilation.
     reals = {k: np.full(len(seeds), v, "f4") for k, v in section.items() if isinstance(v, float)}
@@ -168,9 +184,10 @@ def _train(
     if on:
         autoencoder, params = on.autoencoder, params | trained
     else:
-        described = config.autoencoder, data.shape, tuple(data.observation_names)
         weights |= trained | {"used": np.arange(2 * width) < width}
-        autoencoder = Autoencoder(*described, weights, history, diverged)
+        autoencoder = assemble(
+            encoder, config.autoencoder, data, Fitted(weights, history, diverged)
+        )
     whole = layout.Blocks.whole(len(seeds), width)
     parent, blocks = layout.split_freely(whole, [0]), layout.name_freely(whole, [0], found)
     level = Level(

@@ -10,7 +10,8 @@ from jax.scipy.stats import norm
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
-from hcrl.baselines.objective import Objective, Pass, Perceptron
+from hcrl.baselines.objective import Objective, Pass, Perceptron, prior_settings
+from hcrl.core.settings import Setting
 from hcrl.hercules.kind import Params
 from hcrl.nets.flow import BlockFlow
 
@@ -49,13 +50,14 @@ def loss(settings: ConfigDict, params: Params, batch: Pass, key: Array) -> Array
 
 
 IVAE = Objective(
-    {
-        "quick": {
-            **{"deviation": 0.05, "beta": 1.0},
-            **{"units": 128, "layers": 2, "flow_layers": 2, "flow_units": 4},
-        },
-        "paper": {"units": 256, "flow_layers": 4, "flow_units": 16, "weight_decay": 0.01},
+    settings={
+        "beta": Setting(1.0, "weight of the KL"),
+        **prior_settings(128),
+        "flow_layers": Setting(2, "layers of the flow after the posterior", least=1),
+        "flow_units": Setting(4, "its hidden units for each latent", least=1),
     },
-    init,
-    loss,
+    tuned={"deviation": 0.05},
+    paper={"units": 256, "flow_layers": 4, "flow_units": 16, "weight_decay": 0.01},
+    init=init,
+    loss=loss,
 )

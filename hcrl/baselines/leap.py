@@ -11,7 +11,8 @@ from jax.scipy.stats import norm
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
-from hcrl.baselines.objective import Objective, Pass, Perceptron, one_per_latent
+from hcrl.baselines.objective import Objective, Pass, Perceptron, one_per_latent, prior_settings
+from hcrl.core.settings import Setting
 from hcrl.hercules.kind import Params
 
 _BINS, _BOUND, _FIRST_LOGIT = 8, 5.0, 4.0
@@ -75,13 +76,21 @@ def loss(settings: ConfigDict, params: Params, batch: Pass, key: Array) -> Array
 
 
 # LEAP's weights are given for a summed squared error; these are they over 0.02, that of the KL.
-_WEIGHTS = {"beta": 0.1, "independence": 5e-5, "temporal_price": 5e-3}
-_TUNED = {"deviation": 0.3, "learning_rate": 0.03, "temporal_price": 0.05}
 LEAP = Objective(
-    {
-        "quick": _WEIGHTS | _TUNED | {"units": 32, "layers": 2},
-        "paper": _WEIGHTS | {"units": 128, "layers": 3, "deviation": 0.1, "weight_decay": 1e-4},
+    settings={
+        "beta": Setting(0.1, "weight of the first frame's KL"),
+        "independence": Setting(5e-5, "weight of the total correlation"),
+        "temporal_price": Setting(0.05, "nats for each expected edge between latents"),
+        **prior_settings(32),
     },
-    init,
-    loss,
+    tuned={"deviation": 0.3, "learning_rate": 0.03},
+    paper={
+        "temporal_price": 5e-3,
+        "units": 128,
+        "layers": 3,
+        "deviation": 0.1,
+        "weight_decay": 1e-4,
+    },
+    init=init,
+    loss=loss,
 )

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
+from hcrl.core.settings import Setting
 from hcrl.hercules.kind import Params
 
 
@@ -43,15 +44,24 @@ class Objective(NamedTuple):
     """A method. Its functions get the section `vae` of the settings first.
 
     Attributes:
-        presets: its own settings under each preset.
+        settings: its own. `tuned` changes shared ones, and `paper` any under that preset.
         init: (settings, key, pass) -> params. A `flow` among them follows the encoder, and those
             under `free` learn at `free_rate` times the rate.
         loss: (settings, params, pass, key) -> the loss.
     """
 
-    presets: Mapping[str, Mapping[str, Any]]
+    settings: Mapping[str, Setting]
+    tuned: Mapping[str, float]
+    paper: Mapping[str, float]
     init: Callable[[ConfigDict, Array, Pass], Params]
     loss: Callable[[ConfigDict, Params, Pass, Array], Array]
+
+
+def prior_settings(units: int) -> dict[str, Setting]:
+    return {
+        "units": Setting(units, "width of the prior's networks", least=1),
+        "layers": Setting(2, "their hidden layers", least=1),
+    }
 
 
 def leaky(x: Array) -> Array:

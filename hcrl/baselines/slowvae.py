@@ -6,6 +6,7 @@ from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from hcrl.baselines.objective import Objective, Pass
+from hcrl.core.settings import Setting
 from hcrl.hercules.kind import Params
 
 
@@ -25,7 +26,13 @@ def loss(settings: ConfigDict, params: Params, batch: Pass, key: Array) -> Array
 
 
 SLOWVAE = Objective(
-    {"quick": {"beta": 1.0, "gamma": 10.0, "rate": 6.0}, "paper": {"gamma": 1.0, "rate": 1.0}},
-    lambda settings, key, batch: {},
-    loss,
+    settings={
+        "beta": Setting(1.0, "weight of the KL"),
+        "gamma": Setting(10.0, "weight of the Laplace term"),
+        "rate": Setting(6.0, "rate of the Laplace distribution", above=0),
+    },
+    tuned={},
+    paper={"gamma": 1.0, "rate": 1.0},
+    init=lambda settings, key, batch: {},
+    loss=loss,
 )

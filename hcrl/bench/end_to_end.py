@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from hcrl.data.worlds import generate
-from hcrl.data.worlds.config import SCENES
+from hcrl.data.worlds.config import SCENES, WORLDS
 from hcrl.hercules.evaluation import evaluate
 from hcrl.hercules.fitting import fit
 
@@ -17,7 +17,7 @@ _FRAMES, _SCENE_FRAMES = 100_000, 20_000
 def generator_rates() -> list[dict[str, Any]]:
     """Each world's time for a sequence and its test sets, which the rate does not count."""
     rows = []
-    for world in ("voronoi", "sensors", *SCENES):
+    for world in WORLDS:
         frames, start = _SCENE_FRAMES if world in SCENES else _FRAMES, time.perf_counter()
         generate(world, levels="single", frames=frames)
         seconds = time.perf_counter() - start

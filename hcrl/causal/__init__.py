@@ -1,1 +1,1 @@
-"""What every mechanism shares: the language of interventions, and the counterfactual scan."""
+"""What every what-if engine shares: the record of a mechanism, one scan, and chains of causes."""

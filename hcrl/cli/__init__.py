@@ -1,27 +1,52 @@
-"""The `hcrl` command."""
+"""The `hcrl` command. Each subcommand imports what it needs, so that `inspect` needs no JAX."""
 
 import logging
 import os
 import signal
 import sys
-from argparse import Namespace
 from collections.abc import Callable, Sequence
+from importlib.metadata import version
 
-from hcrl.cli.parser import build_parser
+from cyclopts import App, CycloptsError, Parameter
+
+from hcrl.cli import mechanisms, runs, tools, variables, videos
 from hcrl.core.errors import InputError, Stopped
 
 BAD_INPUT = 2
 _RESUME = "hcrl: stopped. The same command resumes from the last checkpoint."
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def make_app(name: str, default: Callable[..., int | None] | None = None) -> App:
+    """A command line whose options come from the signatures and docstrings of functions."""
+    return App(
+        name=name,
+        help=None if default else "Learn causal variables, and the mechanisms between them.",
+        version=lambda: f"hcrl {version('hcrl')}",
+        default_command=default,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+    )
+
+
+APP = make_app("hcrl")
+for _place, _command in enumerate(
+    command for part in (variables, mechanisms, runs, videos, tools) for command in part.COMMANDS
+):
+    APP.command(_command, sort_key=_place)
+
+
+def main(argv: Sequence[str] | None = None, app: App = APP) -> int:
     """Run one command, and return its exit status."""
-    args = build_parser().parse_args(argv)
-    return guarded(args.command, args)
+
+    def run() -> int | None:
+        command, bound, _ = app.parse_args(argv, print_error=False, exit_on_error=False)
+        return command(*bound.args, **bound.kwargs)
+
+    return guarded(run)
 
 
-def guarded(command: Callable[[Namespace], int | None], args: Namespace) -> int:
-    """Run a command with warnings on standard error; bad input and signals end it plainly."""
+def guarded(run: Callable[[], int | None]) -> int:
+    """Warnings go to standard error; bad input and signals end the command plainly."""
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("hcrl: %(message)s"))
     log = logging.getLogger("hcrl")
@@ -29,9 +54,10 @@ def guarded(command: Callable[[Namespace], int | None], args: Namespace) -> int:
     log.setLevel(logging.INFO)
     previous = signal.signal(signal.SIGTERM, _stop)
     try:
-        return command(args) or 0
-    except InputError as error:
-        print(f"hcrl: error: {error}", file=sys.stderr)
+        return run() or 0
+    except (CycloptsError, InputError) as error:
+        hint = " See --help." * isinstance(error, CycloptsError)
+        print(f"hcrl: error: {error}{hint}", file=sys.stderr)
         return BAD_INPUT
     except (Stopped, KeyboardInterrupt) as stop:
         print(_RESUME, file=sys.stderr)

@@ -1,30 +1,24 @@
-"""What all commands share."""
+"""What several commands do."""
 
 import logging
-from argparse import Namespace
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
-from hcrl.data import Reading
+import hcrl
+from hcrl.cli import text
+from hcrl.core.errors import InputError
+from hcrl.core.storage import is_within
+from hcrl.runs.scores import kept
 
 if TYPE_CHECKING:
-    from hcrl import Bridge, Dynamics, Run
+    from hcrl import Run
 
-ALL_DIVERGED = 1
-_READING = (
-    *("factors", "ignore", "groups", "sep", "decimal", "header_row", "time", "timing"),
-    *("video", "stride", "stack", "actions", "roles", "missing", "pixel_range"),
-)
-_log = logging.getLogger("hcrl")
-
-
-def reading(args: Namespace) -> Reading:
-    return Reading.parse(**{name: getattr(args, name) for name in _READING if name in args})
+FAILED = 1
 
 
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
-        _log.warning(warning)
+        logging.getLogger("hcrl").warning(warning)
 
 
 def use_every_core() -> None:
@@ -33,5 +27,33 @@ def use_every_core() -> None:
     split_cpu()
 
 
-def exit_status(run: "Run | Dynamics | Bridge") -> int:
-    return ALL_DIVERGED if run.has_diverged.all() else 0
+def finish(run: Any, out: object) -> int:
+    """Say what was learnt, and return the exit status."""
+    from hcrl.run_kinds import kind_of
+
+    print(text.listing(kind_of(run).summary(run)), *text.divergence(run), sep="\n")
+    print(f"Saved in {out}")
+    return FAILED * kind_of(run).has_failed(run)
+
+
+def check_apart(out: str, run: str) -> None:
+    if is_within(out, run):
+        raise InputError(
+            f"--out {out} is within {run}, which must stay as it is. Choose a new folder."
+        )
+
+
+def hierarchy(
+    path: str, plugins: Sequence[Any] | None, seed: str | None = None, level: int | None = None
+) -> "Run":
+    """The run at `path`, or one seed of it. "best" is the one that `diagnose` last chose."""
+    from hcrl.run_kinds import restore_as
+
+    run = restore_as(hcrl.Run, path, plugins or ())
+    if seed is None or seed.isdecimal():
+        return run if seed is None else run.pick(int(seed))
+    if seed.lower() != "best":
+        raise InputError(f"The seed {seed!r} is neither a number nor 'best'. Give one of those.")
+    if not (found := kept(path, f"diagnosis_{len(run.up_to(level))}")):
+        raise InputError(f"{path} has no best seed yet. Run `hcrl diagnose` on that level.")
+    return run.pick(found[0]["best_seed"])

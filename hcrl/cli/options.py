@@ -1,109 +1,118 @@
 """The options that several commands share."""
 
-import argparse
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal
 
-from hcrl.data.reading import ROLES
+from cyclopts import Parameter, Token
 
-Parser = argparse.ArgumentParser
-
-
-def _setting(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} must be written key=value")
-    return key.strip(), value.strip()
+from hcrl.core.errors import InputError
+from hcrl.data import Reading
+from hcrl.data.interventions import parse_all
 
 
-def seeds_of(text: str) -> int | list[int]:
+@Parameter(name="*", group="Reading files (a run remembers these)")
+@dataclass(frozen=True, kw_only=True)
+class Files:
+    """How to read data.
+
+    Attributes:
+        factors: ground-truth columns: a,b:circular,c:categorical
+        ignore: columns to leave out: a,b
+        actions: columns that are actions: a,b
+        roles: the columns of the roles episode, step, entity, kind, done, variable, value and
+            observation: entity=ID,step=Frame
+        groups: the fine names of a coarse target: arm=shoulder,elbow
+        missing: the numbers that mean no reading, or 'none'
+        time: the column of time stamps, or 'none'
+        timing: whether trajectories list an edge or an action at the start of its step, as by
+            default, or at the end
+        stride: keep every Nth row; a flag in between counts
+        stack: observe N rows at once, to show velocity
+        video: a file with a frame for each row, or 'none'; log.mp4 for log.csv
+        pixel_range: the 16-bit values that become black and white: LOW,HIGH
+        sep: the separator: a character, 'tab' or 'space'
+        decimal: the decimal mark: '.' or ','
+        header_row: the line of column names, from 1
+    """
+
+    factors: list[str] | None = None
+    ignore: list[str] | None = None
+    actions: list[str] | None = None
+    roles: list[str] | None = None
+    groups: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None
+    missing: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    time: str | None = None
+    timing: Literal["start", "end"] | None = None
+    stride: int | None = None
+    stack: int | None = None
+    video: str | None = None
+    pixel_range: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    sep: str | None = None
+    decimal: str | None = None
+    header_row: int | None = None
+
+    @property
+    def reading(self) -> Reading:
+        return Reading.parse(**{k: v for k, v in asdict(self).items() if v is not None})
+
+
+AS_FOUND = Files()
+
+
+def changes(texts: Sequence[str] | None) -> dict[str, str]:
+    """The settings of `--set`."""
+    if bad := [text for text in texts or () if "=" not in text]:
+        raise InputError(f"--set {bad[0]} must be written KEY=VALUE.")
+    return {key.strip(): value.strip() for key, value in (t.split("=", 1) for t in texts or ())}
+
+
+def seed_list(text: str) -> int | list[int]:
+    """A count, or a list as 3,4,5."""
     try:
         return [int(part) for part in text.split(",") if part] if "," in text else int(text)
     except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a count, or a list as 3,4,5") from None
+        raise InputError(f"--seeds is {text!r}. Give a count, or a list as 3,4,5.") from None
 
 
-def add_spelling(parser: Parser) -> Callable[..., object]:
-    add = parser.add_argument_group("reading files (a run remembers these)").add_argument
-    add("--ignore", action="append", default=[], metavar="a,b", help="columns to leave out")
-    add("--actions", action="append", default=[], metavar="a,b", help="columns that are actions")
-    roles = f"the columns of some roles: {', '.join(ROLES)}"
-    add("--roles", action="append", metavar="entity=ID,step=Frame", help=roles)
-    add("--missing", metavar="CODES", help="the numbers that mean no reading, or 'none'")
-    add("--sep", help="the separator: a character, 'tab' or 'space'")
-    add("--decimal", help="the decimal mark: '.' or ','")
-    add("--header-row", type=int, metavar="LINE", help="the line of column names, from 1")
-    return add
+def _phrases(_: Any, tokens: Sequence[Token]) -> list[str]:
+    """The words after one `--do` are several interventions, or one that was not quoted."""
+    options: list[list[str]] = []
+    for token in tokens:
+        options += [[]] * (token.index == 0)
+        options[-1].append(token.value)
+    found = []
+    for words in options:
+        try:
+            parse_all(words)
+        except InputError:
+            words = [" ".join(words)]
+        found += words
+    return found
 
 
-def add_reading(parser: Parser) -> None:
-    add, factors = add_spelling(parser), "a,b:circular,c:categorical"
-    add("--factors", action="append", default=[], metavar=factors, help="ground-truth columns")
-    add(
-        "--groups",
-        action="extend",
-        nargs="+",
-        metavar="arm=shoulder,elbow",
-        help="fine names of a coarse target",
-    )
-    add("--time", metavar="COLUMN", help="the column of time stamps, or 'none'")
-    add("--video", metavar="FILE", help="a frame for each row, or 'none'; log.mp4 for log.csv")
-    add("--stride", type=int, metavar="N", help="keep every Nth row; a flag in between counts")
-    add("--stack", type=int, metavar="N", help="observe N rows at once, to show velocity")
-    add("--pixel-range", metavar="LOW,HIGH", help="the 16-bit values that become black and white")
+def _option(text: str, **more: Any) -> Parameter:
+    return Parameter(help=text, **more)
 
 
-def add_timing(parser: Parser) -> None:
-    meaning = (
-        "trajectories list an edge or an action at the start of its step (default), or the end"
-    )
-    parser.add_argument("--timing", choices=("start", "end"), help=meaning)
+_DATA = "a table, an .npz file, or a folder of either"
+_DO = "such as 'remove ball_2', 'ball_2.mass*=2', 'ball_1.vx=0@12:20' or 'hue_b=frame(40)@12'"
+_SET = "change settings, as KEY=VALUE ...; `hcrl settings` lists them"
+_PLUGIN = "a Python file or module with kinds of level, encoders or primitives of your own"
 
-
-def add_graphs(parser: Parser) -> None:
-    parser.add_argument(
-        "--graphs", metavar="FILE", help="true edges: episode, step, source, target"
-    )
-    add_timing(parser)
-
-
-def add_question(parser: Parser, *, required: bool = False) -> None:
-    examples = "'remove ball_2', 'ball_2.mass*=2', 'ball_1.vx=0@12:20' or 'hue_b=frame(40)@12'"
-    many = {"action": "append", "nargs": "+", "default": [], "required": required}
-    parser.add_argument("--do", metavar="ACT", help=examples, **many)  # type: ignore[arg-type]
-    parser.add_argument("--episode", metavar="E", help="the label of one episode")
-
-
-def add_training(parser: Parser) -> None:
-    add = parser.add_argument
-    add("--out", required=True, metavar="RUN", help="a new folder, or the run to resume")
-    add("--seeds", type=seeds_of, default=3, metavar="N", help="how many (3), or which: 3,4,5")
-    add_settings(parser)
-
-
-def add_settings(parser: Parser) -> None:
-    options = {"action": "extend", "nargs": "+", "default": [], "metavar": "KEY=VALUE"}
-    parser.add_argument("--set", type=_setting, help="change settings", **options)  # type: ignore[arg-type]
-
-
-def add_json(parser: Parser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
-
-
-def _seed(text: str) -> int | str:
-    if not (text.isdecimal() or text.lower() == "best"):
-        raise argparse.ArgumentTypeError(f"{text!r} is neither a seed's number nor 'best'")
-    return int(text) if text.isdecimal() else "best"
-
-
-def add_seed(parser: Parser, default: str, flag: str = "--seed") -> None:
-    meaning = f"one seed, or 'best' for the one that `hcrl diagnose` chose; {default}"
-    parser.add_argument(flag, type=_seed, metavar="S", help=meaning)
-
-
-def add_kind(parser: Parser) -> None:
-    meaning = "learn from actions alone; the default for data with actions and no targets"
-    parser.add_argument("--kind", choices=("biscuit",), help=meaning)
-
-
-def add_level(parser: Parser) -> None:
-    parser.add_argument("--level", type=int, help="counted from 1; the last by default")
+Data = Annotated[str, _option(_DATA)]
+Run = Annotated[str, _option("a run's folder")]
+Out = Annotated[str, _option("a new folder, or the run to resume")]
+Seeds = Annotated[str, _option("how many, or which: 3,4,5")]
+Changes = Annotated[list[str] | None, _option(_SET, name="--set", consume_multiple=True)]
+Plugins = Annotated[list[str] | None, _option(_PLUGIN, name="--plugin")]
+Kind = Annotated[str | None, _option("a kind of level: biscuit, or the name or file of your own")]
+Encoder = Annotated[str | None, _option("an encoder: its name, or the file of your own")]
+Primitives = Annotated[list[str] | None, _option("the file of a primitive", name="--primitive")]
+Level = Annotated[int | None, _option("counted from 1; the last by default")]
+Seed = Annotated[int | None, _option("the one with the best validation loss by default")]
+Pick = Annotated[str | None, _option("one seed, or 'best' for the one that `hcrl diagnose` chose")]
+Json = Annotated[bool, _option("print JSON and nothing else", show_default=False)]
+Graphs = Annotated[str | None, _option("a table of true edges: episode, step, source, target")]
+Episode = Annotated[str | None, _option("the label of one episode")]
+Do = Annotated[list[str] | None, _option(_DO, consume_multiple=True, converter=_phrases)]

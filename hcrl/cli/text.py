@@ -1,94 +1,151 @@
-"""Results as plain text."""
+"""Results as plain text. Each takes what `--json` would print."""
 
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import pandas as pd
 
 from hcrl.data.names import listed
 
-if TYPE_CHECKING:
-    from hcrl import Bridge, Dynamics, Run
-
+Summary = Mapping[str, Any]
 _MOST_LINKS = 12
+_MAIN = "r2_diag", "r2_sep", "cf_accuracy", "shd", "observation_mse", "loss", "diverged", "failed"
 
 
-def data_summary(summary: dict[str, Any]) -> str:
-    shape = tuple(summary["observations"])
-    images = [f"images of shape {shape}"] * isinstance(shape[0], int)
-    counts = zip(summary["groups"], summary["interventions"], strict=True)
-    lines = {
-        "rows": summary["rows"],
-        "episodes": summary["episodes"],
-        "observations": listed([*images, *summary["sensors"]], 100),
-        **{name: summary[name] for name in ("stride", "stack") if summary[name] > 1},
-        "groups": ", ".join(
-            f"{'+'.join(group)} ({count} interventions)" for group, count in counts
-        ),
-        "actions": listed(summary["actions"], 100),
-        "factors": ", ".join(f"{name} ({kind})" for name, kind in summary["factors"].items()),
-        "ignored": listed(summary["ignored"], 100),
+def listing(facts: Summary) -> str:
+    """A line for each fact, which is a number or a list."""
+    width = max(map(len, facts)) + 2
+    return "\n".join(
+        f"{key:<{width}}{value if isinstance(value, int) else listed(value, 100) or 'none'}"
+        for key, value in facts.items()
+    )
+
+
+def data_summary(found: Summary) -> str:
+    shape = tuple(found["observations"])
+    counts = zip(found["groups"], found["interventions"], strict=True)
+    facts = {
+        "rows": found["rows"],
+        "episodes": found["episodes"],
+        "observations": [f"images of shape {shape}"] * isinstance(shape[0], int) + found["sensors"],
+        **{name: found[name] for name in ("stride", "stack") if found[name] > 1},
+        "groups": [f"{'+'.join(group)} ({count} interventions)" for group, count in counts],
+        "actions": found["actions"],
+        "factors": [f"{name} ({kind})" for name, kind in found["factors"].items()],
+        "ignored": found["ignored"],
     }
-    pairs = [*lines.items(), *(("warning", warning) for warning in summary["warnings"])]
-    return "\n".join(f"{label:<14}{value or 'none'}" for label, value in pairs)
+    return "\n".join([listing(facts), *(f"warning       {note}" for note in found["warnings"])])
 
 
-def hierarchy(run: "Run") -> str:
-    """Each level's blocks, with the latents that they hold in each seed."""
-    lines = [f"{run.autoencoder.latents} latents; by block, for seeds {listed(run.seeds)}:"]
-    for number, level in enumerate(run.levels, 1):
-        sizes = ("/".join(map(str, each)) for each in level.blocks.sizes.T)
-        blocks = (f"{name} ({size})" for name, size in zip(level.names, sizes, strict=True))
-        lines.append(f"  level {number}: {', '.join(blocks)}")
-    return "\n".join([*lines, *divergence(run)])
-
-
-def divergence(run: "Run | Dynamics | Bridge") -> Iterator[str]:
+def divergence(run: Any) -> Iterator[str]:
     if run.diverged:
         yield f"Seed(s) {listed(run.diverged)} diverged in training; do not use them."
 
 
-def score_table(scores: dict[str, Any]) -> str:
-    """A row for each score, and a column for each seed and for their mean."""
-    from hcrl.hercules.evaluation import per_seed
-
-    table = pd.DataFrame(per_seed(scores), index=[f"seed {seed}" for seed in scores["seeds"]]).T
+def score_table(scores: Summary, per_seed: Summary) -> str:
+    """A row for each score; a column for each seed, their mean, and each trivial answer."""
+    table = pd.DataFrame(per_seed, index=[f"seed {seed}" for seed in scores["seeds"]]).T
     table["mean"] = table.mean(axis=1, skipna=False)
-    return f"Level {scores['level']} on {scores['test']}\n{table.to_string(float_format='%.3f')}"
+    table = table.join(pd.DataFrame(scores.get("trivial", {})))
+    title = f"Level {scores['level']} on" if "level" in scores else "On"
+    return f"{title} {scores['test']}\n{table.to_string(float_format='%.3f', na_rep='')}"
 
 
 def sweep_table(results: pd.DataFrame) -> str:
     """The main scores of each setting, as means over seeds."""
-    main = results[results.metric.isin(("r2_diag", "r2_sep", "loss", "diverged", "failed"))]
-    values = main.groupby(["setting", "metric"], sort=False).value
-    return (
-        values.agg(lambda each: each.mean(skipna=False))
-        .unstack(sort=False)
-        .to_string(float_format="%.3f")
+    values = results[results.metric.isin(_MAIN)].groupby(["setting", "metric"], sort=False).value
+    return values.mean(skipna=False).unstack(sort=False).to_string(float_format="%.3f")
+
+
+def bench_summary(figures: Summary) -> str:
+    return "\n".join(
+        f"\n{name}\n{pd.DataFrame(value).to_string(index=False, na_rep='')}\n"
+        if isinstance(value, list)
+        else f"{name}: {value}"
+        for name, value in figures.items()
+        if value
     )
 
 
-def bench_summary(figures: dict[str, Any]) -> str:
-    parts = []
-    for name, value in figures.items():
-        if value and isinstance(value, list):
-            parts.append(f"\n{name}\n{pd.DataFrame(value).to_string(index=False, na_rep='')}\n")
-        elif value:
-            parts.append(f"{name}: {value}")
-    return "\n".join(parts)
+def graph(found: Summary) -> str:
+    lines = [graph(found["coarser"]) + "\n"] if found["coarser"] else []
+    lines += [f"Level {found['level']}"] * bool(found["level"])
+    for cause, effect in found["edges"]:
+        i, j = map(found["names"].index, (cause, effect))
+        share, gain = found["confidence"][i][j], found["strength"][i][j]
+        lines.append(f"  {cause} -> {effect}  ({share:.0%} of seeds, {gain:.2f} nats)")
+    lines += ["  No edges."] * (not found["edges"])
+    agrees = ["It agrees with the level before."] * bool(found["coarser"])
+    return "\n".join([*lines, *(found["disagreements"] or agrees)])
 
 
-def answer(summary: dict[str, Any], changes: Callable[[dict[str, Any]], list[str]]) -> str:
-    """A what-if answer, with the `changes` of each episode and the chain behind them."""
-    lines = [f"What if: {'; '.join(summary['do']) or 'nothing'} (seed {summary['seed']})"]
-    for episode in summary["episodes"]:
+def diagnosis(found: Summary) -> str:
+    table = pd.DataFrame(found["variables"]).replace({"ok": {True: "yes", False: "NO"}})
+    scores = (f"{s}: {x:.2f}" for s, x in zip(found["seeds"], found["scores"], strict=True))
+    lines = [found["verdict"], *(f"- {finding['message']}" for finding in found["findings"])]
+    lines += [f"\nLevel {found['level']}, seed {found['best_seed']}"]
+    lines += [table.to_string(index=False, float_format="%.2f", na_rep="")]
+    return "\n".join([*lines, f"Score by seed, out of 1: {listed(scores, 50)}"])
+
+
+def advice(found: Summary) -> str:
+    lines = [f"Mend this first: {obstacle}" for obstacle in found["obstacles"]]
+    for number, step in enumerate(found["plan"], 1):
+        what = (
+            f"Split {step['group']}: intervene on {listed(step['targets'], 50)} one at a time"
+            if step["action"] == "split"
+            else f"Intervene more on {step['group']}"
+        )
+        lines.append(f"{number}. {what}, about {step['steps']} steps.\n   {step['reason']}")
+    if found["plan"]:
+        lines.append(
+            f"In random order, with {found['idle']} steps that intervene on nothing, that is "
+            f"{found['steps']} steps. Give a split's recording to `hcrl refine`; add any other to "
+            "this level's data, and fit again."
+        )
+    return (
+        "\n".join(lines) or "Every variable is told apart and well tested. Nothing more is needed."
+    )
+
+
+def verdict(found: Summary) -> str:
+    """The answer to a question in words."""
+    contrast = "as in the video" if found["answer"] == found["factual"] else "unlike in the video"
+    named = (f"  {phrase} is {name}" for phrase, name in found["meaning"]["objects"].items())
+    first = f"{'Yes' if found['answer'] else 'No'}, {contrast}."
+    return "\n".join([first, *named, answer(found["whatif"])])
+
+
+def answer(found: Summary) -> str:
+    """What changes in each episode, and the chain behind it."""
+    lines = [f"What if: {'; '.join(found['do']) or 'nothing'} (seed {found['seed']})"]
+    for episode in found["episodes"]:
         lines += [f"\nEpisode {episode['episode']}"]
-        lines += [*(changes(episode) or ["  Nothing ends otherwise."]), *_chain(episode["chain"])]
+        lines += [*(list(_changes(episode)) or ["  Nothing ends otherwise."]), *_chain(episode)]
     return "\n".join(lines)
 
 
-def _chain(links: list[dict[str, Any]]) -> Iterator[str]:
-    yield from ["  Because:"] * bool(links)
+def _changes(episode: Summary) -> Iterator[str]:
+    if not episode.get("answered", True):
+        yield "  No answer: the outcome runs away."
+    for name, own in episode.get("variables", {}).items():
+        frames, size = f"{own['first']}-{own['last']}", own["largest"]
+        yield f"  {name} differs in frames {frames}, by up to {size:.2f} of its deviation"
+    for name, end in episode.get("entities", {}).items():
+        spread = {key: f" ± {value:.2g}" for key, value in end.get("deviation", {}).items()}
+        changed = [
+            f"{key} = {value:.4g}{spread.get(key, '')} (was {end['factual'][key]:.4g})"
+            for key, value in end["counterfactual"].items()
+            if abs(value - end["factual"][key]) > 0
+        ]
+        if end["removed"]:
+            yield f"  {name} is removed."
+        elif changed:
+            yield f"  {name} at step {end['step']:.15g}: {', '.join(changed)}"
+
+
+def _chain(episode: Summary) -> Iterator[str]:
+    yield from ["  Because:"] * bool(links := episode["chain"])
     for link in links[:_MOST_LINKS]:
         steps = "-".join(dict.fromkeys(f"{link[end]:g}" for end in ("first", "last")))
         ends = " -> ".join(dict.fromkeys((link["source"], link["target"])))

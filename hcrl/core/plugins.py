@@ -5,12 +5,12 @@ A run stores a part's name and never its module, so opening one imports nothing 
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from hcrl.core.errors import InputError
 
@@ -27,18 +27,29 @@ Plugin: TypeAlias = Part | str | os.PathLike[str]
 P = TypeVar("P", bound=Part)
 
 
-def gathered(*groups: Iterable[Plugin]) -> tuple[Plugin, ...]:
-    """Several lists of plug-ins as one. A lone name or path counts as a list of one."""
-    lists = ([each] if isinstance(each, str | os.PathLike) else each for each in groups)
-    return tuple(plugin for each in lists for plugin in each)
+def load_plugins(*groups: Plugin | Iterable[Plugin]) -> tuple[Part, ...]:
+    """The parts that are given, and the public ones of the modules that are named."""
+    found: list[Any] = []
+    for group in groups:
+        if isinstance(group, str | os.PathLike):
+            found += [each for each in _contents(os.fspath(group)) if _is_part(each)]
+        elif _is_part(group):
+            found.append(group)
+        elif isinstance(group, Iterable):
+            found += load_plugins(*group)
+        else:
+            raise InputError(f"{group!r:.80} is not a kind of level, an encoder or a primitive.")
+    return tuple({id(each): each for each in found}.values())
+
+
+def _is_part(value: object) -> bool:
+    has_name = isinstance(getattr(value, "name", None), str)
+    return has_name and isinstance(getattr(value, "settings", None), Mapping)
 
 
 def parts_of(kind: type[P], plugins: Iterable[Plugin]) -> tuple[P, ...]:
-    """The parts of one kind among `plugins`, and among the public names of their modules."""
-    found: list[object] = []
-    for plugin in gathered(plugins):
-        found += _contents(os.fspath(plugin)) if isinstance(plugin, str | os.PathLike) else [plugin]
-    return tuple({id(each): each for each in found if isinstance(each, kind)}.values())
+    """The parts of one kind among `plugins`."""
+    return tuple(each for each in load_plugins(plugins) if isinstance(each, kind))
 
 
 def choose(kind: type[P], wanted: Plugin, known: Sequence[P], what: str) -> P:

@@ -94,6 +94,13 @@ class Setting:
         return number
 
 
+def as_text(value: Any) -> str:
+    """A value as `--set` takes it."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(as_text, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def flatten(config: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield each (dotted key, value)."""
     for key, value in config.items():
@@ -129,6 +136,12 @@ def with_defaults(declared: Declared, values: Settings) -> Declared:
     return _nested(known)
 
 
+def still_meant(values: Settings, before: Declared, now: Declared) -> dict[str, Any]:
+    """Those of `values` whose keys `now` declares as `before` did. The others start afresh."""
+    old, new = dict(flatten(before)), dict(flatten(now))
+    return {key: value for key, value in flatten(values) if key in new and new[key] == old.get(key)}
+
+
 def _find(known: Mapping[str, Setting], key: str) -> Setting:
     if key not in known:
         close = [name for name in known if name.endswith(f".{key}")]
@@ -146,9 +159,3 @@ def _nested(values: Mapping[str, Any]) -> dict[str, Any]:
             branch = branch.setdefault(section, {})
         branch[name] = value
     return tree
-
-
-def override(config: ConfigDict, settings: Settings) -> ConfigDict:
-    """A locked copy of `config` with `settings` applied, each as the type that it replaces."""
-    declared = {key: Setting(value, "", least=-math.inf) for key, value in flatten(config)}
-    return configure(_nested(declared), settings)

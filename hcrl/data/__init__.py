@@ -1,6 +1,6 @@
 """Sequences, the readers that make them from files, and generators with known causes."""
 
-from hcrl.data.files import load, load_triplets, read
+from hcrl.data.io.files import load, load_triplets, read
 from hcrl.data.reading import Reading
 from hcrl.data.records import with_sensors
 from hcrl.data.sequences import Sequences, Triplets, conform

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hcrl.data import gaps
+from hcrl.data.io import gaps
 from hcrl.data.names import positions, without
 from hcrl.data.records import pack
 from hcrl.data.sequences import Sequences

@@ -5,10 +5,12 @@ from hcrl.dcnet.graph.drawing import to_dot, to_networkx
 from hcrl.dcnet.graph.episode import ExecutionGraph, Node, execution_graph
 from hcrl.dcnet.graph.passes import abstract, merge, prune, simplify
 from hcrl.dcnet.graph.scm import SCM, to_scm
-from hcrl.dcnet.primitives.algebra import Primitive
-from hcrl.dcnet.primitives.law import Law
+from hcrl.dcnet.primitives.pair import Pair
+from hcrl.dcnet.primitives.primitive import Primitive
 from hcrl.dcnet.primitives.seed import SEED_LIBRARY
 from hcrl.dcnet.trained import context, primitive
+
+Law = Primitive  # The manual's word for one that is written as directions and gains.
 
 __all__ = [
     "SCM",
@@ -16,6 +18,7 @@ __all__ = [
     "ExecutionGraph",
     "Law",
     "Node",
+    "Pair",
     "Primitive",
     "abstract",
     "context",

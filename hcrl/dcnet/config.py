@@ -1,16 +1,20 @@
 """The settings of `hcrl dynamics`."""
 
-from collections.abc import Container
+from collections.abc import Iterable
+from typing import Any
 
 from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
-from hcrl.core.settings import Setting, Settings, configure
+from hcrl.core.plugins import Plugin, choose, parts_of
+from hcrl.core.settings import Declared, Setting, Settings, configure
+from hcrl.dcnet.primitives.primitive import Primitive
+from hcrl.dcnet.primitives.seed import SEED_LIBRARY
 from hcrl.training.optimisers import optimiser_settings
 
 SETTINGS = {
     "primitives": Setting(
-        "", "names from the seed library, `flat` or `none`; by default all that the data admits"
+        "", "the only primitives to use, or `flat`; by default all seeds that the data admits"
     ),
     "space": Setting("", "the features that are positions, or `none`; by default they are found"),
     "knowledge": Setting("", "a ConceptNet assertions file for the router's symbolic channel"),
@@ -35,17 +39,38 @@ SETTINGS = {
 }
 
 
-def make_config(settings: Settings | None = None) -> ConfigDict:
+def declared_settings(primitives: Iterable[Primitive] = ()) -> Declared:
+    """`SETTINGS`, with a section for each of these primitives, or of their parts, that has any."""
+    declared: dict[str, Any] = dict(SETTINGS)
+    for law in (leaf for each in primitives for leaf in each.leaves if leaf.settings):
+        if "." in law.name or declared.setdefault(law.name, law.settings) != law.settings:
+            raise InputError(
+                f"The settings of {law.name} cannot go by that name, which is taken or has a dot. "
+                "Rename the primitive."
+            )
+    return declared
+
+
+def make_config(
+    settings: Settings | None = None, primitives: Iterable[Primitive] = ()
+) -> ConfigDict:
     """The defaults with `settings` laid over them. A list of names may be a list, or "a,b"."""
-    return configure(SETTINGS, settings)
+    return configure(declared_settings(primitives), settings)
 
 
-def check_signs(config: ConfigDict, may_be_zero: Container[str]) -> None:
-    for key, value in config.items():
-        if not isinstance(value, str | bool) and (value < 0 or not (value or key in may_be_zero)):
-            least = "0 or more" if key in may_be_zero else "above 0"
-            raise InputError(f"Setting {key} is {value}, but must be {least}.")
+def choose_primitives(
+    wanted: Plugin | Iterable[Plugin], plugins: Iterable[Plugin], settings: Settings | None = None
+) -> tuple[Primitive, ...]:
+    """The `wanted` primitives, and those of `plugins` that the setting `primitives` names."""
+    offered = parts_of(Primitive, plugins)
+    known = (*offered, *SEED_LIBRARY.values())
+    wanted = wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+    chosen = [choose(Primitive, each, known, "primitive") for each in wanted]
+    text = SETTINGS["primitives"].parse("primitives", (settings or {}).get("primitives", ""))
+    missing = set(names(text)) - {*SEED_LIBRARY, *(law.name for law in chosen)}
+    return (*chosen, *(law for law in offered if law.name in missing))
 
 
 def names(text: str) -> tuple[str, ...]:
+    """Those in a setting such as "a, b"."""
     return tuple(name.strip() for name in text.split(",") if name.strip())

@@ -1,25 +1,26 @@
 """Abduction, action and prediction for one episode, as pure functions to jit and vmap."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from hcrl.data.trajectories.interventions import Edits
+from hcrl.causal import mechanism as causal
+from hcrl.data.trajectories.edits import Edits
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import NEVER, Model
 from hcrl.dcnet.recognition import recognised
-from hcrl.dcnet.scenes.encoding import Entity, pick
+from hcrl.dcnet.scenes.encoding import Entity, Leaf, pick
 from hcrl.dcnet.stepping import (
     Noise,
     explain,
     matches,
-    over_steps,
     predict,
     settle,
     shifted_history,
+    steps_at_once,
 )
 
 Array = jax.Array
@@ -40,35 +41,114 @@ class Rollout(NamedTuple):
     is_lost: Array
 
 
+class History(NamedTuple):
+    """The states [entity, value], the counts' last changes, and what `Rollout` says of them."""
+
+    state: Any
+    changes: Any
+    touched: Any = None
+    is_lost: Any = None
+
+
+class Action(NamedTuple):
+    """The record before and after a step, the edits on it, and a key for what is drawn."""
+
+    now: Entity
+    later: Entity
+    edits: Any = None
+    key: Any = None
+
+    def scene(self, history: History, alive: Leaf | bool = True) -> Entity:
+        """What leaves the scene is explained by nothing, and acts on nothing, in its last step."""
+        alive = self.now.alive & self.later.alive & alive
+        return self.now._replace(state=history.state, changes=history.changes, alive=alive)
+
+
+def recorded(episode: Entity) -> tuple[History, Action, Leaf]:
+    """An episode's steps, with leaves [step - 1, entity, ...], as abduction takes them."""
+    now, later = pick(episode, slice(-1)), pick(episode, slice(1, None))
+    return History(now.state, now.changes), Action(now, later), later.state
+
+
+def intervened(episode: Entity, edits: Edits) -> tuple[History, Action]:
+    """The first history under `edits`, and each step's action."""
+    first = edits._replace(scale=edits.scale[0], shift=edits.shift[0])
+    state, touched = edited(first, episode.state[0], jnp.zeros_like(edits.removed))
+    removed = jnp.broadcast_to(edits.removed, episode.alive[1:].shape)
+    steps = Edits(edits.scale[1:], edits.shift[1:], removed, edits.cut[:-1], edits.disabled[:-1])  # type: ignore[arg-type]
+    start = History(state, episode.changes[0], touched, ~jnp.isfinite(state).all())
+    return start, recorded(episode)[1]._replace(edits=steps)
+
+
+def edited(edits: Edits, state: Leaf, touched: Array) -> tuple[Array, Array]:
+    """The states [entity, value] under one step's edits, and who has been touched by then."""
+    is_edited = ((edits.scale != 1) | (edits.shift != 0)).any(-1)
+    return jnp.asarray(edits.scale * state + edits.shift), touched | is_edited
+
+
+def mechanism(
+    model: Model, params: Params, limit: Array | float = jnp.inf, spread: Array | float = 0.0
+) -> causal.Mechanism:
+    """HCP-DCNet, routed anew at every step. Its trace is a step of a `Rollout`.
+
+    With a `spread` of 1, what the record says nothing about is drawn; with 0 it is left at its
+    likeliest. An entity that no changed node has reached keeps its recorded state exactly. The
+    world is lost once a step changes a value by more than its `limit`.
+    """
+
+    def abduct(history: History, action: Action, later: Array) -> Noise:
+        scene = action.scene(history)
+        causes = recognised(model, params, scene, later) if "recognition" in params else None
+        return jax.vmap(partial(explain, model, params, scene))(_everyone(scene), later, causes)
+
+    def step(history: History, action: Action, own: Noise) -> tuple[History, Rollout]:
+        (state, changes, touched, is_lost), edits = history, action.edits
+        scene = action.scene(history, ~edits.removed & ~is_lost)
+        gate_key, effect_key = jax.random.split(action.key)
+        barred = edits.cut.T[..., None] | edits.disabled
+        is_new = touched[:, None] | touched
+        gates = spread * is_new[..., None] * jax.random.logistic(gate_key, own.logits.shape) / 2
+        shift = jnp.where(barred, NEVER, own.logits + gates)
+        for_targets = jax.vmap(partial(predict, model, params), (None, 0, 0))
+        expected, nodes = for_targets(scene, _everyone(scene), shift)
+
+        same = jax.vmap(matches)(nodes, own.nodes)
+        is_kept, is_known = same.any(1), same.any(2)
+        widening = params["calibration"][nodes.primitive] ** 2 * ~is_known
+        variance = (nodes.variance * widening[..., None]).sum(1) @ model.schema.groups
+        deviation = jnp.minimum(jnp.sqrt(variance), _WIDEST_DRAW * limit)
+        drawn = deviation * jax.random.normal(effect_key, expected.shape)
+        change = expected + own.rest + (own.shares * is_kept[..., None]).sum(1) + spread * drawn
+        differs = nodes.active & (~is_known | touched[nodes.source])
+        reached = (touched | differs.any(1) | (own.nodes.active & ~is_kept).any(1)) & scene.alive
+        is_lost |= (reached[:, None] & ~(jnp.abs(change) <= limit)).any()
+        reached &= ~is_lost
+        moved = jnp.where(reached[:, None], settle(model, state, change), action.later.state)
+        moved, reached = edited(edits, moved, reached)
+        is_lost |= ~jnp.isfinite(moved).all()
+        changes = shifted_history(model, action.now, changes, moved - state)
+        return History(moved, changes, reached, is_lost), Rollout(moved, reached, nodes, is_lost)
+
+    return causal.Mechanism(abduct, step)
+
+
 def abduct(model: Model, params: Params, episode: Entity) -> Noise:
     """The noise [step - 1, target, ...] of a recorded episode, with leaves [step, entity, ...]."""
-    before, later = pick(episode, slice(-1)), pick(episode, slice(1, None))
-    # What leaves the scene is explained by nothing, and acts on nothing, in its last step.
-    before = before._replace(alive=before.alive & later.alive)
-
-    def of_step(scene: Entity, later: Array) -> Noise:
-        causes = recognised(model, params, scene, later) if "recognition" in params else None
-        return jax.vmap(partial(explain, model, params, scene))(_everyone(episode), later, causes)
-
-    return over_steps(model, of_step, before, later.state)
+    at_once = steps_at_once(episode.alive.shape[1], model.config.slots)
+    return causal.over_steps(mechanism(model, params).abduct, at_once, *recorded(episode))
 
 
 def predict_steps(model: Model, params: Params, episode: Entity) -> tuple[Array, Nodes]:
     """Each next state from the recorded one before it, with no noise."""
     before = pick(episode, slice(-1))
     for_targets = jax.vmap(partial(predict, model, params), (None, 0))
-    step = over_steps(model, lambda scene: for_targets(scene, _everyone(episode)), before)
+    at_once = steps_at_once(episode.alive.shape[1], model.config.slots)
+    step = causal.over_steps(lambda scene: for_targets(scene, _everyone(scene)), at_once, before)
     return settle(model, jnp.asarray(before.state), step.change), step.nodes
 
 
 def _everyone(episode: Entity) -> Array:
     return jnp.arange(episode.alive.shape[-1])
-
-
-def edited(edits: Edits, state: Array, touched: Array, step: Array | int) -> tuple[Array, Array]:
-    """The states [entity, value] under one step's edits, and who has been touched by then."""
-    scale, shift = jnp.asarray(edits.scale)[step], jnp.asarray(edits.shift)[step]
-    return scale * state + shift, touched | ((scale != 1) | (shift != 0)).any(-1)
 
 
 def roll_out(
@@ -81,55 +161,11 @@ def roll_out(
     key: Array,
     spread: Array,
 ) -> Rollout:
-    """The episode under `edits`, in the model's units, routed anew at every step.
-
-    With a `spread` of 1, what the record says nothing about is drawn; with 0 it is left at its
-    likeliest. An entity that no changed node has reached keeps its recorded state exactly. The
-    world is lost once a step changes a value by more than its `limit`.
-    """
-    schema, everyone = model.schema, _everyone(episode)
-    stays = ~edits.removed
-
-    def advance(carry: tuple, inputs: tuple) -> tuple[tuple, Rollout]:
-        (state, changes, touched, is_lost), (index, now, later, own, key) = carry, inputs
-        alive = now.alive & later.alive & stays & ~is_lost
-        scene = now._replace(state=state, changes=changes, alive=alive)
-        gate_key, effect_key = jax.random.split(key)
-        barred = jnp.asarray(edits.cut)[index].T[..., None] | jnp.asarray(edits.disabled)[index]
-        is_new = touched[:, None] | touched
-        gate_noise = (
-            spread * is_new[..., None] * jax.random.logistic(gate_key, own.logits.shape) / 2
-        )
-        shift = jnp.where(barred, NEVER, own.logits + gate_noise)
-        step = jax.vmap(partial(predict, model, params), (None, 0, 0))(scene, everyone, shift)
-
-        same = jax.vmap(matches)(step.nodes, own.nodes)
-        is_kept, is_known = same.any(1), same.any(2)
-        fresh = (
-            step.nodes.variance
-            * (params["calibration"][step.nodes.primitive] ** 2 * ~is_known)[..., None]
-        )
-        deviation = jnp.minimum(jnp.sqrt(fresh.sum(1) @ schema.groups), _WIDEST_DRAW * limit)
-        drawn = deviation * jax.random.normal(effect_key, step.change.shape)
-        change = step.change + own.rest + (own.shares * is_kept[..., None]).sum(1) + spread * drawn
-        differs = step.nodes.active & (~is_known | touched[step.nodes.source])
-        reached = touched | differs.any(1) | (own.nodes.active & ~is_kept).any(1)
-        reached &= alive
-        is_lost |= (reached[:, None] & ~(jnp.abs(change) <= limit)).any()
-        reached &= ~is_lost
-        moved = jnp.where(reached[:, None], settle(model, state, change), later.state)
-        moved, reached = edited(edits, moved, reached, index + 1)
-        is_lost |= ~jnp.isfinite(moved).all()
-        history = shifted_history(model, now, changes, moved - state)
-        return (moved, history, reached, is_lost), Rollout(moved, reached, step.nodes, is_lost)
-
-    steps = len(episode.alive) - 1
-    first, touched = edited(edits, episode.state[0], jnp.zeros_like(stays), jnp.array(0))
-    before, later = pick(episode, slice(-1)), pick(episode, slice(1, None))
-    inputs = jnp.arange(steps), before, later, noise, jax.random.split(key, steps)
-    start = first, jnp.asarray(episode.changes[0]), touched, ~jnp.isfinite(first).all()
-    _, rest = jax.lax.scan(advance, start, inputs)
+    """The episode under `edits`, in the model's units."""
+    start, actions = intervened(episode, edits)
+    actions = actions._replace(key=jax.random.split(key, len(episode.alive) - 1))
+    _, rest = causal.roll_out(mechanism(model, params, limit, spread), start, actions, noise)
     return rest._replace(
-        state=jnp.concatenate([first[None], rest.state]),
-        touched=jnp.concatenate([touched[None], rest.touched]),
+        state=jnp.concatenate([start.state[None], rest.state]),
+        touched=jnp.concatenate([start.touched[None], rest.touched]),
     )

@@ -10,16 +10,17 @@ from ml_collections import ConfigDict
 from hcrl.core.errors import InputError
 from hcrl.core.settings import Settings
 from hcrl.core.storage import Location, digest
+from hcrl.data.io.track_files import load_trajectories
 from hcrl.data.names import listed
-from hcrl.data.trajectories import Trajectories, load_trajectories
+from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.ragged import tiled
 from hcrl.dcnet import storage
 from hcrl.dcnet.calibration import beats_persistence, calibrate, node_counts
 from hcrl.dcnet.config import make_config, names
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
-from hcrl.dcnet.primitives.law import Law
 from hcrl.dcnet.primitives.library import Library
+from hcrl.dcnet.primitives.primitive import Primitive
 from hcrl.dcnet.recognition import train_recognition
 from hcrl.dcnet.request import labels_of, request_of
 from hcrl.dcnet.run import NOTHING_LEARNT, Dynamics
@@ -44,7 +45,7 @@ def fit_dynamics(
     out: Location | None = None,
     seeds: int | Sequence[int] = 3,
     settings: Settings | None = None,
-    laws: Sequence[Law] = (),
+    laws: Sequence[Primitive] = (),
     supervised: bool = False,
     progress: bool = True,
 ) -> Dynamics:
@@ -59,11 +60,11 @@ def dynamics_work(
     data: Trajectories | Location,
     seeds: int | Sequence[int],
     settings: Settings | None,
-    laws: Sequence[Law] = (),
+    laws: Sequence[Primitive] = (),
     supervised: bool = False,
 ) -> Work[Dynamics]:
     """Check the arguments of `fit_dynamics`, and build the model that is to be trained."""
-    config, seeds = make_config(settings), check_seeds(seeds)
+    config, seeds = make_config(settings, laws), check_seeds(seeds)
     data = data if isinstance(data, Trajectories) else load_trajectories(data)
     data = checked(data, supervised)
     _check_size(data, config)
@@ -167,8 +168,14 @@ def _with_enough_slots(
         result = train_seeds(model, rows, seeds, own_monitor)
         params = result.state.params | {"calibration": np.ones(shape, np.float32)} | recognition
         run = Dynamics(
-            *(seeds, model, params, result.history, result.diverged),
-            *(np.zeros(len(seeds)), np.zeros(shape), examples),
+            seeds=seeds,
+            model=model,
+            params=params,
+            history=result.history,
+            diverged_at=result.diverged,
+            validation=np.zeros(len(seeds)),
+            usage=np.zeros(shape),
+            examples=examples,
             supervised=data.has_graphs,
         )
         run = calibrate(run, kept)

@@ -1,7 +1,7 @@
-"""The model's structure and parameters, and what each primitive proposes for a target."""
+"""The model's structure, and its parameters before training."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,26 +9,23 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hcrl.dcnet.execution import init_messages
-from hcrl.dcnet.layers import Params, dense, init_dense, init_mlp, mlp, normal
-from hcrl.dcnet.primitives.algebra import LAYERS
+from hcrl.dcnet.layers import Params, Rng, init_dense, init_mlp, normal
+from hcrl.dcnet.primitives.custom import first_params
 from hcrl.dcnet.primitives.executors import FAMILIES
 from hcrl.dcnet.primitives.library import Bank, Library
 from hcrl.dcnet.primitives.pair import Pair
-from hcrl.dcnet.primitives.sensing import readings, recent_changes
-from hcrl.dcnet.primitives.vocabulary import CUES, DIRECTIONS, FACTS
+from hcrl.dcnet.primitives.primitive import LAYERS, Primitive
+from hcrl.dcnet.primitives.sensing import readings
 from hcrl.dcnet.routing.attention import Clusters, find_clusters
 from hcrl.dcnet.routing.knowledge import Knowledge, gather
 from hcrl.dcnet.routing.symbolic import init_symbolic
-from hcrl.dcnet.scenes.encoding import Constants, Entity, pick
-from hcrl.dcnet.scenes.free import LEAST_NOISE, usual_noise
+from hcrl.dcnet.scenes.encoding import Constants, Entity
 from hcrl.dcnet.scenes.schema import HISTORY, Schema
 
 Array = jax.Array
-NEVER, CERTAIN = -1e4, 60.0
+NEVER = -1e4  # The logit of a node that cannot fire.
 LEARNT_CONSTANTS = ("radius", "walls", "action_effect")
-_CERTAIN_UNCERTAINTY = 0.03
-_EMBEDDING, _COUNT_NOISE = 16, 0.1
-FIRST_SLOPE, LOGIT_SCALE = 4.0, 3.0
+_EMBEDDING = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +56,23 @@ class Model:
         """No parameter depends on their number."""
         return replace(self, config=ConfigDict(self.config.to_dict() | {"slots": slots}).lock())
 
-    def pair(self, params: Params, source: Entity, target: Entity, alone: Array) -> Pair:
-        constants = {
-            name: jnp.asarray(value, jnp.float32) for name, value in self.constants.items()
-        }
-        return Pair(self.schema, constants | params.get("constants", {}), source, target, alone)
+    def with_only(self, law: Primitive) -> "Model":
+        """For the proposals of one part of a composition. The router stays that of the whole."""
+        library = Library((law,))
+        return replace(self, library=library, bank=bank_of(self.config, library, self.schema))
+
+    def blank_pair(self) -> Pair:
+        """A pair of the right shapes."""
+        blank = blank_entity(self.schema)
+        return self.pair({}, blank, blank, blank.alive)
+
+    def pair(
+        self, params: Params, source: Entity, target: Entity, alone: Array, incoming: Any = 0.0
+    ) -> Pair:
+        """With the constants as far as `params` has refined them."""
+        constants: Any = {name: jnp.asarray(x, jnp.float32) for name, x in self.constants.items()}
+        constants |= params.get("constants", {})
+        return Pair(self.schema, constants, source, target, alone, incoming)
 
 
 def bank_of(config: ConfigDict, library: Library, schema: Schema) -> Bank:
@@ -79,55 +88,28 @@ def bank_of(config: ConfigDict, library: Library, schema: Schema) -> Bank:
     return bank._replace(needs=bank.needs & is_kept, feeds=anything, blend=np.array(1, np.float32))
 
 
-class Proposals(NamedTuple):
-    """Every node that could act on one target. Leading axes are [source, primitive].
-
-    Attributes:
-        logits: the log-odds of firing, against none of its exclusive group doing so.
-        directions: [source, direction, changing value].
-        gains: [source, primitive, term, group].
-        uncertainty: [source, primitive, group]; the deviation of an effect, relative to its size.
-        noise: [group]; the deviation of the target's change when nothing fires.
-        context: the target's embedding, which no other entity enters.
-        is_own: [source]; whether it is the target itself.
-    """
-
-    logits: Array
-    directions: Array
-    gains: Array
-    uncertainty: Array
-    noise: Array
-    context: Array
-    is_own: Array
-
-
 def blank_entity(schema: Schema) -> Entity:
+    """An entity whose values are all 0."""
     return Entity(
-        *(jnp.zeros(schema.width), jnp.zeros((HISTORY, len(schema.counts)))),
-        *(jnp.zeros(len(schema.kinds)), jnp.zeros(len(schema.actions)), jnp.array(True)),
+        state=jnp.zeros(schema.width),
+        changes=jnp.zeros((HISTORY, len(schema.counts))),
+        kind=jnp.zeros(len(schema.kinds)),
+        action=jnp.zeros(len(schema.actions)),
+        alive=jnp.array(True),
     )
 
 
 def init_params(model: Model, seed: int) -> Params:
-    rng, config, schema, bank = np.random.default_rng(seed), model.config, model.schema, model.bank
-    blank = blank_entity(schema)
+    """The parameters before training."""
+    rng, config = np.random.default_rng(seed), model.config
+    blank = blank_entity(model.schema)
     seen = jax.eval_shape(lambda each: readings(model.pair({}, each, each, each.alive)), blank)
-    count, terms, groups = bank.gains.shape
-    banks = {
-        layer: {
-            "executor": FAMILIES[layer].init(
-                rng, config.units, config.code, 2 * len(schema.counts)
-            ),
-            "rows": init_dense(rng, config.code, size * (terms + 1) * groups, 0.02),
-        }
-        for layer, size in model.library.layers.items()
-    }
+    count, _, groups = model.bank.gains.shape
     learnt = {name: model.constants[name] for name in LEARNT_CONSTANTS if name in model.constants}
     return {
+        "banks": _init_banks(model, rng),
         "trunk": init_mlp(rng, (len(seen), config.units, config.units), 1.4),
-        "conditions": init_dense(rng, config.units, count, 0.05),
-        "slopes": np.zeros(count, np.float32),
-        "banks": banks,
+        **_init_conditions(model, rng),
         "noise": init_dense(rng, config.units, groups, 0.02),
         "constants": {name: value.astype(np.float32) for name, value in learnt.items()},
         "symbolic": init_symbolic(rng, model.knowledge),
@@ -138,57 +120,42 @@ def init_params(model: Model, seed: int) -> Params:
             "gate": np.zeros((), np.float32),
         },
         "messages": init_messages(rng, _EMBEDDING, groups),
+        **_init_own(model, rng),
     }
 
 
-def propose(model: Model, params: Params, scene: Entity, target: Array) -> Proposals:
-    """`scene` has leaves [entity, ...]. A proposal depends on its source and target alone."""
-    own = pick(scene, target)
-
-    def from_source(source: Entity, alone: Array) -> tuple[Array, ...]:
-        return _from_pair(model, params, model.pair(params, source, own, alone))
-
-    is_own = jnp.arange(len(scene.alive)) == target
-    logits, directions, gains, uncertainty, embedding = jax.vmap(from_source)(scene, is_own)
-    logits = jnp.where((scene.alive & own.alive)[:, None], logits, NEVER)
-    context, groups = embedding[target], model.schema.groups
-    learnt = usual_noise(own, model.schema, model.constants) * jnp.exp(
-        dense(params["noise"], context)
-    )
-    noise = jnp.where(groups @ model.schema.is_count > 0, _COUNT_NOISE, LEAST_NOISE / 2 + learnt)
-    return Proposals(logits, directions, gains, uncertainty, noise, context, is_own)
+def _init_banks(model: Model, rng: Rng) -> Params:
+    config, (_, terms, groups) = model.config, model.bank.gains.shape
+    changes = 2 * len(model.schema.counts)
+    return {
+        layer: {
+            "executor": FAMILIES[layer].init(rng, config.units, config.code, changes),
+            "rows": init_dense(rng, config.code, size * (terms + 1) * groups, 0.02),
+        }
+        for layer, size in model.library.layers.items()
+    }
 
 
-def embed(params: Params, pair: Pair) -> Array:
-    return jax.nn.silu(mlp(params["trunk"], readings(pair)))
+def _init_conditions(model: Model, rng: Rng) -> Params:
+    count = len(model.library.laws)
+    conditions = init_dense(rng, model.config.units, count, 0.05)
+    return {"conditions": conditions, "slopes": np.zeros(count, np.float32)}
 
 
-def _from_pair(model: Model, params: Params, pair: Pair) -> tuple[Array, ...]:
-    library, bank = model.library, model.bank
-    embedding = embed(params, pair)
-    cues = jnp.stack([CUES[name](pair) for name in library.cues])
-    logits = bank.logit + FIRST_SLOPE * jnp.exp(params["slopes"]) * (bank.cue @ cues)
-    logits += LOGIT_SCALE * dense(params["conditions"], embedding)
-    unmet = bank.needs @ (1.0 - jnp.stack([FACTS[name](pair) for name in library.facts]))
-    logits = jnp.where(bank.enabled & (unmet == 0), jnp.where(bank.certain, CERTAIN, logits), NEVER)
+def _init_own(model: Model, rng: Rng) -> Params:
+    """Under "own" and its name, what a primitive's `init` gives, or the parameters of its parts."""
 
-    gains, uncertainties, start = [], [], 0
-    for layer, size in library.layers.items():
-        family, own = FAMILIES[layer], params["banks"][layer]
-        code = family.apply(own["executor"], embedding, recent_changes(pair))
-        rows = dense(own["rows"], code).reshape(size, library.terms + 1, -1)
-        learnt = rows[:, 1:] * ~bank.certain[start : start + size, None, None]
-        gains.append(family.link(jnp.asarray(bank.gains[start : start + size]), learnt))
-        uncertainties.append(0.3 * jnp.exp(jnp.clip(rows[:, 0], -6, 4)))
-        start += size
-    directions = [
-        DIRECTIONS[each](pair) if isinstance(each, str) else pair.in_space(each(pair))
-        for each in library.directions
-    ]
-    # A law that is certain may not explain its own absence away by uncertainty.
-    uncertainty = jnp.where(
-        bank.certain[:, None], _CERTAIN_UNCERTAINTY, jnp.concatenate(uncertainties)
-    )
-    gain = jnp.concatenate(gains)
-    gain = jnp.where(bank.signed[:, None, None], jnp.sign(bank.gains) * jnp.abs(gain), gain)
-    return logits, jnp.stack(directions), gain, uncertainty, embedding
+    def of_part(law: Primitive) -> Params:
+        if law.parts:
+            return {str(index): of_part(part) for index, part in enumerate(law.parts)}
+        one = model.with_only(law)
+        return {"banks": _init_banks(one, rng), **_init_conditions(one, rng), **_init_own(one, rng)}
+
+    own = {}
+    for law in model.library.laws:
+        if law.parts:
+            own[law.name] = of_part(law)
+        elif law.init:
+            key = jax.random.key(rng.integers(2**31))
+            own[law.name] = jax.device_get(first_params(law, key, model.blank_pair(), model.config))
+    return {"own": own} if own else {}

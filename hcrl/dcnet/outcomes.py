@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hcrl.core.errors import InputError
+from hcrl.data.interventions import Intervention
 from hcrl.data.names import without
 from hcrl.data.trajectories import Trajectories
-from hcrl.data.trajectories.interventions import Edits, Intervention, plan_edits
+from hcrl.data.trajectories.edits import Edits, plan_edits
 from hcrl.dcnet.counterfactual import Rollout, abduct, roll_out
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.run import Dynamics

@@ -11,9 +11,10 @@ from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
+from hcrl.data.io.roles import ACTION
+from hcrl.data.io.track_files import read_trajectories
 from hcrl.data.names import listed, without
-from hcrl.data.roles import ACTION
-from hcrl.data.trajectories import Trajectories, read_trajectories
+from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.timing import unevenness
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.execution import Nodes
@@ -80,7 +81,7 @@ class Dynamics(Seeded):
         if self.learnt_nothing:
             return [NOTHING_LEARNT]
         usage, schema = self.usage[self.seeds.index(self.best_seed)], self.model.schema
-        between = np.array(["alone" not in law.needs for law in self.model.library.laws])
+        between = np.array([not law.is_alone for law in self.model.library.laws])
         if usage[between].any() or self.examples.extents[:, 1].max() < 2:
             return []
         remedy = "give more episodes in which they meet"

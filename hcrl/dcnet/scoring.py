@@ -11,8 +11,8 @@ import pandas as pd
 
 from hcrl import metrics
 from hcrl.core.storage import Location
+from hcrl.data.interventions import Intervention, parse, parse_all
 from hcrl.data.trajectories import Trajectories
-from hcrl.data.trajectories.interventions import Intervention, parse, parse_all
 from hcrl.data.trajectories.questions import answer, read_questions, scenarios
 from hcrl.dcnet import trivial
 from hcrl.dcnet.calibration import NORMAL_QUANTILE, errors, explained
@@ -202,7 +202,7 @@ def _is_lost(
     data: Trajectories, plans: Sequence[Sequence[Intervention]], outcomes: Trajectories
 ) -> np.ndarray:
     """[episode]: whether the outcome has no states, though not every entity was removed."""
-    removed = [len({item.entity for item in plan if item.verb == "remove"}) for plan in plans]
+    removed = [len({item.subject for item in plan if item.verb == "remove"}) for plan in plans]
     return np.asarray((outcomes.extents[:, 1] == 0) & (data.extents[:, 1] > removed))
 
 

@@ -1,8 +1,7 @@
 """One step of one target: predicting it, and explaining it once it has happened."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,8 @@ import numpy as np
 
 from hcrl.dcnet.execution import Edges, Nodes, execute
 from hcrl.dcnet.layers import Params
-from hcrl.dcnet.model import NEVER, Model, Proposals, propose
+from hcrl.dcnet.model import NEVER, Model
+from hcrl.dcnet.proposals import Proposals, propose
 from hcrl.dcnet.routing.firing import Observed, bind, costs, fired, group_logits, infer, select
 from hcrl.dcnet.routing.wiring import total_effect, wire
 from hcrl.dcnet.scenes.encoding import Entity, pick
@@ -27,7 +27,7 @@ class Noise(NamedTuple):
     """A step's exogenous variables: with them, the model gives exactly what was observed.
 
     Attributes:
-        logits: [source, primitive], added to the log-odds so that just `nodes` fire.
+        logits: [source, primitive], added to the logits so that just `nodes` fire.
         shares: [node, changing value]; each node's part of the residual, which goes where it goes.
         rest: the part of the residual that belongs to no node.
         cost: the negative log-likelihood of all this.
@@ -63,14 +63,6 @@ class Replayed(NamedTuple):
 def steps_at_once(size: int, slots: int) -> int:
     """How many steps of a scene with `size` entities fit into one batch."""
     return max(_PAIRS_AT_ONCE // (size * max(size, slots**2 // _EDGES_A_PAIR)), 1)
-
-
-def over_steps(model: Model, function: Callable[..., Any], scenes: Entity, *more: Any) -> Any:
-    """`function(scene, ...)` for each step, in batches, so that a long episode fits in memory."""
-    batch = steps_at_once(scenes.alive.shape[1], model.config.slots)
-    if len(scenes.alive) <= batch:
-        return jax.vmap(function)(scenes, *more)
-    return jax.lax.map(lambda each: function(*each), (scenes, *more), batch_size=batch)
 
 
 def observe(model: Model, own: Entity, later: Array) -> Observed:
@@ -136,7 +128,7 @@ def _logits_noise(model: Model, proposals: Proposals, nodes: Nodes) -> Array:
 def predict(
     model: Model, params: Params, scene: Entity, target: Array, shift: Array | float = 0.0
 ) -> Step:
-    """Route and execute one step, with `shift` added to the log-odds."""
+    """Route and execute one step, with `shift` added to the logits."""
     proposals = propose(model, params, scene, target)
     nodes = select(model, proposals, proposals.logits + shift)
     free = free_change(pick(scene, target), model.schema, model.constants)

@@ -1,21 +1,22 @@
 """The folder of a dynamics run: `run.json` describes it, and `dynamics.npz` holds its arrays."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
 from etils import epath
 
-from hcrl.core.errors import InputError
 from hcrl.core.plugins import Plugin, parts_of
 from hcrl.core.renamed import upgraded
 from hcrl.data import Reading
 from hcrl.data.trajectories import Trajectories
-from hcrl.dcnet.config import make_config
+from hcrl.dcnet.config import declared_settings, make_config
 from hcrl.dcnet.evolution.record import Evolution
+from hcrl.dcnet.fingerprints import check_code, probes
 from hcrl.dcnet.model import Model
-from hcrl.dcnet.primitives.law import Law
+from hcrl.dcnet.primitives.description import Entry, describe, rebuild
 from hcrl.dcnet.primitives.library import Bank, Library
+from hcrl.dcnet.primitives.primitive import Primitive
 from hcrl.dcnet.routing.attention import Clusters
 from hcrl.dcnet.routing.knowledge import Knowledge
 from hcrl.dcnet.run import Dynamics
@@ -28,17 +29,12 @@ _STRUCTURE = {"bank": Bank, "knowledge": Knowledge, "clusters": Clusters}
 _OF_SEEDS = ("history", "diverged_at", "validation", "usage", "params")
 
 
-def describe_laws(library: Library) -> list[dict[str, Any]]:
-    """A direction that is a function is null: such a law must be given again to open the run."""
-    return [
-        {field.name: getattr(law, field.name) for field in fields(law)}
-        | {
-            "directions": [
-                (k if isinstance(k, str) else None, v) for k, v in law.directions.items()
-            ]
-        }
-        for law in library.laws
-    ]
+def describe_laws(library: Library) -> list[Entry]:
+    return [describe(law) for law in library.laws]
+
+
+def read_laws(entries: Sequence[Entry], given: Sequence[Primitive]) -> tuple[Primitive, ...]:
+    return tuple(rebuild(entry, given) for entry in entries)
 
 
 def structure_of(model: Model) -> dict[str, Any]:
@@ -65,19 +61,23 @@ def _describe(run: Dynamics) -> Manifest:
         "reading": run.examples.reading.to_json(),
         "schema": asdict(run.model.schema),
         "laws": describe_laws(run.model.library),
+        "probes": probes(run.model, run.weights_of(run.best_seed)),
         "evolution": run.evolution and run.evolution.to_json(),
     }
 
 
 def read_dynamics(folder: epath.Path, manifest: Manifest, plugins: Sequence[Plugin]) -> Dynamics:
-    """The run in `folder`. Laws that hold functions are found among `plugins`."""
+    """The run in `folder`. Primitives that hold functions are found among `plugins`."""
     saved = read_tree(folder / _ARRAYS)
     schema = Schema(**{key: tuple(value) for key, value in manifest["schema"].items()})
+    laws = read_laws(manifest["laws"], parts_of(Primitive, plugins))
+    # The settings of a primitive that evolution removed stay in the config.
+    declared = declared_settings(laws)
     model = Model(
-        make_config(manifest["config"]),
+        make_config({k: v for k, v in manifest["config"].items() if k in declared}, laws),
         schema,
         saved["constants"],
-        Library(read_laws(folder, manifest["laws"], parts_of(Law, plugins))),
+        Library(laws),
         **read_structure(saved),
     )
     examples = Trajectories(
@@ -87,7 +87,7 @@ def read_dynamics(folder: epath.Path, manifest: Manifest, plugins: Sequence[Plug
         reading=Reading.from_json(manifest["reading"], schema.features),
         **saved["examples"],
     )
-    return Dynamics(
+    run = Dynamics(
         seeds=tuple(manifest["seeds"]),
         model=model,
         examples=examples,
@@ -96,26 +96,9 @@ def read_dynamics(folder: epath.Path, manifest: Manifest, plugins: Sequence[Plug
         evolution=Evolution.from_json(own) if (own := manifest.get("evolution")) else None,
         **{name: saved[name] for name in _OF_SEEDS},
     )
+    check_code(model, run.weights_of(run.best_seed), manifest.get("probes", {}))
+    return run
 
 
 STORAGE = Storage("hcp-dcnet", _arrays, _describe, read_dynamics)
 weights_digest = STORAGE.digest
-
-
-def read_laws(
-    folder: epath.Path, entries: Sequence[dict[str, Any]], given: Sequence[Law]
-) -> tuple[Law, ...]:
-    return tuple(_law(folder, upgraded(entry), given) for entry in entries)
-
-
-def _law(folder: epath.Path, entry: dict[str, Any], given: Sequence[Law]) -> Law:
-    if all(direction is not None for direction, _ in entry["directions"]):
-        described: dict[str, Any] = entry | {"directions": dict(entry["directions"])}
-        return Law(**described)
-    for law in given:
-        if law.name == entry["name"] and len(law.directions) == len(entry["directions"]):
-            return law
-    raise InputError(
-        f"{folder} has the primitive {entry['name']!r}, whose direction is a function. "
-        "Open it in Python with hcrl.restore(path, laws=[that law])."
-    )

@@ -1,28 +1,29 @@
-"""A run's trained laws as primitives of the algebra."""
-
-from typing import NamedTuple
-
-import jax
-import jax.numpy as jnp
+"""Taking a trained primitive out of a run, and the entities to call it on."""
 
 from hcrl.core.errors import InputError
 from hcrl.data.names import listed, positions
 from hcrl.data.trajectories import Trajectories
-from hcrl.dcnet.execution import Nodes
-from hcrl.dcnet.model import propose
-from hcrl.dcnet.primitives.algebra import Primitive, Values
-from hcrl.dcnet.routing.firing import bind
+from hcrl.dcnet.primitives.primitive import Primitive
+from hcrl.dcnet.proposals import with_weights
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import Entity, pick
 
 
-class _Adapted(NamedTuple):
-    logits: jax.Array
-    node: Nodes
-
-
 def context(run: Dynamics, episode: Trajectories, step: int, source: str, target: str) -> Entity:
-    """What a trained primitive is called with: two entities of an episode, at a step from 0."""
+    """Two entities of an episode at one step, for a trained primitive to be called on.
+
+    Args:
+        run: gives the units.
+        episode: of which the first is taken, if there are several.
+        step: counted from 0.
+        source, target: the entities' names.
+
+    Returns:
+        The source and the target, along the first axis of each array.
+
+    Example:
+        >>> pair = dcnet.context(run, episode, 12, "ball_1", "ball_2")
+    """
     episode = run.read(episode).take([0])
     names, (scenes, _) = episode.entities[0].tolist(), run.scenes(episode)
     found = positions([source, target], names)
@@ -35,36 +36,23 @@ def context(run: Dynamics, episode: Trajectories, step: int, source: str, target
 
 
 def primitive(run: Dynamics, name: str, seed: int | None = None) -> Primitive:
-    """Its one slot, "effect", is a change of the target's changing values, in the model's units.
+    """One of a run's primitives, with its trained weights.
 
-    The incoming effect is applied to the target before the law looks at it. The activation is the
-    chance that it fires, were it alone in its exclusive group.
+    Args:
+        run: what `fit_dynamics` or `restore` returned.
+        name: one of `run.primitives`.
+        seed: by default the best one.
+
+    Returns:
+        A primitive to call or to compose. Its own parameters are in `params`, and those of a
+        composition in its `parts`. Its activation is its chance to fire if no other does.
+
+    Example:
+        >>> dcnet.primitive(run, "collision")(pair, {"effect": np.zeros(4)}).activation
     """
-    model, params = run.model, run.params_of(run.usable(seed))
-    [row] = positions([name], run.primitives)
+    params, [row] = run.params_of(run.usable(seed)), positions([name], run.primitives)
     if row is None:
         raise InputError(
             f"There is no primitive {name!r}. Choose from: {listed(run.primitives, 40)}."
         )
-    law = model.library.laws[row]
-    source = int("alone" in law.needs)
-
-    def adapter(pair: Entity, inputs: Values) -> _Adapted:
-        state = jnp.asarray(pair.state).at[1, : model.schema.changing].add(inputs["effect"])
-        scene = jax.tree.map(jnp.asarray, pair._replace(state=state))
-        proposals = propose(model, params, scene, jnp.array(1))
-        index = jnp.array([source * len(run.primitives) + row])
-        return _Adapted(proposals.logits[source, row], bind(model, proposals, index, index >= 0))
-
-    return Primitive(
-        law.name,
-        law.layer,
-        inputs={"effect": law.takes},
-        outputs={"effect": law.returns},
-        adapter=adapter,
-        condition=lambda adapted: jax.nn.sigmoid(adapted.logits),
-        executor=lambda adapted: {"effect": adapted.node.effect[0]},
-        uncertainty=lambda adapted: (
-            params["calibration"][row] ** 2 * adapted.node.variance[0] @ model.schema.groups
-        ),
-    )
+    return with_weights(run.model, params, row, widening=params["calibration"][row])

@@ -11,7 +11,8 @@ import optax
 
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.layers import Params
-from hcrl.dcnet.model import Model, Proposals, init_params, propose
+from hcrl.dcnet.model import Model, init_params
+from hcrl.dcnet.proposals import Proposals, propose
 from hcrl.dcnet.routing.firing import Observed, costs, group_logits, infer
 from hcrl.dcnet.routing.marginal import count_cost
 from hcrl.dcnet.routing.wiring import total_effect, with_scores

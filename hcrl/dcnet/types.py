@@ -74,6 +74,27 @@ def is_subtype(narrow: Type, wide: Type) -> bool:
     return False
 
 
+def join(first: Type, second: Type) -> Type:
+    """The type of a value that is of either."""
+    return _any_of([*_options(first), *_options(second)])
+
+
+def meet(first: Type, second: Type) -> Type | None:
+    """The type of a value that is of both, if there can be one."""
+    both = (*_options(first), *_options(second))
+    common = [each for each in both if is_subtype(each, first) and is_subtype(each, second)]
+    return _any_of(common) if common else None
+
+
+def _options(kind: Type) -> tuple[Type, ...]:
+    return kind.options if isinstance(kind, Sum) else (kind,)
+
+
+def _any_of(options: list[Type]) -> Type:
+    distinct = tuple(dict.fromkeys(options))
+    return distinct[0] if len(distinct) == 1 else Sum(distinct)
+
+
 def similarity(output: Type, wanted: Type) -> float:
     """Eq. 3: 0 if `output` does not fit, and otherwise the share of `wanted` that it fills."""
     if not is_subtype(output, wanted):

@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from hcrl.causal.chains import Link, links
 from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
+from hcrl.data.interventions import Intervention, parse_all
 from hcrl.data.names import listed
 from hcrl.data.trajectories import Trajectories
-from hcrl.data.trajectories.interventions import Intervention, parse_all, plan_edits
+from hcrl.data.trajectories.edits import plan_edits
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.outcomes import Outcomes, counterfactuals, properties
 from hcrl.dcnet.run import Dynamics
@@ -21,20 +23,6 @@ SAMPLES = 6
 
 class Runaway(InputError):
     """No episode has an answer, since the outcome of each runs away."""
-
-
-class Link(NamedTuple):
-    """A node that the intervention `change`s: "prevented", "caused" or "altered".
-
-    `first` and `last` are the steps that it starts from. What acts on itself is its own source.
-    """
-
-    first: float
-    last: float
-    primitive: str
-    source: str
-    target: str
-    change: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,12 +172,7 @@ def _chain(run: Dynamics, data: Trajectories, outcomes: Outcomes, index: int) ->
             steps[row, source, target, change].append(step)
     names, labels = data.entities[0].tolist(), data.steps[0].tolist()
     return sorted(
-        Link(labels[part[0]], labels[part[-1]], run.primitives[row], names[i], names[j], change)
+        link
         for (row, i, j, change), own in steps.items()
-        for part in stretches(own)
+        for link in links(own, labels, run.primitives[row], names[i], names[j], change)
     )
-
-
-def stretches(steps: Sequence[int]) -> list[np.ndarray]:
-    """Rising steps, split where one is missing."""
-    return np.split(np.array(steps), np.flatnonzero(np.diff(steps) > 1) + 1)

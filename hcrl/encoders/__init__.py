@@ -1,1 +1,4 @@
-"""Encoders, which turn observations into the latents that the first level learns from."""
+"""Encoders turn observations into the latents that the first level sorts.
+
+`encoder.py` says what one is. `dense`, `conv`, `glimpse` and `none` are built in.
+"""

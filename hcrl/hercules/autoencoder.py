@@ -1,51 +1,24 @@
-"""A trained autoencoder: level 0 of the hierarchy (HERCULES, Eq. 1)."""
+"""A trained encoder: level 0 of the hierarchy (HERCULES, Eq. 1)."""
 
-from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
 from ml_collections import ConfigDict
 
-from hcrl.data.records import pack, unpack
-from hcrl.hercules.glimpse import count_components, look, paint
-from hcrl.hercules.projection import project, unproject
-from hcrl.nets.conv import ConvAutoencoder
-from hcrl.nets.dense import DenseAutoencoder, ResidualAutoencoder
-from hcrl.training.devices import exact_jit
+from hcrl.core.errors import InputError
+from hcrl.data import Sequences
+from hcrl.data.records import is_packed, pack
+from hcrl.encoders.architecture import Shape, Weights, as_pixels
+from hcrl.encoders.encoder import MOST_LATENTS, Encoder, Fitted, Training, check_storable
+from hcrl.encoders.projection import fit_projection, in_blocks, project, spread, unproject
+from hcrl.training.devices import compute_dtype
+from hcrl.training.monitor import Monitor
 
-_VALUES_AT_ONCE = 2**20
-
-
-def make_network(
-    config: ConfigDict, shape: tuple[int, ...], width: int, dtype: DTypeLike = jnp.float32
-) -> nn.Module:
-    """The network for inputs of `shape`: images, or a vector of principal components."""
-    if len(shape) > 1:
-        return ConvAutoencoder(shape, width, config.channels, config.blocks, dtype)
-    if config.kind == "glimpse":
-        return ResidualAutoencoder(shape[0], width, config.units, config.blocks, dtype)
-    return DenseAutoencoder(shape[0], width, config.units, dtype)
-
-
-def prepare(weights: dict[str, Any], observations: np.ndarray) -> np.ndarray:
-    """What the fixed steps make of some rows. Components of sensors follow those of images."""
-    if "sensors" in weights:
-        images, sensors = map(np.asarray, unpack(observations))
-        of_images = {name: step for name, step in weights.items() if name != "sensors"}
-        return np.hstack([prepare(of_images, images), project(weights["sensors"], sensors)])
-    if "projection" in weights:
-        return project(weights["projection"], observations)
-    return look(weights["glimpse"], observations) if "glimpse" in weights else observations
-
-
-@cache
-def _compiled(network: nn.Module, method: str) -> Any:
-    return exact_jit(partial(network.apply, method=method))
+# Among the weights: what standardises the sensors that pass by an encoder of images alone.
+_BYPASS = "bypass"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,66 +26,154 @@ class Autoencoder:
     """One copy that all seeds share, or one copy a seed.
 
     Attributes:
+        config: the `autoencoder` section that it was trained with.
         shape, observation_names: as in `Sequences`.
-        weights: may hold a `projection` or a `glimpse`, and a `network` with leaves [copies, ...]
-            and `used`, which marks its latents that are kept; the others are decoded as 0.
-            Sensors beside images have a projection of their own, `sensors`.
-        history, diverged: as the training loop returns them, for each copy.
+        deviations: each sensor's standard deviation in training.
+        weights, history, diverged: as in `Fitted`.
     """
 
+    encoder: Encoder
     config: ConfigDict
-    shape: tuple[int, ...]
+    shape: Shape
     observation_names: tuple[str, ...]
-    weights: dict[str, Any]
+    deviations: np.ndarray
+    weights: Weights
     history: dict[str, np.ndarray]
     diverged: np.ndarray
 
     @property
+    def copies(self) -> int:
+        return len(self.diverged)
+
+    @cached_property
     def latents(self) -> int:
-        return int(self.weights["used"].sum()) if "network" in self.weights else self.shape[0]
+        """How many latents it gives."""
+        image = np.zeros((1, *self.shape), np.uint8) if len(self.shape) > 1 else None
+        sensors = np.zeros((1, len(self.observation_names))) if self.observation_names else None
+        return self._encode(0, pack(image, sensors)).shape[1]
+
+    def pick(self, index: np.ndarray) -> "Autoencoder":
+        """That of the seeds at these positions."""
+        if self.copies == 1:
+            return self
+        own = self.weights["network"], self.history, self.diverged
+        network, history, diverged = jax.tree.map(lambda leaf: leaf[index], own)
+        weights = self.weights | {"network": network}
+        return replace(self, weights=weights, history=history, diverged=diverged)
 
     def encode(self, observations: np.ndarray) -> np.ndarray:
         """Observations [rows, ...] to [copies, rows, latents]."""
-        x, weights = prepare(self.weights, observations), self.weights
-        if "network" not in weights:
-            return x[None]
-        codes = [self._apply("encode", copy, x) for copy in range(len(self.diverged))]
-        return np.stack(codes)[..., weights["used"]]
+        return np.stack([self._encode(copy, observations) for copy in range(self.copies)])
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """[seeds, rows, latents] to [seeds, rows, ...]: uint8 images, sensors, or both."""
-        x, weights, sensors = codes, self.weights, None
-        if "network" in weights:
-            wide = np.zeros((*codes.shape[:2], len(weights["used"])), np.float32)
-            wide[..., weights["used"]] = codes
-            x = np.stack(
-                [self._apply("decode", i % len(self.diverged), z) for i, z in enumerate(wide)]
-            )
-        if "sensors" in weights:
-            x, own = np.split(x, [-len(weights["sensors"]["axes"])], axis=-1)
-            sensors = unproject(weights["sensors"], own)
-        if "glimpse" in weights:
-            x = paint(weights["glimpse"], x.reshape(-1, x.shape[-1]), self.shape)
-        else:
-            x = unproject(weights["projection"], x) if "projection" in weights else (x + 1) * 127.5
-        x = x.reshape(*codes.shape[:2], *self.shape)
-        if x.ndim == 3:
-            return x
-        return pack(np.nan_to_num(x).round().clip(0, 255).astype(np.uint8), sensors)
+        return np.stack([self._decode(seed % self.copies, z) for seed, z in enumerate(codes)])
 
-    def _apply(self, method: str, copy: int, rows: np.ndarray) -> np.ndarray:
-        """Run the network on padded blocks of one size, which compile once."""
-        weights, inputs = self.weights, self.shape
-        if "projection" in weights:
-            inputs = weights["projection"]["axes"].shape[:1]
-        elif "glimpse" in weights:
-            inputs = (count_components(weights["glimpse"]),)
-        if "sensors" in weights:
-            inputs = (inputs[0] + len(weights["sensors"]["axes"]),)
-        function = _compiled(make_network(self.config, inputs, len(weights["used"])), method)
-        variables = jax.tree.map(lambda leaf: jnp.asarray(leaf[copy]), weights["network"])
-        size = int(np.clip(_VALUES_AT_ONCE // np.prod(inputs), 1, 1024))
-        blocks = (np.arange(i, i + size).clip(max=len(rows) - 1) for i in range(0, len(rows), size))
-        return np.concatenate([np.asarray(function(variables, rows[b])) for b in blocks])[
-            : len(rows)
-        ]
+    def _weights(self, copy: int) -> Weights:
+        if "network" not in self.weights:
+            return self.weights
+        return self.weights | {"network": jax.tree.map(lambda x: x[copy], self.weights["network"])}
+
+    @property
+    def _has_bypass(self) -> bool:
+        has_both = len(self.shape) > 1 and bool(self.observation_names)
+        return has_both and not self.encoder.joins_sensors
+
+    @jax.default_matmul_precision("highest")
+    def _encode(self, copy: int, x: np.ndarray) -> np.ndarray:
+        weights = self._weights(copy)
+
+        def block(rows: np.ndarray) -> np.ndarray:
+            return np.asarray(self.encoder.encode(weights, rows, self.config), np.float32)
+
+        if not self._has_bypass:
+            return in_blocks(block, x)
+        return np.hstack([in_blocks(block, x["image"]), project(weights[_BYPASS], x["sensors"])])
+
+    @jax.default_matmul_precision("highest")
+    def _decode(self, copy: int, codes: np.ndarray) -> np.ndarray:
+        weights, sensors = self._weights(copy), None
+        if self._has_bypass:
+            codes, standardised = np.hsplit(codes, [-len(self.observation_names)])
+            sensors = unproject(weights[_BYPASS], standardised)
+        x = np.asarray(self.encoder.decode(weights, codes, self.config, self.shape))
+        return x if is_packed(x) or len(self.shape) == 1 else pack(as_pixels(x), sensors)
+
+
+def check_autoencoder(encoder: Encoder, settings: ConfigDict, data: Sequences, groups: int) -> None:
+    """Refuse, before any training, data that `encoder` cannot give enough latents."""
+    seen = _seen_by(encoder, data)
+    if encoder.check:
+        encoder.check(seen, settings)
+    if (data.observations[0] == spread(data.observations, 4096)).all():
+        raise InputError(f"{data.source}: the observations never change. Check the recording.")
+    limits = {"observation values a row": count_values(data.shape, data.observation_names)}
+    bypassed = len(data.observation_names) - len(seen.observation_names)
+    for key in ("latents", "components"):
+        if key in encoder.settings:
+            limits[f"{key} (autoencoder.{key})"] = (settings[key] or MOST_LATENTS) + bypassed
+    for what, limit in limits.items():
+        if limit < groups:
+            raise InputError(
+                f"{data.source}: {groups} groups are to be told apart with {limit} {what}. "
+                "Each group needs one at least: use more, or leave targets out with --ignore."
+            )
+
+
+def count_values(shape: Shape, sensors: Sequence[str]) -> int:
+    """The numbers in one observation."""
+    return len(sensors) + (int(np.prod(shape)) if len(shape) > 1 else 0)
+
+
+def fit_autoencoder(
+    encoder: Encoder,
+    data: Sequences,
+    config: ConfigDict,
+    seeds: Sequence[int],
+    variables: int,
+    monitor: Monitor,
+) -> Autoencoder:
+    """Train on `data`, in which at least `variables` things vary."""
+    settings, seen = config.autoencoder, _seen_by(encoder, data)
+    seeds = [settings.seed] if settings.shared else seeds
+    training = Training(settings, seeds, variables, compute_dtype(config.precision), monitor)
+    autoencoder = assemble(encoder, settings, data, encoder.fit(seen, training))
+    if autoencoder.latents > MOST_LATENTS:
+        raise InputError(
+            f"The encoder {encoder.name!r} gives {autoencoder.latents} latents, with any sensors "
+            f"beside its images, and a level takes at most {MOST_LATENTS}. Give it fewer."
+        )
+    return autoencoder
+
+
+def assemble(
+    encoder: Encoder, settings: ConfigDict, data: Sequences, fitted: Fitted
+) -> Autoencoder:
+    """The autoencoder of weights that were learnt from `data`."""
+    weights = check_storable(fitted.weights, f"The fit of the encoder {encoder.name!r}")
+    weights, deviations = jax.tree.map(np.asarray, weights), np.zeros(0)
+    if data.sensors is not None:
+        scaling = fit_projection(data.sensors, None)
+        deviations = scaling["scale"]
+        if _is_bypassed(encoder, data):
+            weights[_BYPASS] = scaling
+    return Autoencoder(
+        encoder=encoder,
+        config=settings,
+        shape=data.shape,
+        observation_names=tuple(data.observation_names),
+        deviations=deviations,
+        weights=weights,
+        history=dict(fitted.history),
+        diverged=np.asarray(fitted.diverged),
+    )
+
+
+def _is_bypassed(encoder: Encoder, data: Sequences) -> bool:
+    return is_packed(data.observations) and not encoder.joins_sensors
+
+
+def _seen_by(encoder: Encoder, data: Sequences) -> Sequences:
+    if not _is_bypassed(encoder, data):
+        return data
+    return replace(data, observations=data.observations["image"], observation_names=())

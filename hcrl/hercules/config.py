@@ -1,4 +1,4 @@
-"""The settings of a HERCULES run, and its presets. `docs/settings.md` explains each key."""
+"""The settings of a HERCULES run, and its presets."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,55 +6,51 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
-from hcrl.core.settings import Settings, flatten, override
+from hcrl.core.settings import Declared, Setting, Settings, configure, flatten, still_meant
+from hcrl.encoders.encoder import Encoder
+from hcrl.hercules.hierarchy import Run
+from hcrl.hercules.kind import LevelKind
+from hcrl.hercules.parts import ENCODERS, KINDS
+from hcrl.training.optimisers import optimiser_settings
 
-_QUICK = {
-    "precision": "auto",
-    "checkpoint_seconds": 30.0,
-    "tensorboard": False,
-    "autoencoder": {
-        "kind": "dense",
-        "latents": 0,
-        "shared": True,
-        "seed": 0,
-        "components": 64,
-        "units": 96,
-        "channels": 64,
-        "blocks": 1,
-        "noise": 0.1,
-        "rate_weight": 1.5e-3,
-        "steps": 6000,
-        "epochs": 0,
-        "batch_size": 128,
-        "learning_rate": 1e-2,
-        "final_rate": 0.01,
-        "weight_decay": 0.05,
-        "clip": 1.0,
-    },
-    "level": {
-        "interventions": "soft",
-        "warm_start": True,
-        "flow_layers": 4,
-        "flow_units": 8,
-        "flow_gain": 0.0,
-        "prior": "factored",
-        "prior_units": 16,
-        "classifier_units": 0,
-        "classifier_weight": 2.0,
-        "noise_slot_weight": 0.01,
-        "temperature": 1.0,
-        "noise": 0.04,
-        "draws": 1,
-        "steps": 2000,
-        "epochs": 60,
-        "batch_size": 256,
-        "learning_rate": 5e-3,
-        "assignment_rate": 5.0,
-        "final_rate": 0.01,
-        "weight_decay": 0.3,
-        "clip": 1.0,
-    },
+# What every encoder has, and what every kind of level has.
+ENCODER_SETTINGS = {
+    "kind": Setting(
+        "dense",
+        "the encoder: `conv` gives tables to `dense`, `glimpse` takes RGB images only, and `none` "
+        "standardises the sensors",
+        choices=tuple(encoder.name for encoder in ENCODERS),
+    ),
+    "shared": Setting(True, "one autoencoder for all seeds, or one for each"),
+    "seed": Setting(0, "the seed of a shared one", most=2**32 - 1),
+    **optimiser_settings(steps=6000, epochs=0, batch_size=128),
+    **optimiser_settings(learning_rate=1e-2, final_rate=0.01, weight_decay=0.05, clip=1.0),
 }
+LEVEL_SETTINGS = {
+    "noise": Setting(0.04, "standard deviation of the noise added to the autoencoder's latents"),
+    "draws": Setting(1, "draws of that noise for each row", least=1),
+    **optimiser_settings(steps=2000, epochs=60, batch_size=256),
+    **optimiser_settings(learning_rate=5e-3, final_rate=0.01, clip=1.0),
+}
+
+
+def _settings_of(parts: Sequence[LevelKind | Encoder]) -> dict[str, Setting]:
+    return {key: setting for part in parts for key, setting in part.settings.items()}
+
+
+SETTINGS: dict[str, Any] = {
+    "precision": Setting(
+        "auto",
+        "`mixed` multiplies hidden layers in bfloat16 while training, `full` keeps float32, and "
+        "`auto` is mixed on accelerators",
+        choices=("auto", "full", "mixed"),
+    ),
+    "checkpoint_seconds": Setting(30.0, "time between checkpoints"),
+    "tensorboard": Setting(False, "write events to `RUN/tensorboard`; needs that extra"),
+    "autoencoder": ENCODER_SETTINGS | _settings_of(ENCODERS),
+    "level": LEVEL_SETTINGS | _settings_of(KINDS),
+}
+
 _PAPER_SCHEDULE = {
     "steps": 0,
     "epochs": 200,
@@ -100,76 +96,42 @@ _SCENE = {
 }
 PRESETS: dict[str, Settings] = {"quick": {}, "scene": _SCENE, "paper": _PAPER}
 
-_CHOICES = {
-    "precision": ("auto", "full", "mixed"),
-    "kind": ("dense", "conv", "glimpse", "none"),
-    "interventions": ("soft", "perfect"),
-    "prior": ("factored", "made"),
-}
-_POSITIVE = {
-    *("components", "units", "channels", "blocks", "flow_layers", "flow_units", "prior_units"),
-    *("draws", "batch_size", "learning_rate", "temperature", "clip"),
-    *("deviation", "rate", "first_scale"),
-}
-_TRAINED = ("autoencoder", "level")
-MOST_LATENTS, _LEAST_GLIMPSED = 256, 16
+
+def declared_settings(kind: LevelKind | None = None, encoder: Encoder | None = None) -> Declared:
+    """`SETTINGS`, with those of a kind and of an encoder."""
+    level, autoencoder = dict(SETTINGS["level"]), dict(SETTINGS["autoencoder"])
+    if kind:
+        level |= kind.settings
+    if encoder:
+        autoencoder |= encoder.settings
+        autoencoder["kind"] = Setting(encoder.name, "the encoder", choices=(encoder.name,))
+    return SETTINGS | {"level": level, "autoencoder": autoencoder}
 
 
-def make_config(preset: str = "quick", settings: Settings | None = None) -> ConfigDict:
+def make_config(
+    preset: str = "quick",
+    settings: Settings | None = None,
+    *,
+    kind: LevelKind | None = None,
+    encoder: Encoder | None = None,
+) -> ConfigDict:
     """A preset with `settings`, nested or dotted, laid over it."""
     if preset not in PRESETS:
         raise InputError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
-    return configure(override(ConfigDict(_QUICK), PRESETS[preset]), settings)
+    declared = declared_settings(kind, encoder)
+    return configure(declared, still_meant(PRESETS[preset], SETTINGS, declared), settings)
 
 
-def configure(config: ConfigDict, settings: Settings | None) -> ConfigDict:
-    """Apply and check `settings`. Giving one of `steps` and `epochs` lifts the other limit."""
-    config = override(config, with_limits(settings or {}, _TRAINED))
-    check_values(config, _TRAINED)
-    _check_autoencoder(config.autoencoder)
-    return config
-
-
-def with_limits(settings: Settings, parts: Sequence[str]) -> dict[str, Any]:
-    """Dotted `settings`, in which a limit on the training of one of `parts` lifts its other."""
-    changes = dict(flatten(settings))
-    for part in parts:
-        limits = dict.fromkeys((f"{part}.steps", f"{part}.epochs"), 0)
-        if any(str(changes.get(key, 0)) != "0" for key in limits):
-            changes = limits | changes
-    return changes
-
-
-def check_values(config: ConfigDict, parts: Sequence[str]) -> None:
-    """Refuse unknown choices, numbers out of range, and training of `parts` without an end."""
-    for key, value in flatten(config):
-        if key.startswith("data."):  # An experiment's data is checked where it is made.
-            continue
-        name = key.rpartition(".")[2]
-        if name in _CHOICES and value not in _CHOICES[name]:
-            raise InputError(
-                f"Setting {key} is {value!r}. Choose from: {', '.join(_CHOICES[name])}."
-            )
-        if isinstance(value, int | float) and (value <= 0 if name in _POSITIVE else value < 0):
-            least = "above 0" if name in _POSITIVE else "0 or more"
-            raise InputError(f"Setting {key} is {value}, but must be {least}.")
-    for part in parts:
-        if not config[part].steps and not config[part].epochs:
-            raise InputError(
-                f"Settings {part}.steps and {part}.epochs are both 0. Set one of them."
-            )
-
-
-def _check_autoencoder(autoencoder: ConfigDict) -> None:
-    if autoencoder.latents > MOST_LATENTS:
-        raise InputError(f"Setting autoencoder.latents is above the limit of {MOST_LATENTS}.")
-    searches = autoencoder.kind == "dense" and autoencoder.shared and autoencoder.noise > 0
-    if not autoencoder.latents and autoencoder.kind in ("dense", "conv") and not searches:
-        raise InputError(
-            "Only a shared dense autoencoder with noise can choose its own size. "
-            "Set autoencoder.latents, for example to 32."
-        )
-    if autoencoder.kind == "glimpse" and autoencoder.components < _LEAST_GLIMPSED:
-        raise InputError(f"A glimpse needs autoencoder.components of {_LEAST_GLIMPSED} or more.")
-    if autoencoder.seed >= 2**32:
-        raise InputError("Setting autoencoder.seed must be below 2**32.")
+def next_config(
+    run: Run, settings: Settings | None, kind: LevelKind | None = None
+) -> tuple[ConfigDict, dict[str, Sequence[float]]]:
+    """For a further level of `kind`: the run's config with `settings`, and what still varies."""
+    encoder, given = run.autoencoder.encoder, dict(flatten(settings or {}))
+    last = run.levels[-1].kind if run.levels else None
+    before, declared = declared_settings(last, encoder), declared_settings(kind, encoder)
+    kept = still_meant(run.config, before, declared)
+    config = configure(declared, kept, given)
+    if config.autoencoder != run.config.autoencoder:
+        raise InputError("A run's autoencoder is frozen. Set only level.* here, or fit a new run.")
+    inherited = kept.keys() - given.keys()
+    return config, {key: each for key, each in run.varied.items() if f"level.{key}" in inherited}

@@ -11,27 +11,37 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
-from hcrl.core.settings import Settings, flatten
+from hcrl.core.plugins import Plugin, load_plugins
+from hcrl.core.settings import Settings
 from hcrl.core.storage import Location, digest
-from hcrl.data import Sequences, conform
-from hcrl.data import groups as grouping
+from hcrl.data import Sequences, conform, groups as grouping
 from hcrl.data.mending import without_faults
 from hcrl.data.names import listed, without
 from hcrl.data.pixels import on_one_scale
 from hcrl.data.summary import truth_warnings
-from hcrl.hercules.config import configure, make_config
-from hcrl.hercules.fingerprints import RESERVED, frozen_digests, is_custom, kind_digest
+from hcrl.data.windows import window_ends
+from hcrl.encoders.encoder import Encoder
+from hcrl.encoders.projection import spread
+from hcrl.hercules.autoencoder import check_autoencoder, fit_autoencoder
+from hcrl.hercules.config import make_config, next_config
+from hcrl.hercules.fingerprints import frozen_digests, kind_digests
 from hcrl.hercules.growing import Plan, add_level, chosen_blocks
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.inputs import Data, as_sequences, for_run
 from hcrl.hercules.kind import LevelKind
-from hcrl.hercules.kinds.biscuit import BISCUIT
-from hcrl.hercules.kinds.citris import NAME
 from hcrl.hercules.outcome import check_progress, check_variables
 from hcrl.hercules.outliers import divergence_remedy, winsorised
-from hcrl.hercules.pretraining import check_autoencoder, fit_autoencoder
-from hcrl.hercules.projection import spread
+from hcrl.hercules.parts import (
+    check_names,
+    choose_encoder,
+    choose_kind,
+    default_kind,
+    encoder_named,
+    is_custom,
+    name_in_requests,
+)
 from hcrl.hercules.storage import STORAGE, run_digest, stage_name
+from hcrl.runs.code import python_digest
 from hcrl.runs.requests import CODE, DATA, WORLD, Request, data_request, settings_request
 from hcrl.runs.resuming import Work, resumable
 from hcrl.runs.seeds import check_seeds
@@ -48,7 +58,9 @@ def fit(
     seeds: int | Sequence[int] = 3,
     preset: str = "quick",
     settings: Settings | None = None,
-    kind: LevelKind | None = None,
+    kind: LevelKind | Location | None = None,
+    encoder: Encoder | Location | None = None,
+    plugins: Sequence[Plugin] = (),
     progress: bool = True,
 ) -> Run:
     """Learn a hierarchy of causal variables, with one level for each data set.
@@ -59,16 +71,28 @@ def fit(
         seeds: how many, counted from 0, or which.
         preset: "quick", "scene" or "paper".
         settings: changes to the preset, such as `{"level.steps": 4000}`.
-        kind: a kind of level other than the paper's. By default, data with actions and no targets
-            gets `BISCUIT`.
+        kind: a kind of level, its name, or the file that defines it. By default it is the
+            paper's, or `BISCUIT` for data with actions and no targets.
+        encoder: likewise an encoder, in place of the preset's.
+        plugins: your own parts, or their files or modules, among which names are looked up.
         progress: whether to show progress bars.
+
+    Returns:
+        The trained run, with every seed.
 
     Raises:
         InputError: on bad input, or if no seed finds a variable at some level.
+
+    Example:
+        >>> run = hcrl.fit(["coarse.csv", "fine.csv"], out="runs/arm")
+        >>> run.levels[-1].names
+        ('shoulder', 'elbow', 'gripper')
     """
-    config, seeds = make_config(preset, settings), check_seeds(seeds)
+    parts, seeds = load_plugins(plugins), check_seeds(seeds)
+    kind, encoder = choose_kind(kind, parts), choose_encoder(encoder, parts, settings)
+    config = make_config(preset, settings, kind=kind, encoder=encoder)
     plans = plan_levels(levels, kind)
-    run = Job(config, seeds, plans, plans[0]).run(out, progress)
+    run = Job(config, seeds, plans, plans[0], encoder).run(out, progress)
     check_progress(run)
     return run
 
@@ -80,26 +104,35 @@ def refine(
     out: Location | None = None,
     only: Sequence[str] = (),
     settings: Settings | None = None,
-    kind: LevelKind | None = None,
+    kind: LevelKind | Location | None = None,
+    plugins: Sequence[Plugin] = (),
     progress: bool = True,
 ) -> Run:
-    """Return `run` with one more level, learnt from `data`. Its earlier levels stay frozen.
+    """Add a level to a run. Its earlier levels stay frozen, and `run` itself is untouched.
 
-    Groups that `data` does not split pass through unchanged, as do those that a non-empty `only`
-    does not name. `settings` change those of the last level; the rest is as in `fit`.
+    Args:
+        run: what `fit`, `refine` or `restore` returned.
+        data: sequences with finer interventions. Groups that they do not split pass through.
+        only: the groups to split; by default, all.
+        settings: changes to those of the last level.
+        out, kind, plugins, progress: as in `fit`.
+
+    Returns:
+        A run with one more level.
+
+    Example:
+        >>> finer = hcrl.refine(hcrl.restore("runs/coarse"), "fine.csv", only=["arm"])
     """
     check_variables(run)
-    config, data = configure(run.config, settings), for_run(run, data)
-    if config.autoencoder != run.config.autoencoder:
-        raise InputError("A run's autoencoder is frozen. Set only level.* here, or fit a new run.")
+    kind = choose_kind(kind, [*load_plugins(plugins), *(level.kind for level in run.levels)])
     only = [only] if isinstance(only, str) else only
-    plan = _plan(data, kind, run.levels[-1].blocks.groups, only)
+    plan = _plan(for_run(run, data), kind, run.levels[-1].blocks.groups, only)
+    check_names([*(level.kind for level in run.levels), plan.kind])
+    config, varied = next_config(run, settings, plan.kind)
     if plan.children is None:
         chosen_blocks(run.levels[-1].names, only)
     else:
-        _check_room(run.levels[-1], plan.children, data.source)
-    given = dict(flatten(settings or {}))
-    varied = {key: values for key, values in run.varied.items() if f"level.{key}" not in given}
+        _check_room(run.levels[-1], plan.children, plan.data.source)
     run = Job(config, run.seeds, [plan], replace(run, varied=varied)).run(out, progress)
     check_progress(run, len(run.levels))
     return run
@@ -139,19 +172,18 @@ def _plan(
     parents: Sequence[grouping.Group],
     only: Sequence[str] = (),
 ) -> Plan:
-    if kind and (kind.name == NAME or kind.name.startswith(RESERVED)):
-        raise InputError(f"The name {kind.name!r} belongs to the built-in kinds. Choose another.")
     data = winsorised(without_faults(data) if data.input_rows is None else data)
     if notes := truth_warnings(data):
         data = replace(data, warnings=(*data.warnings, *notes))
-    if kind is None and data.targets is None and data.actions is not None:
-        kind = BISCUIT
-    if kind is BISCUIT and data.actions is None:
+    kind = kind or default_kind(data)
+    if kind.check:
+        kind.check(data)
+    if kind.lags > 1 and (found := len(window_ends(np.asarray(data.episodes), kind.lags))) < 200:
         raise InputError(
-            f"{data.source} has no actions for BISCUIT to learn from. Name them with --actions "
-            "(in an .npz or in Python, an array `actions`)."
+            f"{data.source} has {found} runs of {kind.lags + 1} consecutive rows, and the kind "
+            f"{kind.name!r} needs 200. Record longer episodes."
         )
-    if kind and not kind.uses_targets:
+    if not kind.uses_targets:
         grouping.check_length(data)
         return Plan(data, kind, None, only)
     grouping.check_trainable(data)
@@ -166,12 +198,16 @@ def _plan(
 
 @dataclass(frozen=True)
 class Job:
-    """Levels to train on `base`: a run, or the plan whose data a new autoencoder learns from."""
+    """Levels to train on `base`: a run, or the plan whose data a new autoencoder learns from.
+
+    `own_encoder` is the one that the config names, if that is a user's.
+    """
 
     config: ConfigDict
     seeds: tuple[int, ...]
     plans: Sequence[Plan]
     base: Run | Plan
+    own_encoder: Encoder | None = None
 
     def run(self, out: Location | None, progress: bool) -> Run:
         """Train whatever `out` does not hold yet."""
@@ -179,9 +215,10 @@ class Job:
             raise InputError("Setting tensorboard needs the package tensorboardX. Install it.")
         if isinstance(self.base, Plan):
             groups = max(len(plan.groups) for plan in (self.base, *self.plans))
-            check_autoencoder(self.config.autoencoder, self.base.data, groups)
+            check_autoencoder(self._encoder, self.config.autoencoder, self.base.data, groups)
         _warn(note for plan in self.plans for note in _notes(plan))
         actions = {"actions": [plan.data.action_names for plan in self.plans]}
+        kinds = [level.kind for level in self._earlier] + [plan.kind for plan in self.plans]
         work = Work(
             storage=STORAGE,
             train=self._first_stage,
@@ -190,7 +227,7 @@ class Job:
             request=lambda: self.request() | actions,
             assumed=lambda: make_config().to_dict() | actions,
             code=self._code,
-            plugins=[each.kind for each in (*self._earlier, *self.plans) if each.kind],
+            plugins=[self._encoder, *kinds],
             checkpoint_seconds=self.config.checkpoint_seconds,
             has_events=self.config.tensorboard,
         )
@@ -209,13 +246,15 @@ class Job:
         ]
         if any(WORLD in each for each in sets):
             settings[WORLD] = [each.get(WORLD, each[DATA]) for each in sets]
+        if is_custom(self._encoder):
+            settings["encoder's code"] = python_digest(self._encoder)
         if carried := jax.tree.leaves([plan.start for plan in plans]):
             settings["fine-tuned weights"] = digest(carried)
         return {
             "starting point": start,
             DATA: [each[DATA] for each in sets],
             "columns": [(d.observation_names, dict(d.reading.factors)) for d in data],
-            "levels": [(p.kind and p.kind.name, p.children, p.only) for p in plans],
+            "levels": [(name_in_requests(p.kind), p.children, p.only) for p in plans],
             "seeds": self.seeds,
             **settings,
         }
@@ -224,12 +263,16 @@ class Job:
         """Custom kinds are traced with the autoencoder's latents, so not before it is trained."""
         if isinstance(run := so_far or self.base, Plan):
             return {}
-        found = frozen_digests(self._earlier) + [
-            kind_digest(plan.kind, plan, self.config.level, run.autoencoder.latents)
-            for plan in self.plans
-            if plan.kind and is_custom(plan.kind)
-        ]
+        found = frozen_digests(self._earlier)
+        for plan in (plan for plan in self.plans if is_custom(plan.kind)):
+            found += kind_digests(plan, self.config, run.autoencoder.latents)
         return {CODE: found or None}
+
+    @property
+    def _encoder(self) -> Encoder:
+        if isinstance(self.base, Run):
+            return self.base.autoencoder.encoder
+        return self.own_encoder or encoder_named(self.config.autoencoder.kind)
 
     @property
     def _earlier(self) -> tuple[Level, ...]:
@@ -241,7 +284,9 @@ class Job:
             return self._next_level(self.base, monitor)
         data, variables = self.base.data, sum(map(len, self.base.groups))
         monitor = monitor.stage(stage_name(0))
-        autoencoder = fit_autoencoder(data, self.config, self.seeds, variables, monitor)
+        autoencoder = fit_autoencoder(
+            self._encoder, data, self.config, self.seeds, variables, monitor
+        )
         examples = np.array(spread(data.observations, _EXAMPLES))
         run = Run(self.seeds, self.config, data.reading, autoencoder, examples)
         if not run.diverged:
@@ -268,10 +313,10 @@ def _notes(plan: Plan) -> tuple[str, ...]:
     settled = [f[0][0] for f in families if len(families) > 1 and sum(map(len, f)) == 1]
     names = without(data.target_names, settled)
     notes = tuple(data.warnings)
-    if plan.kind is None and data.action_names:
+    if data.action_names and not plan.kind.uses_actions:
         notes += (
-            f"{data.source}: the action(s) {listed(data.action_names)} are not used, since a level "
-            "with targets learns from those alone. --kind biscuit learns from the actions instead.",
+            f"{data.source}: the action(s) {listed(data.action_names)} are not used by the kind "
+            f"{plan.kind.name!r}. --kind biscuit learns from them, as does one with uses_actions.",
         )
     if not (families and names):
         return notes

@@ -1,30 +1,33 @@
 """Adding one level to a hierarchy whose earlier levels stay frozen."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from flax.core import FrozenDict
+from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
 from hcrl.data import Sequences
 from hcrl.data.groups import Group, group_targets
 from hcrl.data.names import listed, positions
+from hcrl.data.windows import take_windows, window_ends
+from hcrl.encoders.encoder import check_storable
 from hcrl.hercules import layout
 from hcrl.hercules.hierarchy import Level, Run, move
-from hcrl.hercules.kind import LevelKind, Params, Parent, Transitions
-from hcrl.hercules.kinds.citris import hercules_level, optimiser
+from hcrl.hercules.kind import LevelKind, LevelSettings, Params, Parent, Transitions
 from hcrl.hercules.layout import NOISE, Blocks
 from hcrl.hercules.outcome import level_notes
-from hcrl.training.devices import compute_dtype, exact_jit
+from hcrl.training.devices import exact_jit
 from hcrl.training.loop import HEALTHY, Metrics, PyTree, Result, Trainer, minimise, train
 from hcrl.training.monitor import Monitor
-from hcrl.training.optimisers import adamw, count_steps
+from hcrl.training.optimisers import count_steps
 
 INIT_ROWS = 16384
 _PIECE_ROWS = 512
@@ -34,14 +37,13 @@ class Plan(NamedTuple):
     """A level to be trained.
 
     Attributes:
-        kind: None for the paper's, which is built from the config.
         children: the groups that each earlier group splits into; None without targets.
         only: without targets, the names of the blocks to split; all if empty.
-        start: a flow and more to fine-tune, with leaves [seeds, ...]; see `hercules_level`.
+        start: what the kind's `init_from` gets, with leaves [seeds, ...], to fine-tune it.
     """
 
     data: Sequences
-    kind: LevelKind | None
+    kind: LevelKind
     children: tuple[tuple[Group, ...], ...] | None
     only: Sequence[str] = ()
     start: Params | None = None
@@ -56,82 +58,96 @@ class Given(NamedTuple):
 
     parent: Parent
     frozen: tuple[tuple[Params, Parent], ...]
-    varied: dict[str, Array]
     start: Params | None = None
 
 
+class Windows(NamedTuple):
+    """What all seeds learn from. `codes` is None if each has an autoencoder of its own."""
+
+    targets: Float[np.ndarray, "row group"]
+    actions: Float[np.ndarray, "row lag action"]
+    codes: Float[np.ndarray, "row step latent"] | None
+
+
+def level_settings(
+    config: ConfigDict, varied: Mapping[str, Sequence[float]] | None = None
+) -> LevelSettings:
+    """What a kind's functions see of `config`. `varied` holds each seed's value of some keys."""
+    fixed = FrozenDict[str, Any](config.level.to_dict() | {"precision": config.precision})
+    return LevelSettings(fixed, {key: np.array(each, "f4") for key, each in (varied or {}).items()})
+
+
 def level_trainer(
-    config: ConfigDict, kind: LevelKind | None, earlier: Sequence[LevelKind], steps: int
-) -> Callable[[Given], Trainer]:
-    """Train `kind` on rows ((targets, actions, shared codes), own codes), one of the codes None.
+    kind: LevelKind, earlier: Sequence[LevelKind], steps: int, given: Given
+) -> Trainer:
+    """Train one seed on rows (`Windows`, {"codes": its own, if it has any}).
 
-    Noise is added to the autoencoder's codes [row, 2, latent] and passes through `earlier`.
+    Noise is added to the autoencoder's codes, and passes through the `earlier` levels.
     """
+    parent, settings = given.parent, given.parent.settings
 
-    def build(given: Given) -> Trainer:
-        settings = ConfigDict({**config.level, **given.varied})
-        mine = kind or hercules_level(settings, compute_dtype(config.precision), given.start)
-        tx = adamw(settings, steps) if kind else optimiser(settings, steps)
+    def transitions(rows: PyTree, key: Array, draws: int) -> Transitions:
+        shared, own = rows
+        codes = jnp.swapaxes(own.get("codes", shared.codes), 0, 1)[:, :, None]
+        noise = jax.random.normal(key, (*codes.shape[:2], draws, codes.shape[-1]))
+        latents = codes + settings.noise * noise
+        for frozen, (params, its_parent) in zip(earlier, given.frozen, strict=True):
+            latents = move(frozen.forward, params, latents, its_parent)
+        return Transitions.of(latents, shared.targets, shared.actions)
 
-        def transitions(rows: PyTree, key: Array, draws: int) -> Transitions:
-            (targets, actions, shared), own = rows
-            codes = jnp.swapaxes(own["codes"] if shared is None else shared, 0, 1)[:, :, None]
-            noise = jax.random.normal(key, (*codes.shape[:2], draws, codes.shape[-1]))
-            latents = codes + settings.noise * noise
-            for frozen, (params, parent) in zip(earlier, given.frozen, strict=True):
-                latents = move(frozen.forward, params, latents, parent)
-            return Transitions(latents[0], latents[1], targets, actions)
+    def init(key: Array, rows: PyTree) -> Params:
+        noise_key, key = jax.random.split(key)
+        first = transitions(rows, noise_key, 1)
+        if given.start and kind.init_from:
+            return kind.init_from(key, first, parent, given.start)
+        return initial_params(kind, key, first, parent)
 
-        def init(key: Array, rows: PyTree) -> Params:
-            noise_key, key = jax.random.split(key)
-            return check_params(mine, mine.init(key, transitions(rows, noise_key, 1), given.parent))
+    def loss(params: Params, rows: PyTree, key: Array) -> tuple[Array, Metrics]:
+        noise_key, key = jax.random.split(key)
+        return kind.loss(params, transitions(rows, noise_key, settings.draws), key, parent)
 
-        def loss(params: Params, rows: PyTree, key: Array) -> tuple[Array, Metrics]:
-            noise_key, key = jax.random.split(key)
-            return mine.loss(
-                params, transitions(rows, noise_key, settings.draws), key, given.parent
-            )
-
-        return minimise(init, loss, tx, 1 if kind else _pieces(settings))
-
-    return build
+    pieces = _pieces(settings) if kind.splits_batches else 1
+    return minimise(init, loss, kind.optimiser(settings, steps), pieces)
 
 
-def _pieces(config: ConfigDict) -> int:
+def _pieces(settings: LevelSettings) -> int:
     """How many pieces a CPU takes a batch in. An accelerator takes it whole."""
-    wanted = max(1, config.batch_size * config.draws // _PIECE_ROWS)
-    return math.gcd(config.batch_size, wanted) if jax.default_backend() == "cpu" else 1
+    wanted = max(1, settings.batch_size * settings.draws // _PIECE_ROWS)
+    return math.gcd(settings.batch_size, wanted) if jax.default_backend() == "cpu" else 1
 
 
-def check_params(kind: LevelKind, params: Params) -> Params:
-    """Only dicts of arrays can be saved without running code to restore them."""
-    paths = [path for path, _ in jax.tree.leaves_with_path(params)]
-    keys = [getattr(key, "key", None) for path in paths for key in path]
-    if not keys or not all(isinstance(key, str) and "/" not in key for key in keys):
-        raise InputError(
-            f"The init of the kind {kind.name!r} must return a dict of arrays, or of such dicts, "
-            "with at least one array and with keys that are text without '/'."
-        )
-    return params
+def initial_params(kind: LevelKind, key: Array, first: Transitions, parent: Parent) -> Params:
+    """The kind's `init`, checked."""
+    return check_storable(kind.init(key, first, parent), f"The init of the kind {kind.name!r}")
+
+
+def action_windows(actions: np.ndarray, ends: np.ndarray, lags: int) -> np.ndarray:
+    """[window, lag, action]: the actions that produced each step of a window but its first."""
+    return take_windows(actions, ends, lags - 1).astype("f4")
 
 
 def _train(run: Run, plan: Plan, parent: Parent, monitor: Monitor) -> Result:
-    data, config, at = plan.data, run.config, plan.data.transitions
-    codes = run.autoencoder.encode(data.observations)
-    pairs = np.stack([codes[:, at - 1], codes[:, at]], 2)
-    targets = group_targets(data, plan.groups)[at].astype("f4")
-    actions = (targets[:, :0] if data.actions is None else data.actions[at]).astype("f4")
-    steps, is_shared = count_steps(config.level, len(at)), len(codes) == 1
-    varied = {key: jnp.array(values, "f4") for key, values in run.varied.items()}
+    data, config, lags = plan.data, run.config.level, plan.kind.lags
+    ends = window_ends(np.asarray(data.episodes), lags)
+    codes = np.stack(
+        [take_windows(z, ends, lags) for z in run.autoencoder.encode(data.observations)]
+    )
+    actions = np.zeros((len(data), 0)) if data.actions is None else data.actions
+    steps, is_shared = count_steps(config, len(ends)), len(codes) == 1
+    windows = Windows(
+        targets=group_targets(data, plan.groups)[ends].astype("f4"),
+        actions=action_windows(actions, ends, lags),
+        codes=codes[0] if is_shared else None,
+    )
     frozen = tuple((level.params, level.parent) for level in run.levels)
     return train(
-        level_trainer(config, plan.kind, [level.kind for level in run.levels], steps),
-        (targets, actions, pairs[0] if is_shared else None),
+        partial(level_trainer, plan.kind, [level.kind for level in run.levels], steps),
+        windows,
         run.seeds,
-        seed_data={} if is_shared else {"codes": pairs},
-        given=Given(parent, frozen, varied, plan.start),
+        seed_data={} if is_shared else {"codes": codes},
+        given=Given(parent, frozen, plan.start),
         steps=steps,
-        batch_size=config.level.batch_size,
+        batch_size=config.batch_size,
         init_rows=INIT_ROWS,
         stream=len(run.levels) + 1,
         monitor=monitor,
@@ -148,13 +164,14 @@ def chosen_blocks(names: Sequence[str], only: Sequence[str]) -> list[int]:
 
 def add_level(run: Run, plan: Plan, monitor: Monitor) -> Run:
     """Train the next level with `run.config`, and return the longer run."""
-    seeds, kind = len(run.seeds), plan.kind or hercules_level(run.config.level)
+    seeds, kind = len(run.seeds), plan.kind
     before = run.levels[-1].blocks if run.levels else Blocks.whole(seeds, run.autoencoder.latents)
     chosen = chosen_blocks(before.names, () if plan.children else plan.only)
     if plan.children:
         parent = layout.split_by_targets(before, plan.children, plan.data)
     else:
         parent = layout.split_freely(before, chosen)
+    parent = parent._replace(settings=level_settings(run.config, run.varied))
 
     params, history = Params(), dict[str, np.ndarray]()
     diverged, found = np.full(seeds, HEALTHY), before.assignment
@@ -168,8 +185,18 @@ def add_level(run: Run, plan: Plan, monitor: Monitor) -> Run:
         blocks = layout.name_by_targets(before, plan.children, parent, found)
     else:
         blocks = layout.name_freely(before, chosen, found)
-    about = run.config.level, plan.data.source, history, diverged, tuple(plan.data.action_names)
-    run = replace(run, levels=(*run.levels, Level(kind, params, parent, blocks, *about)))
+    level = Level(
+        kind=kind,
+        params=params,
+        parent=parent,
+        blocks=blocks,
+        config=run.config.level,
+        source=plan.data.source,
+        history=history,
+        diverged=diverged,
+        actions=tuple(plan.data.action_names),
+    )
+    run = replace(run, levels=(*run.levels, level))
     notes = [f"Level {len(run.levels)}: {note}" for note in level_notes(run, plan.data)]
     return replace(run, warnings=(*run.warnings, *notes))
 

@@ -145,11 +145,7 @@ class Run(TrainedRun):
             fields = {name: own(getattr(level, name)) for name in _OF_SEEDS}
             return replace(level, blocks=blocks._replace(owner=own(blocks.owner)), **fields)
 
-        first = self.autoencoder
-        if len(first.diverged) > 1:
-            weights = first.weights | {"network": own(first.weights["network"])}
-            history, diverged = own((first.history, first.diverged))
-            first = replace(first, weights=weights, history=history, diverged=diverged)
+        first = self.autoencoder.pick(index)
         varied = {key: own(np.array(values)).tolist() for key, values in self.varied.items()}
         levels = tuple(map(of_level, self.levels))
         return replace(self, seeds=seeds, autoencoder=first, levels=levels, varied=varied)

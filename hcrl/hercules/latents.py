@@ -37,7 +37,15 @@ class Encoding(_Blocks):
 
 
 def encode(run: Run, data: Data, level: int | None = None) -> Encoding:
-    """Give latents for each row of a file, of `Sequences` or of an array. Levels count from 1.
+    """Give the latents of each observation, and the block that each latent belongs to.
+
+    Args:
+        run: what `fit`, `refine` or `restore` returned.
+        data: a path, `Sequences`, or an array of observations.
+        level: counted from 1; the last by default.
+
+    Returns:
+        `latents` [seed, row, latent], their `assignment` [seed, latent], and the blocks' `names`.
 
     Example:
         >>> latents, assignment, names = hcrl.encode(run, "log.csv")
@@ -57,10 +65,19 @@ def encode(run: Run, data: Data, level: int | None = None) -> Encoding:
 
 
 def decode(run: Run, latents: ArrayLike, level: int | None = None) -> np.ndarray:
-    """A level's latents [seed, row, latent] to observations [seed, row, ...].
+    """Turn a level's latents back into observations: the inverse of `encode`.
 
-    Images with sensors come as records [seed, row], with the fields `image` and `sensors`.
-    A row with NaN latents gives NaN sensors and a black image.
+    Args:
+        run: what `fit`, `refine` or `restore` returned.
+        latents: [seed, row, latent]. A row with NaN gives NaN sensors and a black image.
+        level: counted from 1; the last by default.
+
+    Returns:
+        Observations [seed, row, ...]. Images with sensors come as records [seed, row], with the
+        fields `image` and `sensors`.
+
+    Example:
+        >>> reconstructed = hcrl.decode(run, hcrl.encode(run, "log.csv").latents)
     """
     z, seeds, size = np.asarray(latents, np.float32), len(run.seeds), run.autoencoder.latents
     if z.ndim != 3 or z.shape[::2] != (seeds, size) or not z.size:
@@ -99,7 +116,21 @@ def mix(
 def swap(
     run: Run, first: Data, second: Data, names: str | Sequence[str], level: int | None = None
 ) -> np.ndarray:
-    """`first`, with the blocks `names` taken from `second`, as observations [seed, row, ...]."""
+    """Give observations the values that some variables have in others.
+
+    Args:
+        run: what `fit`, `refine` or `restore` returned.
+        first: the observations to edit.
+        second: as many observations, or one, to take the values from.
+        names: the blocks to take.
+        level: counted from 1; the last by default.
+
+    Returns:
+        The edited observations [seed, row, ...], as `decode` gives them.
+
+    Example:
+        >>> edited = hcrl.swap(run, images[:10], images[10:20], ["hue"])
+    """
     check_variables(run, level)
     taken = _named(run.up_to(level)[-1], [names] if isinstance(names, str) else names)
     return mix(run, first, second, taken[None, None], level)

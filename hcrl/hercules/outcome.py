@@ -7,9 +7,8 @@ import numpy as np
 from hcrl.core.errors import InputError
 from hcrl.data import Sequences
 from hcrl.data.names import listed
-from hcrl.hercules.autoencoder import prepare
-from hcrl.hercules.hierarchy import Level, Run
-from hcrl.hercules.kinds.citris import NAME
+from hcrl.hercules.autoencoder import count_values
+from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.layout import NOISE
 from hcrl.hercules.outliers import divergence_remedy
 from hcrl.training.loop import HEALTHY
@@ -59,19 +58,23 @@ def usable(run: Run, level: int | None = None) -> Run:
 
 def more_latents(run: Run, level: int | None = None) -> str:
     """The remedy for a variable without enough latents."""
-    coder, config = run.autoencoder, run.autoencoder.config
-    if not run.up_to(level)[-1].blocks.named_by_targets:
+    first, levels = run.autoencoder, run.up_to(level)
+    if not levels[-1].blocks.named_by_targets:
         return "Fit again with more level.steps, or on a longer recording."
-    if not all(each.config.warm_start for each in run.up_to(level)):
+    if any("warm_start" in each.kind.settings and not each.config.warm_start for each in levels):
         return "Fit again with level.warm_start=true, which reserves latents for each variable."
-    if coder.latents < (inputs := prepare(coder.weights, run.examples[:1]).size):
-        return f"Fit again with autoencoder.latents={min(2 * coder.latents, inputs)}."
-    if inputs >= config.components and config.kind != "none":
-        return f"Fit again with autoencoder.components and autoencoder.latents at {2 * inputs}."
-    return (
-        f"The {inputs} observed values allow no more latents. Add a sensor that shows it, or leave "
-        "its target out with --ignore."
-    )
+    own, values = first.encoder.settings, count_values(first.shape, first.observation_names)
+    inputs = min(values, first.config.components) if "components" in own else values
+    if first.latents >= values:
+        return (
+            f"The {values} observed values allow no more latents. Add a sensor that shows it, or "
+            "leave its target out with --ignore."
+        )
+    if "latents" not in own:
+        return f"Fit again with more latents than the encoder {first.encoder.name!r} gives."
+    if first.latents < inputs:
+        return f"Fit again with autoencoder.latents={min(2 * first.latents, inputs)}."
+    return f"Fit again with autoencoder.components and autoencoder.latents at {2 * first.latents}."
 
 
 def level_notes(run: Run, data: Sequences) -> Iterator[str]:
@@ -114,27 +117,13 @@ def _found_nothing(run: Run, number: int) -> np.ndarray:
 
 def _failure(run: Run, number: int) -> str:
     level = run.levels[number - 1]
-    new = " new" * (not is_empty(run, number).all())
-    return (
-        f"Level {number} found no{new} variable in {level.source}, in seed(s) "
-        f"{listed(run.seeds)}. {_cause(level)}"
+    what = "variable" if is_empty(run, number).all() else "new variable"
+    cause = level.kind.failure_hint or (
+        f"The kind {level.kind.name!r} took every latent for noise. Check its `blocks`."
     )
-
-
-def _cause(level: Level) -> str:
-    if level.kind.name == NAME:
-        return (
-            "No latent responds to the targets. Check that each flag is on the row that its "
-            "intervention produced, and fit again with level.warm_start=true."
-        )
-    if level.kind.name == "biscuit":
-        return (
-            f"The action(s) {listed(level.actions)} switch no latent between two mechanisms, which "
-            "is all that BISCUIT learns from; it misses a force that acts at every step. Record "
-            "steps with and without acting on each variable, mark them in do_NAME columns (in an "
-            ".npz, `targets`), and fit that without --kind."
-        )
-    return f"The kind {level.kind.name!r} took every latent for noise. Check its `blocks`."
+    return (
+        f"Level {number} found no {what} in {level.source}, in seed(s) {listed(run.seeds)}. {cause}"
+    )
 
 
 def _seeds(run: Run, chosen: np.ndarray) -> list[int]:

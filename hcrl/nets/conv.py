@@ -9,6 +9,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 
 from hcrl.nets.convolve import convolve
+from hcrl.nets.dense import EncoderDecoder
 
 _DENSE_UNITS = 256
 _SMALLEST_SIDE = 4
@@ -106,7 +107,7 @@ class ConvDecoder(_Layers):
         return jnp.tanh(self.dense(self.activate(x, train), self.shape[2]).astype(jnp.float32))
 
 
-class ConvAutoencoder(nn.Module):
+class ConvAutoencoder(EncoderDecoder):
     """Encodes uint8 images of `shape`, and decodes to -1..1."""
 
     shape: tuple[int, ...]
@@ -118,9 +119,3 @@ class ConvAutoencoder(nn.Module):
     def setup(self) -> None:
         self.encoder = ConvEncoder(self.channels, self.dtype, self.latents)
         self.decoder = ConvDecoder(self.channels, self.dtype, self.shape, self.blocks)
-
-    def encode(self, images: Array, train: bool = False) -> Array:
-        return self.encoder(images, train)
-
-    def decode(self, z: Array, train: bool = False) -> Array:
-        return self.decoder(z, train)

@@ -8,6 +8,16 @@ from jax.typing import DTypeLike
 from jaxtyping import Array
 
 
+class EncoderDecoder(nn.Module):
+    """A subclass sets up the two halves, `encoder` and `decoder`."""
+
+    def encode(self, x: Array, train: bool = False) -> Array:
+        return self.encoder(x, train)
+
+    def decode(self, z: Array, train: bool = False) -> Array:
+        return self.decoder(z, train)
+
+
 class _NearlyLinear(nn.Module):
     """A linear map that starts by copying its first inputs, plus a small two-layer correction."""
 
@@ -16,7 +26,7 @@ class _NearlyLinear(nn.Module):
     dtype: DTypeLike
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array, train: bool = False) -> Array:
         linear = self.param("linear", lambda _: jnp.eye(x.shape[-1], self.outputs))
         hidden = nn.silu(nn.Dense(self.units, dtype=self.dtype)(x))
         hidden = nn.silu(nn.Dense(self.units, dtype=self.dtype)(hidden))
@@ -24,7 +34,7 @@ class _NearlyLinear(nn.Module):
         return x @ linear + nn.Dense(self.outputs, kernel_init=small, dtype=self.dtype)(hidden)
 
 
-class DenseAutoencoder(nn.Module):
+class DenseAutoencoder(EncoderDecoder):
     """Starts as truncated PCA, given components in order of variance, and learns to bend."""
 
     inputs: int
@@ -35,12 +45,6 @@ class DenseAutoencoder(nn.Module):
     def setup(self) -> None:
         self.encoder = _NearlyLinear(self.latents, self.units, self.dtype)
         self.decoder = _NearlyLinear(self.inputs, self.units, self.dtype)
-
-    def encode(self, x: Array, train: bool = False) -> Array:
-        return self.encoder(x)
-
-    def decode(self, z: Array, train: bool = False) -> Array:
-        return self.decoder(z)
 
 
 class Residual(nn.Module):
@@ -62,7 +66,7 @@ class Residual(nn.Module):
         return dense(self.outputs, kernel_init=small)(norm()(x)).astype(jnp.float32)
 
 
-class ResidualAutoencoder(nn.Module):
+class ResidualAutoencoder(EncoderDecoder):
     """For components whose variables lie far from any linear map of them."""
 
     inputs: int
@@ -74,9 +78,3 @@ class ResidualAutoencoder(nn.Module):
     def setup(self) -> None:
         self.encoder = Residual(self.latents, self.units, self.blocks, self.dtype)
         self.decoder = Residual(self.inputs, self.units, self.blocks, self.dtype)
-
-    def encode(self, x: Array, train: bool = False) -> Array:
-        return self.encoder(x)
-
-    def decode(self, z: Array, train: bool = False) -> Array:
-        return self.decoder(z)

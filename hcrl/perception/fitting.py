@@ -9,7 +9,7 @@ from tqdm.auto import tqdm
 from hcrl.core.errors import InputError
 from hcrl.core.settings import Settings, flatten
 from hcrl.core.storage import Location, as_path, digest
-from hcrl.data.files import file_errors
+from hcrl.data.io.files import file_errors
 from hcrl.data.names import natural_key
 from hcrl.data.worlds.entities.video import Video, load_video
 from hcrl.dcnet.fitting import dynamics_work, warn_of_shortfalls
@@ -45,7 +45,7 @@ def fit_perception(
             `out`, the same call resumes where it was interrupted.
     """
     config, seeds = make_config(settings), check_seeds(seeds)
-    request = settings_request(config) | {"seeds": seeds}
+    request: Request = settings_request(config) | {"seeds": seeds}
     del request["dynamics"]["checkpoint_seconds"]
     _check_out(out, request)
     videos = _in_folder(videos) if isinstance(videos, str | os.PathLike) else videos

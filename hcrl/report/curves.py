@@ -49,8 +49,8 @@ def stages(run: Run) -> list[Stage]:
     """The autoencoder's curves, then each level's."""
     colours, coder = seed_colours(run), run.autoencoder
     if not coder.history:
-        found = [Stage("Autoencoder", "None was trained: the latents are the sensors.", {})]
-    elif len(coder.diverged) < len(run.seeds) or (coder.config.shared and len(run.seeds) == 1):
+        found = [Stage("Autoencoder", "It has no network to train.", {})]
+    elif coder.copies < len(run.seeds) or (coder.config.shared and len(run.seeds) == 1):
         shared = plots(coder.history, coder.diverged, [_SHARED])
         found = [Stage("Autoencoder", "One copy, shared by all seeds.", shared)]
     else:

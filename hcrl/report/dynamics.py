@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from hcrl.data.interventions import parse_all
 from hcrl.data.trajectories import Trajectories
-from hcrl.data.trajectories.interventions import parse_all
 from hcrl.dcnet.graph.episode import ExecutionGraph, execution_graph
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import columns_of

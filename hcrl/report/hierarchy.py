@@ -16,7 +16,7 @@ from hcrl.runs.scores import Results
 
 def sections(run: Run, results: Results) -> dict[str, str]:
     """The HTML of each section, by its name."""
-    graphs, graph = [], results.graph
+    graphs, graph = list[object](), results.graph
     while graph:
         graphs.insert(0, drawing(graph))
         graph = graph["coarser"]

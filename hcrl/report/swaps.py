@@ -51,8 +51,7 @@ def sensor_maps(run: Run, seed: int) -> list[Heatmap]:
     Of very many sensors, those that move most are kept.
     """
     first, second = (run.examples[rows] for rows in np.triu_indices(len(run.examples), 1))
-    projection = run.autoencoder.weights["sensors" if is_packed(first) else "projection"]
-    deviations, maps = projection["scale"], []
+    deviations, maps = run.autoencoder.deviations, []
     for number, level in enumerate(run.levels, 1):
         decoded = _part(_swapped(run, first, second, number)[seed], "sensors")
         moves = np.sqrt(((decoded[1:] - decoded[0]) ** 2).mean(1))

@@ -5,7 +5,7 @@ from typing import Any
 
 from hcrl.baselines.kind import KINDS as BASELINE_LEVELS
 from hcrl.core.errors import InputError
-from hcrl.core.plugins import Plugin, gathered
+from hcrl.core.plugins import Plugin, load_plugins
 from hcrl.core.storage import Location, as_path
 from hcrl.run_kinds.entities import DYNAMICS, PERCEPTION
 from hcrl.run_kinds.variables import BRIDGE, HIERARCHY
@@ -36,4 +36,4 @@ def restore_as(wanted: type[R], path: Location, plugins: Sequence[Plugin] = ()) 
             f"{folder} is a run of `hcrl {kind.command}`. Give one of `hcrl {command}`."
         )
     with damage_check(folder):
-        return kind.storage.read(folder, manifest, gathered(plugins, BASELINE_LEVELS.values()))
+        return kind.storage.read(folder, manifest, load_plugins(plugins, BASELINE_LEVELS.values()))

@@ -11,16 +11,15 @@ import pandas as pd
 from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
 from hcrl.data import Reading, Sequences
-from hcrl.data.table_writing import table_bytes
-from hcrl.data.trajectories import Trajectories, read_trajectories
-from hcrl.data.trajectories.files import to_table
+from hcrl.data.io.table_writing import table_bytes
+from hcrl.data.io.track_files import read_trajectories, to_table
+from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet import scoring
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.storage import STORAGE as DYNAMICS_STORAGE
 from hcrl.dcnet.whatif import whatif
-from hcrl.perception.run import STORAGE as PERCEPTION_STORAGE
-from hcrl.perception.run import Perception
+from hcrl.perception.run import STORAGE as PERCEPTION_STORAGE, Perception
 from hcrl.report import dynamics as report
 from hcrl.runs.kind import RunKind, Summary
 from hcrl.runs.scores import Scores

@@ -7,8 +7,8 @@ from pathlib import Path
 from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
 from hcrl.data import Reading, Sequences, Triplets, read
+from hcrl.data.io.writing import check_suffix, in_layout, to_bytes
 from hcrl.data.trajectories import Trajectories
-from hcrl.data.writing import check_suffix, in_layout, to_bytes
 from hcrl.hercules import evaluation
 from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.inputs import Data

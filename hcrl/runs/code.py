@@ -83,7 +83,8 @@ def _contents(value: Any, names: Sequence[str]) -> list[Any]:
         is_installed = _is_installed(getattr(value, "__file__", None) or _HCRL)
         return [value.__name__] if is_installed else [vars(value).get(name) for name in names]
     if isinstance(value, type):
-        return [value.__name__, *filter(_is_own, vars(value).values())]
+        methods = (each for each in vars(value).values() if isinstance(each, FunctionType))
+        return [value.__name__, *filter(_is_own, map(inspect.unwrap, methods))]
     if isinstance(value, FunctionType) or hasattr(value, "__wrapped__"):
         return [value.__name__, getattr(value, "__wrapped__", None)]
     shown = [field.name for field in fields(value) if field.repr] if is_dataclass(value) else []

@@ -1,6 +1,6 @@
 """`RunKind`: all that the API and the commands do with a trained run, whichever kind it is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic
 
@@ -10,7 +10,7 @@ from hcrl.data import Reading
 from hcrl.runs.format import R, Storage
 from hcrl.runs.scores import Scores
 
-Summary = dict[str, int | list[str]]
+Summary = dict[str, int | Sequence[str]]
 
 
 @dataclass(frozen=True)

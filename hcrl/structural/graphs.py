@@ -12,8 +12,8 @@ from hcrl.core.errors import InputError
 from hcrl.core.settings import Settings
 from hcrl.data import Sequences
 from hcrl.data.groups import FEWEST_TRANSITIONS
+from hcrl.data.io.spelling import dot_text
 from hcrl.data.names import listed
-from hcrl.data.spelling import dot_text
 from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.inputs import Data, as_sequences, for_run
 from hcrl.hercules.layout import NOISE

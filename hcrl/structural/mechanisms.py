@@ -15,29 +15,22 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 from ml_collections import ConfigDict
 
-from hcrl.core.errors import InputError
-from hcrl.core.settings import Settings, override
-from hcrl.hercules.config import check_values
+from hcrl.core.settings import Setting, Settings, configure
 from hcrl.structural.variables import Variables
 from hcrl.training.devices import exact_jit
 from hcrl.training.loop import Metrics, PyTree, Result, Trainer, minimise, train
 from hcrl.training.monitor import Monitor
-from hcrl.training.optimisers import adamw, count_steps
+from hcrl.training.optimisers import adamw, count_steps, optimiser_settings
 
 Params = dict[str, Any]
 ALONE, INTERVENED = 0, 1
 
-_DEFAULTS = {
-    "units": 48,
-    "steps": 2000,
-    "epochs": 80,
-    "batch_size": 256,
-    "learning_rate": 8e-3,
-    "final_rate": 0.02,
-    "weight_decay": 0.05,
-    "clip": 1.0,
-    "least_gain": 0.04,
-    "checkpoint_seconds": 30.0,
+SETTINGS = {
+    "units": Setting(48, "width of each variable's network", least=1),
+    **optimiser_settings(steps=2000, epochs=80, batch_size=256, learning_rate=8e-3),
+    **optimiser_settings(final_rate=0.02, weight_decay=0.05, clip=1.0),
+    "least_gain": Setting(0.04, "the gain in nats a step that makes an edge"),
+    "checkpoint_seconds": Setting(30.0, "seconds between checkpoints"),
 }
 _LEAST_SCALE = 0.02
 _STRETCHES, _HELD_EVERY, _ROWS_AT_ONCE = 48, 4, 1024
@@ -57,14 +50,8 @@ class Steps(NamedTuple):
 
 
 def make_config(settings: Settings | None = None) -> ConfigDict:
-    """The defaults with `settings` laid over them. A limit on training lifts the other one."""
-    given = dict(settings or {})
-    limits = dict.fromkeys(("steps", "epochs"), 0)
-    config = override(ConfigDict(_DEFAULTS), limits | given if limits.keys() & given else given)
-    check_values(config, ())
-    if not (config.steps or config.epochs):
-        raise InputError("Settings steps and epochs are both 0. Set one of them.")
-    return config
+    """The defaults with `settings` laid over them."""
+    return configure(SETTINGS, settings)
 
 
 def split(transitions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

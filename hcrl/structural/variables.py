@@ -8,11 +8,11 @@ import numpy as np
 from hcrl.core.errors import InputError
 from hcrl.data import Sequences
 from hcrl.data.groups import check_length, group_targets
-from hcrl.data.names import listed, positions, without
+from hcrl.data.names import listed, without
 from hcrl.hercules.hierarchy import Level, Run
-from hcrl.hercules.kinds import biscuit
 from hcrl.hercules.layout import NOISE
 from hcrl.hercules.outliers import winsorised
+from hcrl.hercules.targets import block_targets
 
 MOST_VARIABLES = 64
 # Errors below this share of a variable's variance count as none. A latent's are the encoder's own.
@@ -87,7 +87,7 @@ def of_level(
     """
     check_length(data := winsorised(data))
     chosen, codes = run.up_to(level)[-1], run.autoencoder.encode(data.observations)
-    names, assignment, flags = chosen.names, chosen.assignment, flags_of(chosen, data)
+    names, assignment, flags = chosen.names, chosen.assignment, block_targets(run, data, level)
     groups = chosen.blocks.groups if chosen.blocks.named_by_targets else [("",)] * len(names)
     sizes = np.array([len(group) for group in groups], int)
     if with_noise:
@@ -109,7 +109,7 @@ def target_notes(level: Level, data: Sequences) -> Iterator[str]:
             f"{data.source} has no target for {listed(absent)}, which count as never intervened "
             f"on. If they were, add columns such as do_{absent[0]}."
         )
-    if level.kind.name != biscuit.NAME:
+    if not level.kind.infer_targets:
         yield from _unused(data, without(data.target_names, members))
 
 
@@ -136,26 +136,6 @@ def _pace_notes(variables: Variables, source: str) -> Iterator[str]:
             f"{source}: {listed(slow)} hardly change from one row to the next, so their causes may "
             "be missed. Try --stride 10, or more."
         )
-
-
-def flags_of(level: Level, data: Sequences) -> np.ndarray:
-    """[seed, row, block]. A BISCUIT level reads them off the actions."""
-    shape = len(level.assignment), len(data), len(level.names)
-    if level.blocks.named_by_targets:
-        return np.broadcast_to(group_targets(data, level.blocks.groups), shape)
-    flags = np.broadcast_to(group_targets(data, [name.split("+") for name in level.names]), shape)  # type: ignore[misc]
-    if level.kind.name != biscuit.NAME or not level.params:
-        return flags
-    if missing := without(level.actions, data.action_names):
-        raise InputError(
-            f"{data.source} has no action {listed(missing)}, which this level learnt from. "
-            f"Add the column action_{missing[0]}."
-        )
-    actions = np.asarray(data.actions)[:, np.array(positions(level.actions, data.action_names))]
-    member = level.assignment[..., None] == np.arange(len(level.names))
-    member &= np.asarray(level.parent.active)[..., None]
-    votes = biscuit.interactions(level.params, actions).astype(np.float32) @ member
-    return flags | (2 * votes > member.sum(1)[:, None])
 
 
 def readings(data: Sequences) -> tuple[np.ndarray, np.ndarray]:

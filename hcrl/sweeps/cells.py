@@ -8,13 +8,27 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from hcrl.core.settings import flatten
+from hcrl.runs.code import python_digest
 
 # These change how a cell is run or labelled, and not its result.
-INCIDENTAL = ("seeds", "wave", "scale", "checkpoint_seconds", "tensorboard")
+_INCIDENTAL = "seeds", "wave", "scale", "checkpoint_seconds", "tensorboard"
+# These count only where they are set, so that results from before they existed are found.
+_OPTIONAL = "kind", "laws", "plugins"
+_OPTIONAL_DATA = "data.actions", "data.roles", "data.missing", "data.pixel_range", "data.timing"
 
 
 def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def deciding(config: ConfigDict) -> dict[str, Any]:
+    """The settings that decide a seed's result. Plug-ins count by their code."""
+    found = {key: value for key, value in flatten(config) if key not in _INCIDENTAL}
+    found["plugins"] = found["plugins"] and python_digest(found["plugins"])
+    optional = (*_OPTIONAL, *_OPTIONAL_DATA)
+    return {
+        key: value for key, value in found.items() if key not in optional or value not in ("", ())
+    }
 
 
 def is_vmapped(key: str, value: Any) -> bool:
@@ -31,8 +45,7 @@ class Cell(NamedTuple):
 
     @property
     def settings(self) -> dict[str, Any]:
-        settings = {key: value for key, value in flatten(self.config) if key not in INCIDENTAL}
-        return settings | {"data.fingerprint": self.data}
+        return deciding(self.config) | {"data.fingerprint": self.data}
 
     @property
     def name(self) -> str:

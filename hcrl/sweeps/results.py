@@ -9,7 +9,7 @@ from etils import epath
 
 from hcrl.core.errors import InputError
 from hcrl.core.storage import write_bytes, write_json
-from hcrl.data.spelling import as_text
+from hcrl.data.io.spelling import as_text
 from hcrl.sweeps.cells import differing
 
 Record = dict[str, Any]

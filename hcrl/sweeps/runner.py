@@ -4,7 +4,8 @@ import json
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import pandas as pd
@@ -13,24 +14,15 @@ from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
 from hcrl.core.storage import Location, as_path, digest, write_json
-from hcrl.hercules.evaluation import evaluate, per_seed
-from hcrl.hercules.fitting import Job, plan_levels
-from hcrl.hercules.growing import Plan
-from hcrl.hercules.hierarchy import Run
-from hcrl.hercules.outcome import empty_notes, has_failed, is_empty
 from hcrl.runs.folder import is_unused
 from hcrl.runs.format import damage_check
-from hcrl.runs.scores import keep_scores
-from hcrl.sweeps.cells import Cell, by_program, differing, fingerprint, share
-from hcrl.sweeps.experiment import Datasets, load_data, model_config
-from hcrl.sweeps.memory import wave_size
+from hcrl.sweeps.cells import Cell, by_program, fingerprint, share
+from hcrl.sweeps.experiment import changed, method_of
 from hcrl.sweeps.results import CELLS, Record, finished_cells, tidy, write_results
-from hcrl.sweeps.stages import pretrained
 from hcrl.training.devices import hardware, release_programs
 
 _MARK = "sweep.json"
 _POLL_SECONDS = 2
-_ALSO_DECIDING = "actions", "observation_names", "target_names", "factor_names", "factor_kinds"
 _log = logging.getLogger("hcrl")
 
 
@@ -38,7 +30,7 @@ def run_sweep(
     configs: Sequence[ConfigDict], out: Location, *, name: str = "sweep", command: str = ""
 ) -> pd.DataFrame:
     """Train and score the cells that `out` lacks, and return all results as a tidy table."""
-    folder = as_path(out)
+    folder, configs = as_path(out), [changed(config) for config in configs]
     if not is_unused(folder) and not (folder / _MARK).exists():
         raise InputError(f"{folder} exists and is not a sweep. Choose a new or empty --out.")
     with damage_check(mark := folder / _MARK):
@@ -73,37 +65,29 @@ class _Source:
     """
 
     first: dict[str, str]
-    latest: dict[str, Datasets] = field(default_factory=dict)
+    latest: dict[str, Any] = field(default_factory=dict)
 
-    def data(self, config: ConfigDict) -> Datasets:
-        key = fingerprint([config.world, config.data.to_dict(), config.score_triplets])
+    def data(self, config: ConfigDict) -> Any:
+        key = fingerprint([config.world, config.data.to_dict(), config.get("score_triplets")])
         if key not in self.latest:
             self.latest.clear()
-            self.latest[key] = load_data(config)
+            self.latest[key] = method_of(config.world).load(config)
         return self.latest[key]
 
     def mark(self, config: ConfigDict) -> str:
         """What tells that a config's files have changed. Its settings decide a generated world."""
-        if config.world != "files":
+        if not (marks := method_of(config.world).marks(config, lambda: self.data(config))):
             return ""
-        levels, test, triplets = self.data(config)
-        plan_levels(levels)  # Refuse unusable files before any cell trains.
-        sets = [*levels, *([test] if test else [])]
-        main = digest(x for d in sets for x in (d.observations, d.targets, d.episodes, d.factors))
-        others = [getattr(d, name) for d in sets for name in _ALSO_DECIDING]
-        if triplets:
-            others += triplets.observations, triplets.factors, triplets.from_second
-        rest = digest(others)
-        return main if self.first.setdefault(main, rest) == rest else digest([main, rest])
+        return marks[0] if self.first.setdefault(*marks) == marks[1] else digest(marks)
 
 
-def _train_in_waves(cells: list[Cell], data: Datasets, folder: epath.Path, labels: Record) -> None:
+def _train_in_waves(cells: list[Cell], data: Any, folder: epath.Path, labels: Record) -> None:
     """Halve the waves if a device runs out of memory all the same."""
-    plans, size = plan_levels(data.levels), wave_size(cells[0].config, data.levels)
+    size = method_of(cells[0].config.world).wave_size(cells[0].config, data)
     while cells:
         wave = cells[:size]
         try:
-            _train_wave(wave, plans, data, folder, labels)
+            _train_wave(wave, data, folder, labels)
         except jax.errors.JaxRuntimeError as error:
             if "RESOURCE_EXHAUSTED" not in str(error) or len(wave) == 1:
                 raise
@@ -113,27 +97,13 @@ def _train_in_waves(cells: list[Cell], data: Datasets, folder: epath.Path, label
             cells = cells[len(wave) :]
 
 
-def _train_wave(
-    wave: list[Cell], plans: list[Plan], data: Datasets, folder: epath.Path, labels: Record
-) -> None:
-    config, seeds = model_config(wave[0].config), tuple(cell.seed for cell in wave)
-    swept = differing([cell.settings for cell in wave])
-    varied = {key.removeprefix("level."): values for key, values in swept.items()}
-    base = replace(pretrained(config, seeds, plans[0], folder / "autoencoders"), varied=varied)
-
+def _train_wave(wave: list[Cell], data: Any, folder: epath.Path, labels: Record) -> None:
     path = f"waves/{fingerprint([cell.name for cell in wave])}"
-    run = Job(config, seeds, plans, base).run(folder / path, progress=True)
-    for note in empty_notes(run):
-        _log.warning(note)
-    metrics = _training_metrics(run)
-    if data.test:
-        scores = evaluate(run, data.test, triplets=None if is_empty(run).all() else data.triplets)
-        keep_scores(folder / path, scores)
-        metrics = per_seed(scores) | metrics
+    name, metrics = method_of(wave[0].config.world).train_wave(wave, data, folder, folder / path)
     records = {
         cell.name: {
             **labels,
-            "method": "hercules" if len(plans) > 1 else "citris",
+            "method": name,
             "scale": cell.config.scale,
             "seed": cell.seed,
             "settings": cell.settings,
@@ -144,14 +114,6 @@ def _train_wave(
         for i, cell in enumerate(wave)
     }
     write_json(folder / path / CELLS, records)
-
-
-def _training_metrics(run: Run) -> dict[str, list[float]]:
-    flags = {"diverged": run.has_diverged, "failed": has_failed(run)}
-    metrics = {name: seeds.astype(float).tolist() for name, seeds in flags.items()}
-    if (loss := run.levels[-1].history.get("loss")) is not None:
-        metrics["loss"] = loss[:, -max(1, loss.shape[1] // 20) :].mean(1).tolist()
-    return metrics
 
 
 def _await(cells: Sequence[Cell], folder: epath.Path) -> dict[str, Record]:

@@ -6,6 +6,7 @@ import jax
 from etils import epath
 from ml_collections import ConfigDict
 
+from hcrl.encoders.encoder import Encoder
 from hcrl.hercules.config import make_config
 from hcrl.hercules.fitting import Job
 from hcrl.hercules.growing import Plan
@@ -25,8 +26,15 @@ def cached(job: Job, folder: epath.Path) -> Run:
     return job.run(by_bits if WORLD not in request or by_bits.exists() else by_world, progress=True)
 
 
-def pretrained(config: ConfigDict, seeds: tuple[int, ...], plan: Plan, folder: epath.Path) -> Run:
+def pretrained(
+    config: ConfigDict,
+    seeds: tuple[int, ...],
+    plan: Plan,
+    folder: epath.Path,
+    encoder: Encoder | None = None,
+) -> Run:
     """A run of no levels, whose autoencoder has learnt from the data of `plan`."""
-    first = make_config(settings={key: value for key, value in config.items() if key != "level"})
-    job = Job(first, (0,) if config.autoencoder.shared else seeds, [], plan)
+    settings = {key: value for key, value in config.items() if key != "level"}
+    first = make_config(settings=settings, encoder=encoder)
+    job = Job(first, (0,) if config.autoencoder.shared else seeds, [], plan, encoder)
     return replace(cached(job, folder), seeds=seeds)

@@ -6,13 +6,14 @@ import pytest
 
 import hcrl
 from hcrl.cli import main
-from hcrl.data.writing import to_bytes
+from hcrl.data.interventions import parse_all
+from hcrl.data.io.writing import to_bytes
 from hcrl.hercules.autoencoder import Autoencoder
 from hcrl.hercules.config import make_config
 from hcrl.hercules.hierarchy import Level
 from hcrl.hercules.kinds.citris import hercules_level
 from hcrl.hercules.layout import Blocks, split_freely
-from hcrl.structural.bridge.questions import parse, plan_edits
+from hcrl.structural.bridge.edits import plan_edits
 
 DO = "x=frame(40)@12"
 
@@ -118,10 +119,9 @@ def test_the_command_keeps_the_labels_frames_and_layout_of_a_table(bridge, data,
 
 
 def test_questions_become_edits():
-    edits = plan_edits(
-        parse("A+b = Frame( 3 ) @ 1:2; cut c -> a+b@2", ["a+b", "c"]), np.arange(4), 2
-    )
-    assert edits.source.tolist() == [[-1, -1], [3, -1], [3, -1], [-1, -1]]
+    plan = parse_all("A+b = Frame( 3 ) @ 1:2; cut c -> a+b@2; c=frame(0)@2:")
+    edits = plan_edits(plan, np.arange(4), ["a+b", "c"])
+    assert edits.source.tolist() == [[-1, -1], [3, -1], [3, 0], [-1, 0]]
     assert np.argwhere(edits.cut).tolist() == [[2, 1, 0]]
 
 

@@ -14,7 +14,7 @@ from PIL import Image
 from hcrl.cli import main
 from hcrl.core.errors import InputError
 from hcrl.data import Reading, Sequences, limits, load, read
-from hcrl.data.writing import in_layout
+from hcrl.data.io.writing import in_layout
 from hcrl.hercules.fitting import plan_levels
 from hcrl.hercules.inputs import as_sequences
 

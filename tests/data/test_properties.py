@@ -6,13 +6,12 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import hcrl
-from experiments.tables import layout
+from experiments.hercules import layout
+from hcrl.data.io.writing import to_bytes
 from hcrl.data.trajectories import interventions
-from hcrl.data.writing import to_bytes
 from hcrl.structural.bridge import questions
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)

@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 import hcrl
-from hcrl.data.trajectories.files import to_table
-from hcrl.data.trajectories.interventions import parse, plan_edits
+from hcrl.data.interventions import parse
+from hcrl.data.io.track_files import to_table
+from hcrl.data.trajectories.edits import plan_edits
 from hcrl.data.trajectories.ragged import tiled
 
 

@@ -9,11 +9,13 @@ import pytest
 import hcrl
 from hcrl.cli import main
 from hcrl.core.errors import InputError
-from hcrl.data import Reading, Sequences, conform, limits, load, read, video_files, with_sensors
-from hcrl.data.writing import to_bytes
+from hcrl.data import Reading, Sequences, conform, limits, load, read, with_sensors
+from hcrl.data.io import video_files
+from hcrl.data.io.writing import to_bytes
+from hcrl.encoders.dense import DENSE
+from hcrl.hercules.autoencoder import fit_autoencoder
 from hcrl.hercules.config import make_config
 from hcrl.hercules.inputs import as_sequences
-from hcrl.hercules.pretraining import fit_autoencoder
 from hcrl.training.monitor import Monitor
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (7, 4, 6, 3), dtype=np.uint8)
@@ -220,12 +222,10 @@ def unexplained(found, true):
 
 def test_the_autoencoder_holds_both_images_and_sensors(rig):
     settings = {"autoencoder": {"latents": 2, "units": 8, "steps": 200}}
-    coder = fit_autoencoder(rig, make_config(settings=settings), [0], 2, Monitor(None))
+    coder = fit_autoencoder(DENSE, rig, make_config(settings=settings), [0], 2, Monitor(None))
     [decoded] = coder.decode(coder.encode(rig.observations))
     assert unexplained(decoded["image"], rig.images) < 0.05
     assert unexplained(decoded["sensors"], rig.sensors) < 0.05
-    with pytest.raises(InputError, match="takes images alone"):
-        hcrl.fit(rig, preset="paper")
     with pytest.raises(InputError, match="not a table"):
         hcrl.graph(rig)
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import hcrl
-from hcrl.data.table_writing import to_csv
-from hcrl.data.trajectories.files import to_table
-from hcrl.data.trajectories.interventions import parse, parse_all, plan_edits
+from hcrl.data.interventions import parse, parse_all
+from hcrl.data.io.table_writing import to_csv
+from hcrl.data.io.track_files import to_table
+from hcrl.data.trajectories.edits import plan_edits
 
 CLEAN = """episode,step,entity,kind,x,size,action_push
 a,10,ball,disc,0.5,2,1

@@ -3,12 +3,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from hcrl import InputError
 from hcrl.dcnet import Primitive
-from hcrl.dcnet.primitives.algebra import LAYERS
+from hcrl.dcnet.primitives.algebra import Response
+from hcrl.dcnet.primitives.primitive import LAYERS
 from hcrl.dcnet.types import (
     EVENT,
     PHYS,
@@ -37,16 +37,14 @@ types = st.recursive(
 
 
 def affine(slope, shift, layer="physical", takes=PHYS, gives=PHYS, name="affine"):
-    return Primitive(
-        name,
-        layer,
-        inputs={"x": takes},
-        outputs={"x": gives},
-        adapter=lambda context, inputs: inputs["x"] + context,
-        condition=lambda x: 1 / (1 + np.e ** -(x + shift)),
-        executor=lambda x: {"x": slope * x + shift},
-        uncertainty=lambda x: slope**2,
-    )
+    """As if trained: it fires with the logit x + shift, and has the effect slope x + shift."""
+
+    def respond(context, incoming):
+        x = incoming + context
+        move, logit = slope * x + shift, x + shift
+        return Response(logit, move, jnp.ones(()), jax.nn.sigmoid(logit) * move, slope**2)
+
+    return Primitive(name, layer, {"normal": 1}, takes=takes, returns=gives, trained=respond)
 
 
 numbers = st.floats(-2, 2)
@@ -54,7 +52,7 @@ primitives = st.builds(affine, numbers, numbers, st.sampled_from(LAYERS))
 
 
 def assert_same(first, second, x):
-    chex.assert_trees_all_close(first(0.5, {"x": x}), second(0.5, {"x": x}), atol=1e-5)
+    chex.assert_trees_all_close(first(0.5, {"effect": x}), second(0.5, {"effect": x}), atol=1e-5)
     assert first.layer == second.layer
 
 
@@ -107,20 +105,20 @@ def test_composition_has_its_closed_form_under_jit_and_vmap():
 
     x = np.linspace(-1, 1, 5, dtype=np.float32)
     composite = affine(2, 1) >> (affine(-1, 0) + affine(3, -1))
-    found = jax.jit(jax.vmap(lambda x: composite(0.0, {"x": x})))(jnp.asarray(x))
+    found = jax.jit(jax.vmap(lambda x: composite(0.0, {"effect": x})))(jnp.asarray(x))
     inner = gated(2, 1, x)
     np.testing.assert_allclose(
-        found.outputs["x"], gated(-1, 0, inner) + gated(3, -1, inner), atol=1e-5
+        found.outputs["effect"], gated(-1, 0, inner) + gated(3, -1, inner), atol=1e-5
     )
     np.testing.assert_allclose(found.uncertainty, 4 + 9)
 
 
 def test_an_ill_typed_composition_fails_at_once_and_names_both_slots():
     kick, norm = affine(1, 0, gives=FORCE, name="kick"), affine(1, 0, takes=RULE, name="norm")
-    assert (kick >> affine(1, 0)).outputs == {"x": PHYS}
-    with pytest.raises(InputError, match=r"kick\.x: Force cannot feed norm\.x: Rule"):
+    assert (kick >> affine(1, 0)).outputs == {"effect": PHYS}
+    with pytest.raises(InputError, match=r"kick\.effect: Force cannot feed norm\.effect: Rule"):
         kick >> norm
-    with pytest.raises(InputError, match=r"kick\.x: Phys and norm\.x: Rule"):
+    with pytest.raises(InputError, match=r"kick\.effect: Phys and norm\.effect: Rule"):
         kick + norm
     with pytest.raises(InputError, match="Phys cannot feed"):
         affine(1, 0) >> affine(1, 0, takes=FORCE)

@@ -9,7 +9,7 @@ import pytest
 import hcrl
 from hcrl import dcnet, render_report
 from hcrl.cli import main
-from hcrl.cli.dynamics import answer_text
+from hcrl.cli.text import answer as answer_text
 from hcrl.data.trajectories.ragged import joined
 from hcrl.dcnet import Law
 

@@ -13,8 +13,9 @@ from hcrl import InputError
 from hcrl.dcnet.config import make_config
 from hcrl.dcnet.execution import Edges, Nodes, execute, init_messages
 from hcrl.dcnet.layers import mlp
-from hcrl.dcnet.model import Model, Proposals, init_params
+from hcrl.dcnet.model import Model, init_params
 from hcrl.dcnet.primitives.library import Library
+from hcrl.dcnet.proposals import Proposals
 from hcrl.dcnet.routing import attention, fusion, knowledge, symbolic
 from hcrl.dcnet.routing.entailment import entails
 from hcrl.dcnet.routing.firing import Observed

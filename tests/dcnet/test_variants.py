@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 
 import hcrl
-from hcrl.data.trajectories.interventions import parse_all, plan_edits
+from hcrl.data.interventions import parse_all
+from hcrl.data.trajectories.edits import plan_edits
 from hcrl.dcnet.config import make_config
 from hcrl.dcnet.counterfactual import abduct
 from hcrl.dcnet.fitting import recognition_of
-from hcrl.dcnet.model import Model, propose
+from hcrl.dcnet.model import Model
 from hcrl.dcnet.outcomes import graphs_of, in_model_units
 from hcrl.dcnet.primitives.library import Library
+from hcrl.dcnet.proposals import propose
 from hcrl.dcnet.recognition import recognised
 from hcrl.dcnet.routing.firing import costs, select
 from hcrl.dcnet.routing.fusion import fuse

@@ -1,9 +1,8 @@
 import numpy as np
 import pandas as pd
 
-from experiments import table
+from experiments import store, table
 from experiments.joined import counterfactuals, trust
-from experiments.mechanisms import results
 
 
 def test_a_case_is_the_generator_s_twin(sensor_world, monkeypatch):
@@ -29,7 +28,7 @@ def test_the_page_finds_where_each_curve_reaches_the_goal(tmp_path, capsys):
     for method, values in {"advised": (0.8, 1.0, 1.0), "uniform": (0.6, 0.8, 1.0)}.items():
         lines = pd.DataFrame({"steps": (100, 400, 1600), "value": values, "metric": "r2_diag"})
         lines = lines.assign(setting="unequal 0", method=method, seed=0)
-        results.record(tmp_path / "joined.csv", lines, "")
+        store.record(tmp_path / "joined.csv", lines, "")
     folders = ["--results", str(tmp_path), "--out", str(tmp_path)]
     assert table.main(["joined", "--write-only", *folders]) == 0
     assert "200 advised steps, and after 800 uniform ones: **75% fewer**" in capsys.readouterr().out

@@ -2,15 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from experiments import table
-from experiments.mechanisms import results, rivals, samples, withholding
+from experiments import store, table
+from experiments.dcnet import baselines, samples, withholding
 
 
 def record(path, rows, **labels):
     """Rows of a setting, a method, a metric, and a value for each seed."""
     lines = [(*row[:3], seed, value) for row in rows for seed, value in enumerate(row[3])]
     frame = pd.DataFrame(lines, columns=["setting", "method", "metric", "seed", "value"])
-    results.record(path, frame.assign(**{"split": "test"} | labels), "by hand")
+    store.record(path, frame.assign(**{"split": "test"} | labels), "by hand")
 
 
 def page(name, folder):
@@ -30,9 +30,9 @@ def folder(tmp_path):
     ]
     theirs = [("push", "ltn", "shd", (0.1, 0.1)), ("collisions", "ltn", "cf_accuracy", (0.7, 0.7))]
     record(tmp_path / "ours.csv", ours)
-    record(tmp_path / "rivals.csv", theirs)
+    record(tmp_path / "baselines.csv", theirs)
     combined = [("collisions", "ltn", "cf_accuracy", (0.6, 0.65))]
-    record(tmp_path / "rivals.csv", combined, split="combinations")
+    record(tmp_path / "baselines.csv", combined, split="combinations")
     return tmp_path
 
 
@@ -74,9 +74,9 @@ def test_the_saving_in_episodes_follows_its_rule(tmp_path):
 
 
 def test_only_what_is_asked_for_and_has_no_results_is_run(folder):
-    path, names = folder / "rivals.csv", ["ltn", "citris", "cophy"]
-    assert results.missing(path, "push", names) == ["citris", "cophy"]
-    assert results.missing(path, "push", names, ["Push / Co", "stack"]) == ["cophy"]
+    path, names = folder / "baselines.csv", ["ltn", "citris", "cophy"]
+    assert store.missing(path, "push", names) == ["citris", "cophy"]
+    assert store.missing(path, "push", names, ["Push / Co", "stack"]) == ["cophy"]
     assert table.main(["table2", "--scale=paper"]) == 2
 
 
@@ -93,16 +93,16 @@ def test_a_cell_whose_settings_have_changed_is_set_aside_and_run_again(tmp_path,
     assert asked == ["bounce", "other"]
     withholding.CASES["other"] = case._replace(episodes=41)
     withholding.run(tmp_path, tmp_path)
-    assert asked[2:] == ["other"] and set(results.read(path).setting) == {"bounce"}
-    assert set(results.read(tmp_path / "evolution.outdated.csv").setting) == {"other"}
+    assert asked[2:] == ["other"] and set(store.read(path).setting) == {"bounce"}
+    assert set(store.read(tmp_path / "evolution.outdated.csv").setting) == {"other"}
 
 
 def test_tuning_picks_the_best_sum_of_accuracy_and_edge_f1():
     points = {(0.1, 1): (0.9, 0.7), (0.2, 1): (0.8, 0.9), (0.3, 1): (0.6, 1)}
     lines = [
-        results.lines(
-            {"cf_accuracy": a, "edge_f1": b, "shd": -b}, **rivals.Choice(*point)._asdict()
+        store.lines(
+            {"cf_accuracy": a, "edge_f1": b, "shd": -b}, **baselines.Choice(*point)._asdict()
         )
         for point, (a, b) in points.items()
     ]
-    assert rivals.best(pd.concat(lines)) == (0.2, 1)
+    assert baselines.best(pd.concat(lines)) == (0.2, 1)

@@ -9,11 +9,11 @@ import hcrl
 from configs.tables import ROWS, SUMMARIES
 from configs.tables.row import compare
 from experiments import table
-from experiments.tables import results
-from experiments.tables.samples import Samples
+from experiments.hercules import results
+from experiments.hercules.samples import Samples
 from hcrl.baselines.settings import VAES, vae_settings
 from hcrl.data.worlds.config import resolve
-from hcrl.hercules.config import configure
+from hcrl.sweeps.experiment import changed
 
 ROOT = Path(__file__).parents[2]
 SMALL = {"variables": 4, "frames": 2000, "test_frames": 600, "triplets": 200}
@@ -23,13 +23,13 @@ SMALL = {"variables": 4, "frames": 2000, "test_frames": 600, "triplets": 200}
 @pytest.mark.parametrize("recipe", ["ours", "paper"])
 def test_every_row_of_the_paper_has_a_sound_config(scale, recipe):
     rows = [row for make in ROWS.values() for row in make(scale, recipe)]
-    paper = pd.read_csv(ROOT / "experiments/tables/paper.csv")
+    paper = pd.read_csv(ROOT / "experiments/hercules/paper.csv")
     listed = set(zip(paper.setting, paper.method, strict=True))
     assert listed <= {(row.setting, row.method) for row in rows if row.protocol != "fair"}
     assert len({row.label for row in rows}) == len(rows)
     for row in rows:
         assert len(row.config.seeds) >= 3 or row.method == "supervised"
-        configure(row.config, row.last)
+        changed(row.config, row.last)
         resolve(row.world, row.config.data.to_dict())
         if row.method in VAES:
             vae_settings(row.method, row.preset, row.vae)
@@ -55,8 +55,8 @@ def test_a_row_whose_settings_have_changed_has_no_results(change, tmp_path):
     [row], path = compare("graph 1", "sensors", "quick", {"seeds": (0,)}), tmp_path / "table.csv"
     results.record(path, row, "small", results.judge_lines({"c0": 1}, {"c0": 0}), "")
     assert results.missing_seeds(path, row, "small") == ()
-    changed = row._replace(changes={**row.changes, change: 7})
-    assert results.missing_seeds(path, changed, "small") == (0,)
+    other = row._replace(changes={**row.changes, change: 7})
+    assert results.missing_seeds(path, other, "small") == (0,)
 
 
 @pytest.mark.slow

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from hcrl import InputError, Sequences
+from hcrl.encoders.projection import intrinsic_dimension
+from hcrl.hercules.autoencoder import check_autoencoder, fit_autoencoder
 from hcrl.hercules.config import make_config
-from hcrl.hercules.pretraining import check_autoencoder, fit_autoencoder
-from hcrl.hercules.projection import intrinsic_dimension
+from hcrl.hercules.parts import choose_encoder
 from hcrl.training.monitor import Monitor
 
 
@@ -15,7 +16,8 @@ def surface(dimensions, sensors=9, rows=3000):
 
 def fit(observations, seeds=(0,), preset="quick", **settings):
     config = make_config(preset, {"autoencoder": settings})
-    return fit_autoencoder(Sequences(observations), config, seeds, 1, Monitor())
+    encoder = choose_encoder(config.autoencoder.kind)
+    return fit_autoencoder(encoder, Sequences(observations), config, seeds, 1, Monitor())
 
 
 @pytest.mark.parametrize("dimensions", [1, 3, 5])
@@ -60,6 +62,8 @@ def test_the_papers_autoencoder_learns_for_each_seed():
     [
         (np.ones((9, 4)), {}, "never change"),
         (surface(2, 2), {}, "3 groups .* 2 observation values"),
+        (surface(2), {"kind": "conv"}, "Set autoencoder.latents"),
+        (surface(2), {"shared": False}, "Set autoencoder.latents"),
         (surface(2), {"latents": 2}, "autoencoder.latents"),
         (np.zeros((9, 8, 8, 3), np.uint8), {"kind": "none"}, "no images"),
     ],
@@ -67,4 +71,4 @@ def test_the_papers_autoencoder_learns_for_each_seed():
 def test_data_that_cannot_hold_the_groups_is_refused(observations, settings, message):
     config = make_config(settings={"autoencoder": settings}).autoencoder
     with pytest.raises(InputError, match=message):
-        check_autoencoder(config, Sequences(observations), 3)
+        check_autoencoder(choose_encoder(config.kind), config, Sequences(observations), 3)

@@ -8,9 +8,9 @@ from scipy import special, stats
 from sklearn.neighbors import KNeighborsRegressor
 
 import hcrl
-from hcrl.hercules.contrast import evidence, shares
-from hcrl.hercules.glimpse import fit_glimpse, look, paint
-from hcrl.hercules.kinds.lookalikes import BUNDLE, bundles, by_appearance
+from hcrl.encoders.contrastive import evidence, shares
+from hcrl.encoders.lookalikes import BUNDLE, bundles, by_appearance
+from hcrl.encoders.views import fit_glimpse, look, paint
 
 SHAPE = (24, 32, 3)
 

@@ -180,6 +180,7 @@ def test_sensors_beside_images_are_shown_too(image_run):
         "sensors": {"mean": np.zeros(2), "scale": scale, "axes": np.eye(2), "largest": gain},
     }
     coder = replace(coder, weights=weights, observation_names=("force", HOSTILE), history={})
+    coder = replace(coder, deviations=scale)
     examples = with_sensors(image_run.examples, np.random.default_rng(0).random((8, 2)) * scale)
     run = with_level(replace(image_run, autoencoder=coder, examples=examples), 0, history={})
     page = sections(render_report(run))

@@ -15,8 +15,7 @@ from hcrl import InputError, restore
 from hcrl.data.worlds import entities as entity_worlds
 from hcrl.sweeps import join_hosts, load_configs, run_sweep, runner
 from hcrl.sweeps.cells import Cell, by_program, share
-from hcrl.sweeps.experiment import load_data
-from hcrl.sweeps.memory import wave_size
+from hcrl.sweeps.hierarchies import load_data, wave_size
 
 ROOT = Path(__file__).parents[2]
 CONFIG = """

@@ -1,4 +1,4 @@
-"""The methods that HCP-DCNet is compared with. docs/rivals.md says how each was adapted."""
+"""The methods that HCP-DCNet is compared with. The manual says how each was adapted."""
 
 from hcrl.baselines.dynamics import (
     causal_vae,
@@ -11,8 +11,8 @@ from hcrl.baselines.dynamics import (
     notears,
     planet,
 )
+from hcrl.baselines.dynamics.baseline import Baseline, fit_baseline
 from hcrl.baselines.dynamics.inputs import Inputs, prepare
-from hcrl.baselines.dynamics.rival import Rival, fit_rival
 from hcrl.baselines.dynamics.training import Budget, Trial
 
 METHODS = {
@@ -27,4 +27,6 @@ METHODS = {
     "ltn": ltn.METHOD,
 }
 
-__all__ = ["METHODS", "Budget", "Inputs", "Rival", "Trial", "fit_rival", "prepare"]
+fit_rival = fit_baseline  # The name under which it was first documented.
+
+__all__ = ["METHODS", "Baseline", "Budget", "Inputs", "Trial", "fit_baseline", "prepare"]

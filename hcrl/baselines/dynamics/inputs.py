@@ -1,4 +1,4 @@
-"""What all rivals share with HCP-DCNet: its survey of the data, its units, and its rows."""
+"""What all baselines share with HCP-DCNet: its survey of the data, its units, and its rows."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -28,7 +28,7 @@ _ROWS, _AT_ONCE, _EXAMPLES = 80_000, 2_000, 100
 class Inputs:
     """`frame` is an HCP-DCNet run with no seeds, for its units, and to map over episodes.
 
-    Its `examples` are the training episodes on which a rival's threshold for edges is chosen.
+    Its `examples` are the training episodes on which a baseline's threshold for edges is chosen.
     """
 
     frame: Dynamics
@@ -37,7 +37,7 @@ class Inputs:
 
 def prepare(data: Trajectories, rows: int = _ROWS) -> Inputs:
     if data.graphs is None:
-        raise InputError(f"{data.source} has no true graphs, which the rivals are trained with.")
+        raise InputError(f"{data.source} has no true graphs, which the baselines are trained with.")
     schema, constants = survey(data)
     model = Model.build(make_config(), schema, constants, Library.choose(schema, (), ()))
     nothing, examples = np.zeros(0), data.take(slice(_EXAMPLES))

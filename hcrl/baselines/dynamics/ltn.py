@@ -39,7 +39,7 @@ def init(rng: Rng, row: Row, units: int) -> Params:
 
 
 def encode(params: Params, view: View) -> Code:
-    """The `memory` is the log-odds [source, rule] of Fires. A target's own rules have no edge."""
+    """The `memory` is the logits [source, rule] of Fires. A target's own rules have no edge."""
     pairs = network.relate(params, view.pairs)
     rules = network.rule_logits(params, pairs, view)
     never = log_sigmoid(-rules).sum(-1)

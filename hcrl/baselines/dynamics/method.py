@@ -1,4 +1,4 @@
-"""What a rival is: pure functions of one target at one step."""
+"""What a baseline is: pure functions of one target at one step."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -55,7 +55,7 @@ class Row(NamedTuple):
 
 
 class Code(NamedTuple):
-    """A view, encoded: `pairs` [source, unit], the log-odds of each edge, and any `memory`."""
+    """A view, encoded: `pairs` [source, unit], the logit of each edge, and any `memory`."""
 
     pairs: Array
     logits: Array
@@ -63,7 +63,7 @@ class Code(NamedTuple):
 
 
 class Method(NamedTuple):
-    """A rival. `params["weight"]` is its own tuned number, which is not trained.
+    """A baseline. `params["weight"]` is its own tuned number, which is not trained.
 
     Attributes:
         init: takes a row for its shapes.

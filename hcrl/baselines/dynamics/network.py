@@ -1,4 +1,4 @@
-"""The graph network that every rival is built around, and its two supervised heads for edges."""
+"""The graph network that every baseline is built around, and its two supervised heads for edges."""
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +25,7 @@ def init(
         "others": init_dense(rng, units, units, 0.5),
         "gains": init_dense(rng, units, rules * terms * values, 0.02),
         "outcome": init_dense(rng, units + row.seen.shape[1], half, 1.4),
-        "rivals": init_dense(rng, half, half, 0.5),
+        "baselines": init_dense(rng, half, half, 0.5),
         "edge": init_mlp(rng, (half, half, 1), 0.3),
     }
     return params | ({"context": init_dense(rng, context, units, 0.5)} if context else {})
@@ -72,9 +72,9 @@ def change(
 
 
 def explain(params: Params, code: Code, view: View, seen: Array) -> Array:
-    """The log-odds [source] of each edge, once the outcome is seen. Sources compete for it."""
+    """The logits [source] of each edge, once the outcome is seen. Sources compete for it."""
     hidden = silu(dense(params["outcome"], jnp.concatenate([code.pairs, seen], -1)))
-    hidden += dense(params["rivals"], (1.0 * view.is_other) @ hidden / len(hidden))
+    hidden += dense(params["baselines"], (1.0 * view.is_other) @ hidden / len(hidden))
     logits = jax.lax.stop_gradient(code.logits) + _LOGIT_SCALE * mlp(params["edge"], hidden)[:, 0]
     return jnp.where(view.is_other, logits, _NEVER)
 

@@ -1,4 +1,4 @@
-"""Abduction, action and prediction with any rival, for one episode, as HCP-DCNet does them."""
+"""Abduction, action and prediction with any baseline, for one episode, as HCP-DCNet does them."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,12 @@ import jax.numpy as jnp
 
 from hcrl.baselines.dynamics import network, views
 from hcrl.baselines.dynamics.method import Array, Method
-from hcrl.data.trajectories.interventions import Edits
-from hcrl.dcnet.counterfactual import edited
+from hcrl.causal import mechanism as causal
+from hcrl.data.trajectories.edits import Edits
+from hcrl.dcnet.counterfactual import Action, History, edited, intervened, recorded
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
-from hcrl.dcnet.scenes.encoding import Entity, pick
+from hcrl.dcnet.scenes.encoding import Entity
 from hcrl.dcnet.scenes.free import free_change
 from hcrl.dcnet.stepping import settle, shifted_history
 
@@ -19,7 +20,7 @@ _MARGIN = 0.5
 
 
 class Record(NamedTuple):
-    """What a rival makes of a recorded episode. Leaves are [step, target, ...].
+    """What a baseline makes of a recorded episode. Leaves are [step, target, ...].
 
     Attributes:
         predicted, explained: the logits [source] of an edge, before the outcome is seen and after.
@@ -58,42 +59,36 @@ def predict(
     return _moved(model, scene, change), edges
 
 
-def abduct(method: Method, model: Model, params: Params, episode: Entity) -> Record:
-    def of(scene: Entity, later: Array, evidence: Array, target: Array, past: Array) -> tuple:
-        view = views.view(model, scene, target, past, evidence)
-        code = method.encode(params, view)
-        logits = network.explain(params, code, view, views.seen(model, scene, target, later))
-        both = jnp.stack([code.logits > 0, logits > params["threshold"]])
-        changes = jax.vmap(method.change, (None, None, None, 0))(params, code, view, both)
-        return code.logits, logits, *changes
-
-    def of_step(inputs: tuple) -> Record:
-        scene, later, past, evidence = inputs
-        for_targets = jax.vmap(of, (None, None, None, 0, 0))
-        *logits, predicted, explained = for_targets(
-            scene, later, evidence, jnp.arange(len(past)), past
-        )
-        residual = (later - _moved(model, scene, explained))[:, : model.schema.changing]
-        return Record(logits[0], logits[1], _moved(model, scene, predicted), residual)
-
-    recalled = views.memories(model, params, episode)
-    return jax.lax.map(of_step, (views.steps(episode), episode.state[1:], *recalled))
-
-
-def roll_out(
-    method: Method, model: Model, params: Params, episode: Entity, record: Record, edits: Edits
-) -> Rolled:
-    """The episode under `edits`, in the model's units.
+def mechanism(method: Method, model: Model, params: Params) -> causal.Mechanism:
+    """Its history comes with each entity's `past`, and its action with the `evidence`.
 
     An entity that no change has reached keeps its recorded states and edges. With `keeps_noise`,
     the others keep each edge's surprise, and their residual while the same edges lead to them.
     """
-    keeps_noise, everyone = params["keeps_noise"], jnp.arange(episode.alive.shape[-1])
+    threshold, keeps_noise = params["threshold"], params["keeps_noise"]
 
-    def advance(carry: tuple, inputs: tuple) -> tuple[tuple, Rolled]:
-        (state, changes, past, touched), (index, now, later, own, evidence) = carry, inputs
-        scene = now._replace(state=state, changes=changes, alive=now.alive & ~edits.removed)
-        factual = own.explained > params["threshold"]
+    def abduct(
+        history: tuple[History, Array], action: tuple[Action, Array], later: Array
+    ) -> Record:
+        (_, past), (given, evidence) = history, action
+        scene = given.scene(history[0])
+
+        def of(target: Array, past: Array) -> tuple:
+            view = views.view(model, scene, target, past, evidence)
+            code = method.encode(params, view)
+            logits = network.explain(params, code, view, views.seen(model, scene, target, later))
+            both = jnp.stack([code.logits > 0, logits > threshold])
+            changes = jax.vmap(method.change, (None, None, None, 0))(params, code, view, both)
+            return code.logits, logits, *changes
+
+        *logits, predicted, explained = jax.vmap(of)(jnp.arange(len(past)), past)
+        residual = (later - _moved(model, scene, explained))[:, : model.schema.changing]
+        return Record(logits[0], logits[1], _moved(model, scene, predicted), residual)
+
+    def step(history: tuple[History, Array], action: tuple[Action, Array], own: Record) -> tuple:
+        (now, past), (given, evidence) = history, action
+        scene, touched = given.scene(now, ~given.edits.removed), now.touched
+        factual = own.explained > threshold
         surprise = jnp.where(
             factual, jax.nn.relu(_MARGIN - own.predicted), -jax.nn.relu(_MARGIN + own.predicted)
         )
@@ -103,23 +98,35 @@ def roll_out(
             code = method.encode(params, view)
             predicted = code.logits + keeps_noise * surprise[target] > 0
             edges = jnp.where(touched | touched[target], predicted, factual[target])
-            edges &= view.is_other & ~jnp.asarray(edits.cut)[index, :, target]
+            edges &= view.is_other & ~given.edits.cut[:, target]
             return method.change(params, code, view, edges), edges
 
-        change, edges = jax.vmap(of)(everyone, past)
+        change, edges = jax.vmap(of)(jnp.arange(len(past)), past)
         is_same = (edges == factual).all(1)
         change += own.residual * (keeps_noise & is_same)[:, None]
         reached = (touched | ~is_same | (edges & touched).any(1)) & scene.alive
-        moved = jnp.where(reached[:, None], _moved(model, scene, change), later)
+        moved = jnp.where(reached[:, None], _moved(model, scene, change), given.later.state)
         latest = views.trace(model, scene, views.beyond_free(model, scene, moved))
-        moved, reached = edited(edits, moved, reached, index + 1)
-        history = shifted_history(model, now, changes, moved - state)
+        moved, reached = edited(given.edits, moved, reached)
+        changes = shifted_history(model, given.scene(now), now.changes, moved - now.state)
         past = jnp.concatenate([past[:, 1:], latest[:, None]], 1)
-        return (moved, history, past, reached), Rolled(moved, edges)
+        return (History(moved, changes, reached, now.is_lost), past), Rolled(moved, edges)
 
+    return causal.Mechanism(abduct, step)
+
+
+def abduct(method: Method, model: Model, params: Params, episode: Entity) -> Record:
+    histories, actions, states = recorded(episode)
     past, evidence = views.memories(model, params, episode)
-    first, touched = edited(edits, episode.state[0], jnp.zeros(len(everyone), bool), 0)
-    start = first, pick(episode, 0).changes, past[0], touched
-    inputs = jnp.arange(len(past)), views.steps(episode), episode.state[1:], record, evidence
-    _, rest = jax.lax.scan(advance, start, inputs)
-    return rest._replace(state=jnp.concatenate([first[None], rest.state]))
+    steps = (histories, past), (actions, evidence), states
+    return causal.over_steps(mechanism(method, model, params).abduct, None, *steps)
+
+
+def roll_out(
+    method: Method, model: Model, params: Params, episode: Entity, record: Record, edits: Edits
+) -> Rolled:
+    """The episode under `edits`, in the model's units."""
+    past, evidence = views.memories(model, params, episode)
+    (start, actions), own = intervened(episode, edits), mechanism(method, model, params)
+    _, rest = causal.roll_out(own, (start, past[0]), (actions, evidence), record)
+    return rest._replace(state=jnp.concatenate([start.state[None], rest.state]))

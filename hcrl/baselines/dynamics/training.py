@@ -1,4 +1,4 @@
-"""Training any rival in the one loop. Each trial has its own seed, learning rate and weight."""
+"""Training any baseline in the one loop. Each trial has its own seed, learning rate and weight."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""Scenes as the rivals see them: HCP-DCNet's readings of each pair, and what came of a step."""
+"""Scenes as the baselines see them: HCP-DCNet's readings of each pair, and what came of a step."""
 
 import jax
 import jax.numpy as jnp

@@ -8,7 +8,7 @@ import numpy as np
 
 from hcrl.core.errors import InputError
 from hcrl.data import limits
-from hcrl.data.cells import Table
+from hcrl.data.io.cells import Table
 from hcrl.data.names import check_unique, label, listed, positions
 from hcrl.data.origin import Origin
 from hcrl.data.reading import Reading

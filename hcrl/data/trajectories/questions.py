@@ -11,12 +11,12 @@ import pandas as pd
 
 from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
-from hcrl.data.files import file_errors
-from hcrl.data.labels import names_in
+from hcrl.data.io.files import file_errors
+from hcrl.data.io.labels import names_in
+from hcrl.data.io.tracks import read_keyed
 from hcrl.data.names import name_key, positions
 from hcrl.data.reading import Reading
 from hcrl.data.trajectories.container import Trajectories
-from hcrl.data.trajectories.table import read_keyed
 
 COLUMNS = ("episode", "do", "ask", "entity", "about", "threshold", "factual", "answer")
 ASKS = ("acts", "ends_above")

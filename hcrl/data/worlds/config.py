@@ -65,6 +65,7 @@ SETTINGS: dict[str, Declared] = {
     "si_blocks": with_defaults(_ENTITIES, {"steps": 20}),
     "collisions": with_defaults(_ENTITIES, {"steps": 40}),
 }
+WORLDS = "voronoi", "sensors", "teapot", "shapes"
 # The worlds with a fixed scene, and how many variables each has.
 SCENES = {"teapot": 9, "shapes": 10}
 

@@ -23,12 +23,12 @@ _SHARED = "trunk", "banks", "noise", "constants"
 def remove(scene: Scene) -> Trial | None:
     """Remove a primitive that never fires, unless the performance graph says that a task needs it.
 
-    A direction that is a function cannot be written again, so such a law stays.
+    A user's code or composition could not be discovered again, and so stays.
     """
     spare = {
         row: law.name
         for row, law in scene.variant.laws.items()
-        if all(isinstance(each, str) for each in law.directions)
+        if not (law.functions or law.parts or law.settings)
         and max(scene.graph.effects(law.name).values(), default=0) <= 0
         and not _fires(scene.measure.predicted.nodes, row).any()
         and law.name not in scene.failures
@@ -78,7 +78,7 @@ def knowledge(scene: Scene) -> Trial | None:
     options = {}
     for row, law in variant.laws.items():
         helps, harms = (_fires(nodes, row) & (sign * saved > NOTICED) for sign in (1, -1))
-        if helps.sum() >= _FEWEST_FIRINGS and not law.certain:
+        if helps.sum() >= _FEWEST_FIRINGS and not (law.certain or law.parts):
             is_needed = saved[helps] @ facts[helps] >= _NEARLY_ALL * saved[helps].sum()
             ruled_out = is_needed * (~facts[harms]).sum(0)
             for fact, count in zip(variant.model.library.facts, ruled_out, strict=True):

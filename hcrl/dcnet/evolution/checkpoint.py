@@ -36,7 +36,7 @@ def read(path: epath.Path, first: Progress) -> Progress:
     with damage_check(path):
         saved = read_tree(path)
         words = json.loads(saved["words"].tobytes())
-        laws = storage.read_laws(path, words["laws"], model.library.laws)
+        laws = storage.read_laws(words["laws"], model.library.laws)
         library = replace(model.library, laws=laws)
         model = replace(model, library=library, **storage.read_structure(saved))
         blank, shape = jax.tree.flatten(first.sought)

@@ -11,8 +11,9 @@ from hcrl.dcnet.evolution.patterns import find_patterns
 from hcrl.dcnet.evolution.surgery import Variant, columns_of_row, switched_off, with_law
 from hcrl.dcnet.evolution.trial import Scene, Trial, rates
 from hcrl.dcnet.execution import Nodes
-from hcrl.dcnet.model import FIRST_SLOPE, LOGIT_SCALE, Model
-from hcrl.dcnet.primitives.law import Direction, Law
+from hcrl.dcnet.model import Model
+from hcrl.dcnet.primitives.primitive import Direction, Primitive
+from hcrl.dcnet.proposals import FIRST_SLOPE, LOGIT_SCALE
 from hcrl.dcnet.sampling import Rows, take
 
 _PREFIX, _ROWS, _EAGER, _EXPLORING, _STANDS_IN = "discovered_", 8192, 12.0, 0.4, 0.3
@@ -101,7 +102,7 @@ def _installed(scene: Scene, found: Hypothesis) -> tuple[Variant, int]:
     assert row is not None
     directions: dict[Direction, float] = dict.fromkeys(found.gains, 0 if is_physical else 1)
     logit = 0 if found.is_fitted else _EAGER
-    law = Law(name, found.layer, directions, found.needs, cue=found.cue, logit=logit)
+    law = Primitive(name, found.layer, directions, found.needs, cue=found.cue, logit=logit)
     grown = with_law(scene.variant, row, law, scene.rng)
     if not found.is_fitted:
         return grown, row
@@ -109,7 +110,7 @@ def _installed(scene: Scene, found: Hypothesis) -> tuple[Variant, int]:
     params["slopes"][row] = np.log(max(found.slope, 0.5) / FIRST_SLOPE)
     params["conditions"]["kernel"][:, row] = found.weights / LOGIT_SCALE
     params["conditions"]["bias"][row] = found.bias / LOGIT_SCALE
-    # A row begins with its uncertainties. On counts, what follows are the log-odds of each gain.
+    # A row begins with its uncertainties. On counts, what follows are the gains' logits.
     bias = params["banks"][found.layer]["rows"]["bias"][columns_of_row(grown.model, row)]
     bias[gains.shape[1] :][: gains.size] = (gains if is_physical else 2 * gains - 1).ravel()
     return grown, row

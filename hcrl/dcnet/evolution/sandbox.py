@@ -15,8 +15,9 @@ import optax
 from hcrl.dcnet.evolution.surgery import Variant
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.layers import Params, Rng
-from hcrl.dcnet.model import Model, embed, propose
+from hcrl.dcnet.model import Model
 from hcrl.dcnet.primitives.vocabulary import CUES, DIRECTIONS, FACTS
+from hcrl.dcnet.proposals import embed, propose
 from hcrl.dcnet.routing.knowledge import capacity
 from hcrl.dcnet.routing.wiring import with_scores
 from hcrl.dcnet.sampling import Rows, take

@@ -9,9 +9,8 @@ import numpy as np
 
 from hcrl.dcnet.layers import Params, Rng, normal
 from hcrl.dcnet.model import Model, bank_of
-from hcrl.dcnet.primitives.algebra import LAYERS
-from hcrl.dcnet.primitives.law import Law
 from hcrl.dcnet.primitives.library import Library, admitted_words
+from hcrl.dcnet.primitives.primitive import LAYERS, Primitive
 from hcrl.dcnet.routing.attention import Clusters, seated
 from hcrl.dcnet.routing.knowledge import revise
 
@@ -27,7 +26,7 @@ class Variant(NamedTuple):
     params: Params
 
     @property
-    def laws(self) -> dict[int, Law]:
+    def laws(self) -> dict[int, Primitive]:
         """By row, without the spare ones."""
         return {i: law for i, law in enumerate(self.model.library.laws) if not is_spare(law)}
 
@@ -36,12 +35,12 @@ class Variant(NamedTuple):
         return next((row for row, law in laws if is_spare(law) and law.layer == layer), None)
 
 
-def is_spare(law: Law) -> bool:
+def is_spare(law: Primitive) -> bool:
     return law.name.startswith(_SPARE)
 
 
-def _spare(number: int, layer: str, exclusive: str) -> Law:
-    return Law(f"{_SPARE}{number}", layer, {"up": 0}, _NEVER, exclusive=exclusive)
+def _spare(number: int, layer: str, exclusive: str) -> Primitive:
+    return Primitive(f"{_SPARE}{number}", layer, {"up": 0}, _NEVER, exclusive=exclusive)
 
 
 def with_room(variant: Variant, room: int, rng: Rng) -> Variant:
@@ -60,7 +59,7 @@ def without_room(variant: Variant, rng: Rng) -> Variant:
     return rewrite(variant, Library(tuple(variant.laws.values())), rng)
 
 
-def with_law(variant: Variant, row: int, law: Law | None, rng: Rng) -> Variant:
+def with_law(variant: Variant, row: int, law: Primitive | None, rng: Rng) -> Variant:
     """Write `law` in a row, in its exclusive group, or make the row spare. No shape changes."""
     library = variant.model.library
     laws, old = list(library.laws), library.laws[row]

@@ -53,8 +53,11 @@ def rates(variant: Variant, peak: float, parts: Collection[str], row: int | None
         for part, own in variant.params.items()
     }
     if row is not None:
-        rows = found["banks"][variant.model.library.laws[row].layer]["rows"]
+        law = variant.model.library.laws[row]
+        rows = found["banks"][law.layer]["rows"]
         rows["bias"][columns_of_row(variant.model, row)] = _OWN_RATE * peak
         for leaf in (*found["conditions"].values(), found["slopes"]):
             leaf[..., row] = _OWN_RATE * peak
+        for leaf in jax.tree.leaves(found.get("own", {}).get(law.name)):
+            leaf[...] = peak
     return found

@@ -3,7 +3,7 @@
 import networkx as nx
 import numpy as np
 
-from hcrl.data.spelling import dot_text
+from hcrl.data.io.spelling import dot_text
 from hcrl.dcnet.execution import CAUSAL_THRESHOLD
 from hcrl.dcnet.graph.episode import ExecutionGraph
 

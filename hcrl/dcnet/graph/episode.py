@@ -8,16 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hcrl.causal import mechanism as causal
 from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.calibration import explained
+from hcrl.dcnet.counterfactual import Action, History, recorded
 from hcrl.dcnet.execution import Edges
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import Entity, pick
-from hcrl.dcnet.stepping import Plan, Replayed, over_steps, replay, settle, shifted_history
+from hcrl.dcnet.stepping import Plan, Replayed, replay, settle, shifted_history, steps_at_once
 
 Array = jax.Array
 
@@ -134,22 +136,36 @@ def advance(model: Model, params: Params, scene: Entity, plan: Plan) -> tuple[Ar
     return settle(model, jnp.asarray(scene.state), replayed.change), replayed
 
 
+def _mechanism(model: Model, params: Params) -> causal.Mechanism:
+    """Its action is the record of a step, with the nodes that are to fire in it."""
+
+    def abduct(history: History, action: tuple[Action, Plan], later: Array) -> Array:
+        state, _ = advance(model, params, action[0].now, action[1])
+        return (later - state)[..., : model.schema.changing]
+
+    def step(history: History, action: tuple[Action, Plan], noise: Array) -> tuple[History, tuple]:
+        (now, later, *_), (state, changes, *_) = action[0], history
+        scene = now._replace(state=state, changes=changes)
+        moved, replayed = advance(model, params, scene, action[1])
+        moved = moved.at[:, : noise.shape[1]].add(noise)
+        moved = jnp.where((now.alive & later.alive)[:, None], moved, later.state)
+        changes = shifted_history(model, now, changes, moved - state)
+        return History(moved, changes), (moved, replayed)
+
+    return causal.Mechanism(abduct, step)
+
+
 def _noise(model: Model, params: Params, episode: Entity, plan: Plan) -> Array:
-    states, _ = over_steps(model, partial(advance, model, params), pick(episode, slice(-1)), plan)
-    return (episode.state[1:] - states)[..., : model.schema.changing]
+    histories, actions, states = recorded(episode)
+    at_once = steps_at_once(episode.alive.shape[1], model.config.slots)
+    return causal.over_steps(
+        _mechanism(model, params).abduct, at_once, histories, (actions, plan), states
+    )
 
 
 def _execute(
     model: Model, params: Params, episode: Entity, plan: Plan, noise: Array
 ) -> tuple[Array, Replayed]:
-    def step(carry: tuple[Array, Array], inputs: tuple) -> tuple[tuple[Array, Array], tuple]:
-        (state, changes), (now, later, plan, noise) = carry, inputs
-        moved, replayed = advance(model, params, now._replace(state=state, changes=changes), plan)
-        moved = moved.at[:, : noise.shape[1]].add(noise)
-        moved = jnp.where((now.alive & later.alive)[:, None], moved, later.state)
-        return (moved, shifted_history(model, now, changes, moved - state)), (moved, replayed)
-
-    first = jnp.asarray(episode.state[0]), jnp.asarray(episode.changes[0])
-    inputs = pick(episode, slice(-1)), pick(episode, slice(1, None)), plan, noise
-    _, (states, replayed) = jax.lax.scan(step, first, inputs)
-    return jnp.concatenate([first[0][None], states]), replayed
+    start, actions = History(episode.state[0], episode.changes[0]), (recorded(episode)[1], plan)
+    _, (states, replayed) = causal.roll_out(_mechanism(model, params), start, actions, noise)
+    return jnp.concatenate([start.state[None], states]), replayed

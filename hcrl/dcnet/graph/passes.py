@@ -10,9 +10,9 @@ from itertools import combinations
 
 import numpy as np
 
+from hcrl.causal.chains import stretches
 from hcrl.core.errors import InputError
 from hcrl.dcnet.graph.episode import ExecutionGraph, Node
-from hcrl.dcnet.whatif import stretches
 
 # The nodes that go, and those that come in their place.
 Rewrite = tuple[tuple[Node, ...], tuple[Node, ...]]

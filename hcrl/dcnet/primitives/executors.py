@@ -1,6 +1,6 @@
 """The four families of executor (Definition 5). Each turns a pair's embedding into a code.
 
-A primitive reads its log-odds, gains and uncertainty off its family's code with a row of its own.
+A primitive reads its logit, gains and uncertainty off its family's code with a row of its own.
 """
 
 from collections.abc import Callable

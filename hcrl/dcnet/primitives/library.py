@@ -1,4 +1,4 @@
-"""A library: the laws that a data set admits, and the arrays that describe them.
+"""A library: the primitives that a data set admits, and the arrays that describe them.
 
 What tells one primitive from another is data, in banks with a row for each. So a row can be
 switched off or rewritten without compiling again; only a new word, layer or bank size needs that.
@@ -13,9 +13,8 @@ import numpy as np
 
 from hcrl.core.errors import InputError
 from hcrl.data.names import check_unique, listed
-from hcrl.dcnet.primitives.algebra import LAYERS
 from hcrl.dcnet.primitives.flat import flattened
-from hcrl.dcnet.primitives.law import Direction, Law
+from hcrl.dcnet.primitives.primitive import LAYERS, Direction, Primitive
 from hcrl.dcnet.primitives.seed import SEED_LIBRARY
 from hcrl.dcnet.primitives.vocabulary import CUES, DIRECTIONS, FACTS, IMPLIES, TRAITS
 from hcrl.dcnet.scenes.schema import Schema
@@ -28,7 +27,8 @@ class Bank(NamedTuple):
     """A row for each primitive.
 
     Attributes:
-        directions: [primitive, term, direction], one-hot; an unused term is all 0.
+        directions: [primitive, term, direction], one-hot; an unused term is all 0. After the
+            library's directions comes one for each primitive that computes its own effect.
         gains: [primitive, term, group], before training.
         needs: [primitive, fact].
         cue: [primitive, cue], one-hot.
@@ -50,18 +50,18 @@ class Bank(NamedTuple):
     blend: np.ndarray = np.array(0.5, np.float32)
 
 
-def closure(words: Sequence[object]) -> set[str]:
-    """The named ones among `words`, and all that they imply."""
-    found = {word for word in words if isinstance(word, str)}
+def closure(words: Iterable[str]) -> set[str]:
+    """`words`, and all that they imply."""
+    found = set(words)
     while more := {then for word, then in IMPLIES if word in found} - found:
         found |= more
     return found
 
 
-def traits_needed(law: Law) -> set[str]:
-    is_spatial = any(callable(direction) for direction in law.directions)
-    words = [*law.directions, *law.needs, law.cue, *["space"] * is_spatial]
-    return closure(words) & set(TRAITS)
+def traits_needed(law: Primitive) -> set[str]:
+    """What the data must have for it."""
+    words = [word for leaf in law.leaves for word in (*leaf.directions, *leaf.needs, leaf.cue)]
+    return closure(["space" if callable(word) else word for word in words]) & set(TRAITS)
 
 
 def admitted_words(schema: Schema) -> list[str]:
@@ -70,13 +70,34 @@ def admitted_words(schema: Schema) -> list[str]:
     return [word for word in words if closure([word]) & set(TRAITS) <= set(schema.traits)]
 
 
-def facts_needed(law: Law) -> list[str]:
-    return [fact for fact in law.needs if fact in FACTS] + ["apart"] * ("alone" not in law.needs)
+def facts_needed(law: Primitive) -> list[str]:
+    """What must hold of a pair for it to fire."""
+    facts = [fact for fact in law.needs if fact in FACTS]
+    return facts if law.is_alone else [*facts, "apart"]
+
+
+def _check(law: Primitive, schema: Schema) -> None:
+    """Refuse what cannot be trained on such data."""
+    if lacking := traits_needed(law) - set(schema.traits):
+        raise InputError(
+            f"The primitive {law.name} needs data with {listed(sorted(lacking))}, and this "
+            f"has {listed(schema.traits)}. Leave it out."
+        )
+    if "/" in law.name and (law.init or law.parts):
+        raise InputError(f"The name of the primitive {law.name} may not hold '/'. Rename it.")
+    if law.operator == "+":
+        apart = "Give them as separate primitives, whose effects add up too."
+        if law.parts[0].is_alone != law.parts[1].is_alone:
+            raise InputError(f"In {law.name}, one part acts alone and one from another. {apart}")
+        if schema.counts and any(part.leaves[-1].layer != "physical" for part in law.parts):
+            raise InputError(f"The parts of {law.name} move counts, so cannot be one node. {apart}")
+    for part in law.parts:
+        _check(part, schema)
 
 
 @dataclass(frozen=True, eq=False)
 class Library:
-    """Laws in the order of their layers.
+    """Primitives in the order of their layers.
 
     Attributes:
         words: directions, facts and cues to compute besides the laws' own, so that a row can be
@@ -84,31 +105,36 @@ class Library:
         least_terms: likewise, how many directions a row has room for.
     """
 
-    laws: tuple[Law, ...]
+    laws: tuple[Primitive, ...]
     words: tuple[str, ...] = ()
     least_terms: int = 1
 
     @classmethod
-    def choose(cls, schema: Schema, names: Sequence[str], own: Sequence[Law] = ()) -> "Library":
-        """The seed laws in `names`, or by default all that the data admits, and `own` ones."""
+    def choose(
+        cls, schema: Schema, names: Sequence[str], own: Sequence[Primitive] = ()
+    ) -> "Library":
+        """The `own` primitives, and the seeds in `names` or else all that the data admits."""
         if tuple(names) == (FLAT,):
             return cls(tuple(flattened(cls.choose(schema, (), own).laws, schema)))
-        if unknown := [name for name in names if name not in SEED_LIBRARY]:
+        known = SEED_LIBRARY | {law.name: law for law in own}
+        if unknown := [name for name in names if name not in known]:
             raise InputError(
-                f"There is no primitive {unknown[0]!r}. Choose from: {listed(SEED_LIBRARY, 40)}."
+                f"There is no primitive {unknown[0]!r}. Choose from: {listed(known, 40)}."
             )
-        seeds = [SEED_LIBRARY[name] for name in names or SEED_LIBRARY]
-        seeds = [law for law in seeds if names or traits_needed(law) <= set(schema.traits)]
-        if not names and not schema.axes and not schema.others:
-            seeds = [law for law in seeds if law.name not in _GENERAL]
-        for law in (*seeds, *own):
-            if lacking := traits_needed(law) - set(schema.traits):
-                raise InputError(
-                    f"The primitive {law.name} needs data with {listed(sorted(lacking))}, and this "
-                    f"has {listed(schema.traits)}. Leave it out."
-                )
-        check_unique([law.name for law in (*seeds, *own)], "The library")
-        return cls(tuple(sorted((*seeds, *own), key=lambda law: LAYERS.index(law.layer))))
+        seeds = [known[name] for name in names] or [
+            law
+            for law in SEED_LIBRARY.values()
+            if traits_needed(law) <= set(schema.traits)
+            and (schema.axes or schema.others or law.name not in _GENERAL)
+        ]
+        laws = [*seeds, *(law for law in own if law not in seeds)]
+        for law in laws:
+            _check(law, schema)
+        check_unique([law.name for law in laws], "The library")
+        # A run finds its code again by name, so one name may not stand for different code.
+        code = {(leaf.name, leaf.functions) for law in laws for leaf in law.leaves}
+        check_unique([name for name, functions in code if functions], "The primitives' parts")
+        return cls(tuple(sorted(laws, key=lambda law: LAYERS.index(law.layer))))
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -141,8 +167,12 @@ class Library:
 
     def bank(self, schema: Schema) -> Bank:
         laws, groups = self.laws, len(schema.groups)
-        directions = np.zeros((len(laws), self.terms, len(self.directions)), np.float32)
+        computed = [row for row, law in enumerate(laws) if not law.directions]
+        width = len(self.directions) + len(computed)
+        directions = np.zeros((len(laws), self.terms, width), np.float32)
         gains = np.zeros((len(laws), self.terms, groups), np.float32)
+        for column, row in enumerate(computed, len(self.directions)):
+            directions[row, 0, column] = gains[row, 0] = 1
         for row, law in enumerate(laws):
             for term, (direction, gain) in enumerate(law.directions.items()):
                 directions[row, term, self.directions.index(direction)] = 1
@@ -159,5 +189,5 @@ class Library:
             certain=np.array([law.certain for law in laws]),
             signed=np.array([law.signed for law in laws]),
             enabled=np.ones(len(laws), bool),
-            feeds=np.array([[is_subtype(a.returns, b.takes) for b in laws] for a in laws]),
+            feeds=np.array([[is_subtype(a.output_type, b.input_type) for b in laws] for a in laws]),
         )

@@ -21,13 +21,19 @@ def norm(vector: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """Lengths are in typical steps, and velocities in those per step."""
+    """What a primitive sees. Lengths are in typical steps, and velocities in those per step."""
 
     schema: Schema
     constants: Constants
     source: Entity
     target: Entity
     alone: Array
+    undergone: Array | float = 0.0
+
+    @cached_property
+    def incoming(self) -> Array:
+        """For `b` in `a >> b`, the output of `a`, which the target's state includes already."""
+        return jnp.broadcast_to(self.undergone, (self.schema.changing,))
 
     @cached_property
     def difference(self) -> Array:

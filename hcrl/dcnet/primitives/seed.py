@@ -1,111 +1,64 @@
-"""The seed library: 32 laws over the four layers. docs/primitives.md describes each."""
+"""The seed library: 32 primitives over the four layers. docs/primitives.md describes each."""
 
 from functools import partial
 from typing import Any
 
-from hcrl.dcnet.primitives.law import Law
+from hcrl.dcnet.primitives.primitive import Primitive
 
-_physical, _functional = partial(Law, layer="physical"), partial(Law, layer="functional")
-_event, _rule = partial(Law, layer="event"), partial(Law, layer="rule")
 _FREE: dict[Any, float] = {"axis_1": 0, "axis_2": 0, "axis_3": 0}
-_CONTACT: dict[str, Any] = {"cue": "contact", "exclusive": "contact", "gives": ("moving",)}
 
-PHYSICAL = (
-    _physical(
-        "gravity", directions={"fall": 1}, needs=("alone", "floor", "airborne"), certain=True
-    ),
-    _physical("friction", directions={"braking": (0.5, 1)}, needs=("alone", "rubs"), certain=True),
-    _physical(
-        "drag", directions={"backward": 0.1, "heading": 0.1}, needs=("alone", "moving"), signed=True
-    ),
-    _physical("thrust", directions={"action": 1}, needs=("alone", "space", "actions", "acted")),
-    *(
-        _physical(
-            f"bounce_{axis}",
-            directions={
-                f"reflect_{axis}": (0, 1.8),
-                f"overshoot_{axis}": (1.8, 0),
-                f"inward_{axis}": 0,
-            },
-            needs=("alone", f"wall_{axis}", f"by_wall_{axis}"),
-            cue=f"wall_{axis}",
-            logit=0,
-        )
-        for axis in (1, 2, 3)
-    ),
-    _physical("topple", directions={"tipping": 0, "other": 0}, needs=("alone", "others"), logit=-4),
-    _physical("drift", directions={**_FREE, "backward": 0}, needs=("alone",), logit=-4),
-    _physical(
-        "collision",
-        directions={"impact": 1.8, "late_impact": 0, "penetration": 0, "slip": 0},
-        needs=("space", "near", "approaching"),
-        logit=0,
-        **_CONTACT,
-    ),
-    _physical(
-        "push",
-        directions={"normal": 0.2, "match": 0, "penetration": 0, "slip": 0},
-        needs=("space", "near"),
-        **_CONTACT,
-    ),
-    _physical(
-        "support",
-        directions={"fall": -1, "landing": 1, "match": 0, "normal": 0},
-        needs=("floor", "near", "above", "airborne"),
-        logit=0,
-        **_CONTACT,
-    ),
-    _physical("knock", directions={"jolt": 0.3}, needs=("space", "others", "near"), cue="contact"),
-    _physical(
-        "attraction", directions={"pull": 0, "stretch": 0}, needs=("space",), cue="close", logit=-2
-    ),
-    _physical("influence", directions={"contrast": 0.1, **_FREE}, logit=-7),
+
+def _physical(name: str, directions: dict[Any, Any], *needs: str, **more: Any) -> Primitive:
+    return Primitive(name, "physical", directions, needs, **more)
+
+
+def _bounce(axis: int) -> Primitive:
+    directions = {f"reflect_{axis}": (0, 1.8), f"overshoot_{axis}": (1.8, 0), f"inward_{axis}": 0}
+    needs = "alone", f"wall_{axis}", f"by_wall_{axis}"
+    return _physical(f"bounce_{axis}", directions, *needs, cue=f"wall_{axis}", logit=0)
+
+
+def _on_counts(layer: str, group: str, name: str, move: str, *needs: str, **more: Any) -> Primitive:
+    return Primitive(name, layer, {move: 1}, needs, exclusive=group, **more)
+
+
+_contact = partial(_physical, cue="contact", exclusive="contact", gives=("moving",))
+_functional, _event = partial(_on_counts, "functional"), partial(_on_counts, "event")
+_rule = partial(_on_counts, "rule", "social")
+_IMPACT = {"impact": 1.8, "late_impact": 0, "penetration": 0, "slip": 0}
+_SUPPORT = {"fall": -1, "landing": 1, "match": 0, "normal": 0}
+
+_SEEDS = (
+    _physical("gravity", {"fall": 1}, "alone", "floor", "airborne", certain=True),
+    _physical("friction", {"braking": (0.5, 1)}, "alone", "rubs", certain=True),
+    _physical("drag", {"backward": 0.1, "heading": 0.1}, "alone", "moving", signed=True),
+    _physical("thrust", {"action": 1}, "alone", "space", "actions", "acted"),
+    *(_bounce(axis) for axis in (1, 2, 3)),
+    _physical("topple", {"tipping": 0, "other": 0}, "alone", "others", logit=-4),
+    _physical("drift", {**_FREE, "backward": 0}, "alone", logit=-4),
+    _contact("collision", _IMPACT, "space", "near", "approaching", logit=0),
+    _contact("push", {"normal": 0.2, "match": 0, "penetration": 0, "slip": 0}, "space", "near"),
+    _contact("support", _SUPPORT, "floor", "near", "above", "airborne", logit=0),
+    _physical("knock", {"jolt": 0.3}, "space", "others", "near", cue="contact"),
+    _physical("attraction", {"pull": 0, "stretch": 0}, "space", cue="close", logit=-2),
+    _physical("influence", {"contrast": 0.1, **_FREE}, logit=-7),
+    # On counts: the exclusive group, the name, the one direction, and the needs.
+    _functional("social", "switch_on", "fill", "counts"),
+    _functional("own", "switch_off", "empty", "alone", "counts"),
+    _functional("own", "grow", "up", "alone", "counts"),
+    _functional("own", "spend", "down", "alone", "counts"),
+    _functional("social", "collect", "up", "counts", "together"),
+    _functional("social", "deplete", "down", "counts", "together"),
+    _event("habit", "displace", "action", "alone", "counts", "actions", "acted"),
+    _event("habit", "repeat", "again", "alone", "counts", "changed"),
+    _event("habit", "undo", "back", "alone", "counts", "changed"),
+    _event("social", "follow", "likewise", "counts", "source_changed"),
+    _event("social", "alert", "fill", "counts", "source_changed", "linked"),
+    _rule("pursue", "towards", "counts", "linked"),
+    _rule("adopt", "copy", "counts", "linked", gives=("together",)),
+    _rule("share", "towards", "counts", "peers"),
+    _rule("make_way", "away", "counts", "peers"),
+    _rule("concede", "fill", "counts", "peers", "together"),
+    _rule("sanction", "down", "counts", "strangers"),
 )
-FUNCTIONAL = (
-    _functional("switch_on", directions={"fill": 1}, needs=("counts",), exclusive="social"),
-    _functional("switch_off", directions={"empty": 1}, needs=("alone", "counts"), exclusive="own"),
-    _functional("grow", directions={"up": 1}, needs=("alone", "counts"), exclusive="own"),
-    _functional("spend", directions={"down": 1}, needs=("alone", "counts"), exclusive="own"),
-    _functional("collect", directions={"up": 1}, needs=("counts", "together"), exclusive="social"),
-    _functional(
-        "deplete", directions={"down": 1}, needs=("counts", "together"), exclusive="social"
-    ),
-)
-EVENT = (
-    _event(
-        "displace",
-        directions={"action": 1},
-        needs=("alone", "counts", "actions", "acted"),
-        exclusive="habit",
-    ),
-    _event(
-        "repeat", directions={"again": 1}, needs=("alone", "counts", "changed"), exclusive="habit"
-    ),
-    _event("undo", directions={"back": 1}, needs=("alone", "counts", "changed"), exclusive="habit"),
-    _event(
-        "follow", directions={"likewise": 1}, needs=("counts", "source_changed"), exclusive="social"
-    ),
-    _event(
-        "alert",
-        directions={"fill": 1},
-        needs=("counts", "source_changed", "linked"),
-        exclusive="social",
-    ),
-)
-RULE = (
-    _rule("pursue", directions={"towards": 1}, needs=("counts", "linked"), exclusive="social"),
-    _rule(
-        "adopt",
-        directions={"copy": 1},
-        needs=("counts", "linked"),
-        gives=("together",),
-        exclusive="social",
-    ),
-    _rule("share", directions={"towards": 1}, needs=("counts", "peers"), exclusive="social"),
-    _rule("make_way", directions={"away": 1}, needs=("counts", "peers"), exclusive="social"),
-    _rule(
-        "concede", directions={"fill": 1}, needs=("counts", "peers", "together"), exclusive="social"
-    ),
-    _rule("sanction", directions={"down": 1}, needs=("counts", "strangers"), exclusive="social"),
-)
-SEED_LIBRARY = {law.name: law for law in (*PHYSICAL, *FUNCTIONAL, *EVENT, *RULE)}
+SEED_LIBRARY = {law.name: law for law in _SEEDS}

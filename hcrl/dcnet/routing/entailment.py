@@ -27,7 +27,7 @@ def init_solver(rng: Rng) -> Params:
 
 
 def contradiction(params: Params, formula: Formula) -> Array:
-    """The log-odds that a formula has no model. `formula[c, 1, v]` marks "not v" in clause c.
+    """The logit that a formula has no model. `formula[c, 1, v]` marks "not v" in clause c.
 
     Literals and clauses pass messages, so neither their order nor a variable's sign matters.
     Empty clauses are padding.

@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 
 from hcrl.dcnet.execution import Nodes
-from hcrl.dcnet.model import NEVER, Model, Proposals
+from hcrl.dcnet.model import NEVER, Model
+from hcrl.dcnet.proposals import Proposals, effect_variance, value_gains
 
 Array = jax.Array
 FREEDOM = 3.0
-_LEAST_SIZE, _TAILORED_UNCERTAINTY, _REQUIRED, _SUREST = 0.1, 0.15, 100.0, 80.0
+_TAILORED_UNCERTAINTY, _REQUIRED, _SUREST = 0.15, 100.0, 80.0
 
 
 class Observed(NamedTuple):
@@ -27,32 +28,22 @@ def log_density(squares: Array, variance: Array, sizes: Array) -> Array:
     return -(sizes * jnp.log(variance) + (FREEDOM + sizes) * tail) / 2
 
 
-def _variance(uncertainty: Array, squares: Array) -> Array:
-    return uncertainty**2 * (_LEAST_SIZE**2 + squares)
-
-
-def _gains(model: Model, gains: Array) -> Array:
-    """[..., changing value]. On a count, a gain is whole."""
-    gains = gains @ model.schema.groups
-    return gains + model.schema.is_count * jax.lax.stop_gradient(gains.round() - gains)
-
-
 def bind(model: Model, proposals: Proposals, index: Array, active: Array) -> Nodes:
     """The nodes at flat indices into [source, primitive]."""
     source, primitive = jnp.divmod(index, proposals.logits.shape[1])
     groups = model.schema.groups
     terms = jnp.asarray(model.bank.directions)[primitive][..., None]
     directions = (terms * proposals.directions[source][:, None]).sum(2)
-    effect = (directions * _gains(model, proposals.gains[source, primitive])).sum(1) * active[
+    effect = (directions * value_gains(model, proposals.gains[source, primitive])).sum(1) * active[
         :, None
     ]
     squares = jax.lax.stop_gradient(effect) ** 2 @ groups.T
-    variance = _variance(proposals.uncertainty[source, primitive], squares) * active[:, None]
+    variance = effect_variance(proposals.uncertainty[source, primitive], squares) * active[:, None]
     return Nodes(source, primitive, active, effect, variance)
 
 
 def group_logits(model: Model, logits: Array) -> Array:
-    """[source, exclusive group]: the log-odds that one of the set fires."""
+    """[source, exclusive group]: the logit that one of the set fires."""
     total = jnp.exp(jnp.clip(logits, -_SUREST, _SUREST)) @ model.bank.exclusive.astype(jnp.float32)
     return jnp.log(total)
 
@@ -92,9 +83,9 @@ def infer(
     # Candidates lie along the last axis, where a CPU vectorises.
     directions = jnp.einsum("ptd,sdv->tvsp", bank.directions, given.directions)
     directions = directions.reshape(*directions.shape[:2], -1)
-    gains = _gains(model, given.gains).transpose(2, 3, 0, 1).reshape(directions.shape)
+    gains = value_gains(model, given.gains).transpose(2, 3, 0, 1).reshape(directions.shape)
     effects, lead = (directions * gains).sum(0), directions[0]
-    variances = _variance(given.uncertainty.reshape(-1, len(groups)).T, groups @ effects**2)
+    variances = effect_variance(given.uncertainty.reshape(-1, len(groups)).T, groups @ effects**2)
     source, primitive = jnp.divmod(jnp.arange(sources * count), count)
     exclusive = jnp.asarray(bank.exclusive).argmax(1)[primitive]
     change, least, most = (each[:, None] for each in observed)

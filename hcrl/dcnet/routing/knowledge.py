@@ -9,7 +9,7 @@ import pandas as pd
 
 from hcrl.core.errors import InputError
 from hcrl.data import limits
-from hcrl.data.files import file_errors
+from hcrl.data.io.files import file_errors
 from hcrl.dcnet.primitives.library import Library, facts_needed, traits_needed
 from hcrl.dcnet.primitives.vocabulary import EXCLUDES, FACTS, IMPLIES, TRAITS
 from hcrl.dcnet.routing.entailment import entails
@@ -78,7 +78,7 @@ def _numbered(
     entity, entities = pd.factorize(np.concatenate([library.names, heads, tails]))
     relation, relations = pd.factorize(np.array([*first, *relations]))
     head, tail = entity[len(library.names) :].reshape(2, -1)
-    fit = [[similarity(a.returns, b.takes) for b in library.laws] for a in library.laws]
+    fit = [[similarity(a.output_type, b.input_type) for b in library.laws] for a in library.laws]
     knowledge = Knowledge(
         np.stack([head, relation[len(first) :], tail], 1).astype(np.int32),
         np.array(fit, np.float32),

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hcrl.dcnet.model import Model, Proposals
+from hcrl.dcnet.model import Model
+from hcrl.dcnet.proposals import Proposals
 from hcrl.dcnet.routing.firing import Observed
 
 Array = jax.Array

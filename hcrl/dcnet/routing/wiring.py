@@ -6,7 +6,8 @@ import numpy as np
 
 from hcrl.dcnet.execution import Edges, Nodes, execute
 from hcrl.dcnet.layers import Params, dense
-from hcrl.dcnet.model import Model, Proposals
+from hcrl.dcnet.model import Model
+from hcrl.dcnet.proposals import Proposals
 from hcrl.dcnet.routing.attention import attend, weights_between
 from hcrl.dcnet.routing.fusion import fuse
 from hcrl.dcnet.routing.symbolic import symbolic_scores

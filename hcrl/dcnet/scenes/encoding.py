@@ -8,8 +8,8 @@ import pandas as pd
 from jaxtyping import ArrayLike
 
 from hcrl.core.errors import InputError
+from hcrl.data.io.roles import ACTION
 from hcrl.data.names import listed, name_key, positions, without
-from hcrl.data.roles import ACTION
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.scenes.roles import rate_alignment
 from hcrl.dcnet.scenes.schema import HIDDEN, HISTORY, Schema

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from hcrl.core.errors import InputError
+from hcrl.data import Sequences
 from hcrl.hercules.kind import LevelKind, Params, Parent, Transitions
 from hcrl.hercules.kinds.allocation import allocate
 from hcrl.nets.flow import BlockFlow
 
-NAME = "biscuit"
 _LAYERS, _FLOW_UNITS, _PRIOR_UNITS, _GATE_UNITS = 4, 8, 16, 48
 _CELLS, _PROBES = 32, 512
 _STIFFNESS, _GATE_GAIN = 1e-3, 3.0
@@ -72,7 +73,7 @@ def _first_guess(key: Array, pair: Array, actions: Array, parent: Parent) -> Arr
 
 
 def _gates(params: Params, actions: Float[Array, "row action"]) -> Float[Array, "row latent"]:
-    """The log-odds of each latent's second mechanism."""
+    """The logit of each latent's second mechanism."""
     gate, unit = params["gate"], jax.lax.stop_gradient(params["kept"])
     hidden = jnp.tanh((actions - unit["mean"]) / unit["scale"] @ gate["in"] + gate["in_bias"])
     return _GATE_GAIN * (jnp.tanh(hidden @ gate["hidden"]) @ gate["out"] + gate["out_bias"])
@@ -135,12 +136,34 @@ def _blocks(params: Params, parent: Parent) -> Array:
     return jnp.where(live, label[leader], -1)
 
 
-@jax.default_matmul_precision("highest")
-def interactions(params: Params, actions: np.ndarray) -> np.ndarray:
-    """[seed, row, latent]: whether the action set off the rarer of a latent's two mechanisms."""
-    now = np.asarray(jax.vmap(_gates, (0, None))(params, jnp.asarray(actions))) > 0
-    usual = np.asarray(jax.vmap(_gates)(params, params["kept"]["actions"])) > 0
-    return np.asarray(now != (usual.mean(1, keepdims=True) > 0.5))
+def _infer_targets(params: Params, batch: Transitions, parent: Parent) -> Array:
+    """Whether the action set off the rarer of a latent's two mechanisms."""
+    usual = (_gates(params, params["kept"]["actions"]) > 0).mean(0) > 0.5
+    return (_gates(params, batch.actions) > 0) != usual
 
 
-BISCUIT = LevelKind(NAME, _init, _loss, _forward, _inverse, _blocks)
+def _check(data: Sequences) -> None:
+    if data.actions is None:
+        raise InputError(
+            f"{data.source} has no actions for BISCUIT to learn from. Name them with --actions "
+            "(in an .npz or in Python, an array `actions`)."
+        )
+
+
+BISCUIT = LevelKind(
+    name="biscuit",
+    init=_init,
+    loss=_loss,
+    forward=_forward,
+    inverse=_inverse,
+    blocks=_blocks,
+    uses_actions=True,
+    check=_check,
+    infer_targets=_infer_targets,
+    failure_hint=(
+        "The actions switch no latent between two mechanisms, which is all that BISCUIT learns "
+        "from; it misses a force that acts at every step. Record steps with and without acting on "
+        "each variable, mark them in do_NAME columns (in an .npz, `targets`), and fit that without "
+        "--kind."
+    ),
+)

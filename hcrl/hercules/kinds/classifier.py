@@ -56,8 +56,9 @@ def losses(
     own = jnp.eye(groups + 2, groups).at[-1].set(1)[:, None]
 
     stop, bce = jax.lax.stop_gradient, optax.sigmoid_binary_cross_entropy
-    taught = model.apply(params["net"], *stop((before, after, masks)))
-    judged = model.apply(stop(params["net"]), before, after, masks)
+    for_classifier = model.apply(params["net"], *stop((before, after, masks)))
+    for_latents = model.apply(stop(params["net"]), before, after, masks)
     weights = 1 + (groups - 1) * own
     size = rows * groups
-    return bce(taught, targets).sum() / size, (weights * bce(judged, labels)).sum() / size
+    own_loss = bce(for_classifier, targets).sum() / size
+    return own_loss, (weights * bce(for_latents, labels)).sum() / size

@@ -1,10 +1,12 @@
 """Abduction, action and prediction over padded blocks, and the way back to observations."""
 
-import jax
+from typing import Any, NamedTuple
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from hcrl.causal import mechanism as causal
 from hcrl.data.records import unpack
 from hcrl.hercules.latents import decode
 from hcrl.structural.bridge.run import Bridge
@@ -18,22 +20,50 @@ _ROWS_AT_ONCE = 256
 _REPAINTED = 48
 
 
-@exact_jit
-def _roll(params: Params, nodes: Array, held: Array, change: Array, rows: tuple) -> Array:
-    def advance(change: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
-        before, after, flags, is_set, imposed, cut = row
-        heard = before + jnp.where(cut.T[..., None], 0, change)
-        sources = jnp.stack([jnp.broadcast_to(before, heard.shape), heard], 1)
-        both = jnp.stack([flags, flags])
-        fired = routed(nodes, both)
-        mean, scale = next_step(params, sources, both, fired)
-        moved = mean[1] + (after - mean[0]) * scale[1] / scale[0] - after
-        is_reached = (fired[:, 0] & ~cut.T & change.any(1)).any(1)
+class Action(NamedTuple):
+    """The record before and after a step [block, width], its targets, and the edits on it."""
+
+    before: Any
+    after: Any
+    flags: Any
+    is_set: Any
+    imposed: Any
+    cut: Any
+
+
+def mechanism(params: Params, nodes: Array, held: Array) -> causal.Mechanism:
+    """Its history is the difference from the record, so that where there is none it is exact.
+
+    Its noise is a step's residual, with the deviation that it was drawn at.
+    """
+
+    def expected(change: Array, action: Action) -> tuple[Array, Array, Array]:
+        heard = action.before + jnp.where(action.cut.T[..., None], 0, change)
+        fired = routed(nodes, action.flags[None])
+        mean, scale = next_step(params, heard[:, None], action.flags[None], fired)
+        return mean[0], scale[0], fired[:, 0]
+
+    def abduct(change: Array, action: Action, after: Array) -> tuple[Array, Array]:
+        mean, scale, _ = expected(change, action)
+        return after - mean, scale
+
+    def step(change: Array, action: Action, noise: tuple[Array, Array]) -> tuple[Array, Array]:
+        (mean, scale, fired), (residual, factual_scale) = expected(change, action), noise
+        moved = mean + residual * scale / factual_scale - action.after
+        is_reached = (fired & ~action.cut.T & change.any(1)).any(1)
         keeps = is_reached & (jnp.abs(moved * held).max(1) > _NEGLIGIBLE)
-        change = jnp.where(is_set[:, None], imposed - after, moved * keeps[:, None]) * held
+        imposed = action.imposed - action.after
+        change = jnp.where(action.is_set[:, None], imposed, moved * keeps[:, None]) * held
         return change, change
 
-    return jax.lax.scan(advance, change, rows)[1]
+    return causal.Mechanism(abduct, step)
+
+
+@exact_jit
+def _roll(params: Params, nodes: Array, held: Array, change: Array, steps: Action) -> Array:
+    own = mechanism(params, nodes, held)
+    noise = causal.over_steps(own.abduct, None, jnp.zeros_like(steps.before), steps, steps.after)
+    return causal.roll_out(own, change, steps, noise)[1]
 
 
 def differences(
@@ -55,7 +85,9 @@ def differences(
     for start in range(1, len(values), _ROWS_AT_ONCE):
         at = np.arange(start, start + _ROWS_AT_ONCE).clip(max=len(values) - 1)
         if found[start - 1].any() or is_set[at].any():
-            rows = values[at - 1], values[at], flags[at], is_set[at], imposed[at], cut[at - 1]
+            rows = Action(
+                values[at - 1], values[at], flags[at], is_set[at], imposed[at], cut[at - 1]
+            )
             part = _roll(params, run.nodes, run.padding.held[0], found[start - 1], rows)
             found[start : start + _ROWS_AT_ONCE] = part[: len(values) - start]
     return found

@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from hcrl.causal.chains import Link, links
 from hcrl.core.errors import InputError
 from hcrl.data import Sequences
+from hcrl.data.interventions import Intervention, parse_all
 from hcrl.data.names import label, listed, name_key, positions
-from hcrl.dcnet.whatif import Link, stretches
 from hcrl.hercules.inputs import Data, for_run
 from hcrl.hercules.latents import encode
+from hcrl.hercules.targets import block_targets
 from hcrl.structural.bridge.counterfactual import differences, in_latents, observed
-from hcrl.structural.bridge.questions import Edits, Question, parse, plan_edits
+from hcrl.structural.bridge.edits import Edits, blocks_of, frames_named, plan_edits
 from hcrl.structural.bridge.run import Bridge
-from hcrl.structural.variables import flags_of, target_notes
+from hcrl.structural.variables import target_notes
 
 # A change of this share of a variable's deviation is worth telling.
 _NOTICEABLE = 0.05
@@ -71,16 +73,16 @@ def whatif(
     seed: int | None = None,
 ) -> Replay:
     """`hcrl.whatif` documents the arguments."""
-    questions, seed = _checked(run, parse(do, run.names)), run.best_seed if seed is None else seed
+    plan, seed = _checked(run, parse_all(do)), run.best_seed if seed is None else seed
     run.weights_of(seed)
     data = _chosen(for_run(run.variables, data), episode)
     episodes, frames = _episodes(data), data.places()[1]
-    applies = _applies(questions, [frames[rows] for _, rows in episodes], data.source)
+    applies = _applies(plan, [frames[rows] for _, rows in episodes], data.source)
     was = encode(run.variables, data).latents
-    values, flags = run.padding.pad(was)[0], flags_of(run.variables.levels[-1], data)[0]
+    values, flags = run.padding.pad(was)[0], block_targets(run.variables, data)[0]
     moved, is_set, chains = np.zeros_like(values), np.zeros_like(flags), []
     for (_, rows), is_asked in zip(episodes, applies, strict=True):
-        edits = plan_edits(questions * is_asked, frames[rows], len(run.names))
+        edits = plan_edits(plan * is_asked, frames[rows], run.names)
         edits.cut[:-1][np.diff(np.asarray(data.episodes)[rows]) > 0] = True  # at a dropped row
         moved[rows] = differences(run, seed, values[rows], flags[rows], *edits)
         is_set[rows], effects = edits.source >= 0, np.linalg.norm(moved[rows], axis=-1)
@@ -94,21 +96,30 @@ def whatif(
         factor_kinds=(),
     )
     skipped = [name for (name, _), each in zip(episodes, applies, strict=True) if not each]
-    notes = (*data.warnings, *_notes(run, data, seed, skipped))
-    asked = tuple(each.text for each in questions), seed, run.names, episodes
-    return Replay(*asked, data, outcome, now, np.linalg.norm(moved, axis=-1), chains, notes)
+    return Replay(
+        do=tuple(item.text for item in plan),
+        seed=seed,
+        names=run.names,
+        episodes=episodes,
+        factual=data,
+        counterfactual=outcome,
+        latents=now,
+        effects=np.linalg.norm(moved, axis=-1),
+        chains=chains,
+        warnings=(*data.warnings, *_notes(run, data, seed, skipped)),
+    )
 
 
-def _checked(run: Bridge, questions: list[Question]) -> list[Question]:
-    for each in questions:
-        if each.frame is None and not run.nodes[:, each.block, each.target].any():
+def _checked(run: Bridge, plan: list[Intervention]) -> list[Intervention]:
+    for item in plan:
+        if len(ends := blocks_of(item, run.names)) == 2 and not run.nodes[:, *ends].any():
             nodes = listed((f"{a}->{b}" for a, b in run.graph.edges), 50)
-            raise InputError(f"{each.text!r} names no node. Choose from: {nodes}.")
-    if all(each.frame is None for each in questions):
+            raise InputError(f"{item.text!r} names no node. Choose from: {nodes}.")
+    if all(item.frame is None for item in plan):
         raise InputError(
             f"Nothing is changed. Set a variable, as in '{run.names[0]}=frame(40)@12'."
         )
-    return questions
+    return plan
 
 
 def _episodes(data: Sequences) -> list[tuple[str, slice]]:
@@ -129,15 +140,13 @@ def _chosen(data: Sequences, episode: object) -> Sequences:
     return data.thinned(np.concatenate(own))
 
 
-def _applies(
-    questions: Sequence[Question], frames: Sequence[np.ndarray], source: str
-) -> list[bool]:
-    needed = sorted(set[int]().union(*(each.frames for each in questions)))
+def _applies(plan: Sequence[Intervention], frames: Sequence[np.ndarray], source: str) -> list[bool]:
+    needed = frames_named(plan)
     if not any(found := [bool(np.isin(needed, own).all()) for own in frames]):
         longest = max(frames, key=len)
         raise InputError(
-            f"No episode asked about in {source} has the frames {listed(needed)}. They count from "
-            f"0 in each, and may have been dropped or strided over. The longest has "
+            f"No episode asked about in {source} has the frames {listed(map(label, needed))}. They "
+            "count from 0 in each, and may have been dropped or strided over. The longest has "
             f"{listed(longest[:3])} and so on, and the last is {longest[-1]}."
         )
     return found
@@ -168,14 +177,10 @@ def _chain(
     shows, is_set = effects > _NOTICEABLE, edits.source >= 0
     fired = np.where(flags[1:, None], run.nodes[1], run.nodes[0]) & ~edits.cut[:-1]
     passes = fired & shows[:-1, :, None] & (shows & ~is_set)[1:, None]
-    links = [
-        Link(frames[part[0]], frames[part[-1]], "intervention", name, name, "caused")
-        for name, rows in zip(run.names, is_set.T, strict=True)
-        if rows.any()
-        for part in stretches(np.flatnonzero(rows).tolist())
-    ]
+    chain = []
+    for name, rows in zip(run.names, is_set.T, strict=True):
+        chain += links(np.flatnonzero(rows), frames, "intervention", name, name, "caused")
     for i, j in np.argwhere(passes.any(0)):
         node = "persistence" if i == j else "influence", run.names[i], run.names[j], "altered"
-        parts = stretches(np.flatnonzero(passes[:, i, j]).tolist())
-        links += [Link(frames[part[0]], frames[part[-1]], *node) for part in parts]
-    return sorted(links, key=lambda link: (link.first, link.change != "caused", link))
+        chain += links(np.flatnonzero(passes[:, i, j]), frames, *node)
+    return sorted(chain, key=lambda link: (link.first, link.change != "caused", link))

@@ -15,12 +15,13 @@ from hcrl.core.errors import InputError
 from hcrl.core.settings import Settings, configure
 from hcrl.core.storage import Location
 from hcrl.data import limits
+from hcrl.data.interventions import parse_all
+from hcrl.data.io.table_writing import to_csv
+from hcrl.data.io.track_files import to_table
+from hcrl.data.io.track_graphs import graph_table
 from hcrl.data.origin import Origin
-from hcrl.data.table_writing import to_csv
 from hcrl.data.trajectories import Trajectories
-from hcrl.data.trajectories.files import to_table
-from hcrl.data.trajectories.graphs import graph_table
-from hcrl.data.trajectories.interventions import parse_all, plan_edits
+from hcrl.data.trajectories.edits import plan_edits
 from hcrl.data.worlds.config import SETTINGS
 from hcrl.data.worlds.entities.asking import balanced_questions
 from hcrl.data.worlds.entities.blocks import SI_BLOCKS

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hcrl.data.trajectories.interventions import Edits
+from hcrl.data.trajectories.edits import Edits
 from hcrl.data.worlds.entities.simulator import Scenes, Simulator, Thing, one_or_other
 
 SIDE, MOST_STOCK = 7, 8

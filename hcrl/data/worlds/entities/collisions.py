@@ -5,7 +5,7 @@ Masses and frictions are hidden. Time is in steps of 0.1 s, each taken in ten pa
 
 import numpy as np
 
-from hcrl.data.trajectories.interventions import Edits
+from hcrl.data.trajectories.edits import Edits
 from hcrl.data.worlds.entities.simulator import (
     Scenes,
     Simulator,

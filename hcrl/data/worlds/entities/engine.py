@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hcrl.core.errors import InputError
-from hcrl.data.trajectories.interventions import Edits
+from hcrl.data.trajectories.edits import Edits
 from hcrl.data.worlds.entities.simulator import Scenes
 
 FEATURES = ("x", "y", "z", "vx", "vy", "vz", "tilt", "tilt_rate", "size")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hcrl.data.trajectories.interventions import Edits
+from hcrl.data.trajectories.edits import Edits
 
 
 class Thing(NamedTuple):

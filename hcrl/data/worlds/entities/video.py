@@ -10,8 +10,8 @@ import numpy as np
 from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
 from hcrl.data import limits
-from hcrl.data.archive import Archive
-from hcrl.data.files import file_errors
+from hcrl.data.io.archive import Archive
+from hcrl.data.io.files import file_errors
 from hcrl.data.names import check_unique
 
 ATTRIBUTES = ("colour", "shape", "charge")

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hcrl.data.trajectories.interventions import parse
+from hcrl.data.interventions import parse
 from hcrl.data.worlds.entities.staging import Look
 
 Rng = np.random.Generator
@@ -128,7 +128,7 @@ def compose(change: str, outcome: str, rng: Rng, frames: str = FRAMES) -> str:
 def word(question: Any, looks: Mapping[str, Look], rng: Rng) -> str:
     """A row of a table of questions, about a scene whose entities have `looks`."""
     item = parse(question.do)
-    name, _, feature = item.entity.partition(".")
+    name, _, feature = item.subject.partition(".")
     values = {"changed": _phrase(name, looks, rng), "entity": _phrase(question.entity, looks, rng)}
     if feature == "mass":
         kind = "heavier" if item.verb == "*=" else "lighter"

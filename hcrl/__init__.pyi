@@ -1,0 +1,36 @@
+from . import (
+    baselines as baselines,
+    data as data,
+    dcnet as dcnet,
+    metrics as metrics,
+    perception as perception,
+)
+from .analysis.advice import advise as advise
+from .analysis.diagnosis import diagnose as diagnose
+from .api import (
+    evaluate as evaluate,
+    fit_dynamics as fit_dynamics,
+    render_report as render_report,
+    restore as restore,
+    save as save,
+    whatif as whatif,
+)
+from .core.errors import InputError as InputError
+from .core.settings import Setting as Setting
+from .data import Sequences as Sequences, load as load
+from .data.io.track_files import load_trajectories as load_trajectories
+from .data.trajectories import Trajectories as Trajectories
+from .data.worlds import generate as generate
+from .dcnet.evolution.evolving import evolve as evolve
+from .dcnet.primitives.primitive import Primitive as Primitive
+from .dcnet.run import Dynamics as Dynamics
+from .encoders.encoder import Encoder as Encoder, Fitted as Fitted, Training as Training
+from .hercules.fitting import fit as fit, refine as refine
+from .hercules.hierarchy import Run as Run
+from .hercules.kind import LevelKind as LevelKind, Parent as Parent, Transitions as Transitions
+from .hercules.kinds.biscuit import BISCUIT as BISCUIT
+from .hercules.latents import decode as decode, encode as encode, swap as swap
+from .runs.scores import Results as Results
+from .structural.bridge.run import Bridge as Bridge
+from .structural.graphs import graph as graph
+from .sweeps import experiment_config as experiment_config

@@ -1,0 +1,197 @@
+"""Trajectories from a table with one row for each episode, step and entity."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hcrl.core.errors import InputError
+from hcrl.data.io import clocks, gaps
+from hcrl.data.io.cells import Table
+from hcrl.data.io.labels import combined, groups_by, names_in
+from hcrl.data.io.reshaping import by_entity, open_table
+from hcrl.data.io.roles import (
+    Role,
+    Roles,
+    assign_roles,
+    bare_name,
+    check_named,
+    in_file_order,
+    is_text,
+    left_open,
+    moved,
+    single,
+    unused_notes,
+    words,
+)
+from hcrl.data.io.table_files import read_cells
+from hcrl.data.io.track_keys import Keys, find_keys
+from hcrl.data.names import listed, name_key, positions, without
+from hcrl.data.reading import Reading
+from hcrl.data.trajectories.assembly import assemble
+from hcrl.data.trajectories.container import Trajectories
+
+_LABELS = ("episode", "entity", "source", "target")
+_COORDINATE = re.compile(r"(.+ )?([pv]?[xyz]|pos|position|row|col|column|angle)( .+|\d)?")
+
+
+def read_keyed(
+    path: Path, keys: Sequence[str], reading: Reading, remembered: Reading
+) -> tuple[Table, list[str]]:
+    """A table, and how it spells the columns `keys`."""
+    table = read_cells(path, reading, remembered, lambda name: name_key(name) in _LABELS)
+    if missing := without(keys, table.names):
+        raise InputError(
+            f"{path} has no column {listed(missing)}. It needs {listed(keys)}, "
+            f"and has {listed(table.names, 30)}."
+        )
+    return table, [table.names[i] for i in positions(keys, table.names) if i is not None]
+
+
+def read_table(path: Path, reading: Reading, remembered: Reading) -> Trajectories:
+    table = open_table(path, reading, remembered)
+    table = by_entity(table) if len(table.heading) > 1 else table
+    check_named(table.all_names, reading, str(path))
+    reading = reading.over(remembered)
+    roles = assign_roles(table, reading)
+    keys = find_keys(table, roles, reading)
+    tracks = combined(keys.episode, keys.entity)
+    order = np.lexsort((keys.step, tracks))
+    roles = _other_roles(table, roles, reading, keys, order, tracks)
+    features, actions = in_file_order(table, roles[Role.OBSERVATION]), roles[Role.ACTION]
+    if not features:
+        raise InputError(
+            f"{table.source} has no numeric feature. Add a column for each, or name one with "
+            "--roles observation=COLUMN."
+        )
+    values, moves, notes = _values(table.take(order), features, actions, tracks[order], reading)
+    if np.isnan(values).all():
+        raise InputError(f"{table.source}: every row lacks a feature. Fill in {listed(features)}.")
+    notes = [*table.notes, *unused_notes(table, roles), *notes, *_lone_entities(table, keys)]
+    kind, back = single(table, roles[Role.KIND]), np.argsort(order)
+    return assemble(
+        keys.episode,
+        keys.step,
+        keys.entity,
+        values[back],
+        moves[back],
+        features=features,
+        action_names=[bare_name(name) for name in actions],
+        entities=keys.entities,
+        kinds=_kinds(table, kind, keys) if kind else None,
+        episodes=keys.episodes,
+        times=keys.times,
+        spacing=keys.spacing,
+        source=str(path),
+        warnings=notes,
+        reading=replace(reading, observed=reading.observed or (*features,)),
+        table=table,
+    )
+
+
+def _other_roles(
+    table: Table, roles: Roles, reading: Reading, keys: Keys, order: np.ndarray, tracks: np.ndarray
+) -> Roles:
+    """`roles`, with what is neither a key nor a feature set apart. `order` is track by track."""
+    roles = moved(roles, keys.columns, Role.IGNORED)
+    if not roles[Role.KIND]:
+        kinds = [name for name in left_open(table.names, reading) if words(name) == "kind"]
+        roles = moved(roles, kinds, Role.KIND)
+    roles = moved(roles, roles[Role.TARGET], Role.OBSERVATION)
+    roles = moved(roles, roles[Role.END] + roles[Role.START], Role.IDENTIFIER)
+    labels = roles[Role.EPISODE] + roles[Role.ENTITY] + left_open(roles[Role.IDENTIFIER], reading)
+    for name in labels:
+        if is_text(table, name) or _only_names(table.texts(name)[0], keys, tracks):
+            roles = moved(roles, [name], Role.IDENTIFIER)
+        elif name not in roles[Role.IDENTIFIER] or words(name).endswith(" id"):
+            roles = moved(roles, [name], Role.OBSERVATION)
+    found = clocks.find_clocks(table, roles, reading, order, tracks[order])
+    counters = [clock.name for clock in found if _is_no_feature(table, clock, order, tracks[order])]
+    others = without(left_open(roles[Role.OBSERVATION], reading), counters)
+    counters += [name for name in others if _keeps_time(table.parse(name)[0], keys)]
+    return moved(roles, counters, Role.CLOCK)
+
+
+def _only_names(codes: np.ndarray, keys: Keys, tracks: np.ndarray) -> bool:
+    """Whether a column has one value for each episode, for each entity or for each row."""
+    own = combined(keys.episode, codes).max()
+    is_entity = own == tracks.max() == combined(tracks, codes).max()
+    return bool(is_entity or own in (keys.episode.max(), len(codes) - 1))
+
+
+def _is_no_feature(
+    table: Table, clock: clocks.Clock, order: np.ndarray, tracks: np.ndarray
+) -> bool:
+    """A body may move evenly, so a column that is not named like a clock must count by ones."""
+    if clock.rank is not clocks.Rank.UNNAMED or words(clock.name).startswith("unnamed"):
+        return True
+    by_ones = np.nanmedian(clocks.steps_of(clock.times[order], tracks)) == 1
+    return bool(clock.counted and by_ones and not _COORDINATE.fullmatch(words(clock.name)))
+
+
+def _keeps_time(values: np.ndarray, keys: Keys) -> bool:
+    """Whether a column numbers the rows, or all entities share it and it only rises."""
+    moments = pd.Series(values).groupby([keys.episode, keys.step]).agg(["min", "max"])
+    rises = moments["min"].groupby(level=0).diff().dropna()
+    is_shared = (moments["min"] == moments["max"]).all() and len(rises) and (rises > 0).all()
+    return bool(len(moments) < len(values) and (is_shared or (np.diff(values) == 1).all()))
+
+
+def _values(
+    table: Table, features: list[str], actions: list[str], tracks: np.ndarray, reading: Reading
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Features and actions, of rows that are in order, and notes on their gaps.
+
+    A row is blanked if it lacks a feature which its entity has at other steps.
+    """
+    names, count = np.array([*features, *actions]), len(features)
+    raw = table.matrix(list(names))
+    raw[:, count:][np.isnan(raw[:, count:])] = 0
+    by_track = pd.DataFrame(raw).groupby(tracks)
+    changes = (by_track.max() > by_track.min()).any().to_numpy()
+    faults = gaps.find_faults(raw, tracks, reading.missing, features)
+    if reading.missing is None:  # A wall's mass may well be 9999.
+        faults &= changes | ~((raw > 0) & (raw < 1e30))
+
+    def ever(found: np.ndarray) -> np.ndarray:
+        return np.asarray(pd.DataFrame(found).groupby(tracks).transform("any"), bool)
+
+    values = np.where(faults, np.nan, raw)
+    # Where nothing that changes is seen, the entity is absent, and no reading is held.
+    moves = np.isfinite(values[:, :count][:, changes[:count]]).sum(axis=1) > 0
+    seen = moves | ~ever(moves)[:, 0]
+    values[seen], slow = gaps.held(values[seen], tracks[seen])
+    lacking = np.isnan(values) & ever(np.isfinite(values))
+    values[dropped := np.flatnonzero(lacking.any(axis=1))] = np.nan
+    notes = gaps.fault_notes(raw, faults, list(names), table.place)
+    notes += gaps.hold_notes(table.source, list(names[slow]))
+    notes += [
+        f"{table.place(row)}: no value for {listed(names[lacking[row]])}. "
+        f"{len(dropped)} such row(s) are left out of training."
+        for row in dropped[:1]
+    ]
+    return values[:, :count], np.nan_to_num(values[:, count:]), notes
+
+
+def _lone_entities(table: Table, keys: Keys) -> list[str]:
+    """A name that the whole table has on one row may be another's, misspelt."""
+    codes, names = groups_by(table, keys.owners)
+    lone = np.flatnonzero((np.bincount(codes) == 1)[codes] & keys.step.any())
+    return [
+        f'{table.place(row)}: entity "{names[codes[row]]}" has no other row. Check its spelling.'
+        for row in lone[:1]
+    ]
+
+
+def _kinds(table: Table, column: str, keys: Keys) -> np.ndarray:
+    """An entity's kind may be given on just one of its rows."""
+    codes, names = names_in(table, column, needed=False)
+    kinds, given = np.full(keys.entities.shape, "", names.dtype), names[codes]
+    rows = np.flatnonzero(given != "")[::-1]
+    kinds[keys.episode[rows], keys.entity[rows]] = given[rows]
+    remedy = "Earlier in the episode, this entity has another kind. Make a changing one a feature."
+    table.refuse((given != "") & (kinds[keys.episode, keys.entity] != given), column, remedy)
+    return kinds

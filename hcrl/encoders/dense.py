@@ -1,0 +1,69 @@
+"""The default encoder: principal components, and a small network that starts as their identity."""
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from hcrl.core.errors import InputError
+from hcrl.core.settings import Setting
+from hcrl.data import Sequences
+from hcrl.encoders.architecture import Architecture, Shape, Weights
+from hcrl.encoders.encoder import MOST_LATENTS, Encoder, Fitted, Training
+from hcrl.encoders.projection import fit_projection, project, unproject
+from hcrl.encoders.reconstruction import fit_reconstruction
+from hcrl.nets.dense import DenseAutoencoder
+
+SETTINGS = {
+    "latents": Setting(
+        0,
+        "how many latents there are. 0 lets a shared `dense` choose, and gives `glimpse` three for "
+        "each target column of level 1",
+        most=MOST_LATENTS,
+    ),
+    "components": Setting(64, "`dense`, `glimpse`: the principal components it sees", least=1),
+    "units": Setting(96, "`dense`, `glimpse`: width of the hidden layers", least=1),
+    "rate_weight": Setting(
+        1.5e-3,
+        "the price of a nat in the latents; lower it to keep fainter variables. `dense` counts it "
+        "in shares of the variance, and `glimpse` in nats of prediction",
+    ),
+    "noise": Setting(0.1, "standard deviation of the noise on the latents that the decoder gets"),
+}
+
+
+def _unproject(weights: Weights, components: np.ndarray, shape: Shape) -> np.ndarray:
+    return unproject(weights["projection"], components).reshape(-1, *shape)
+
+
+ARCHITECTURE = Architecture(
+    fit_step=lambda x, settings: {"projection": fit_projection(x, settings.components)},
+    step=lambda weights, x: project(weights["projection"], x),
+    undo_step=_unproject,
+    input_shape=lambda weights, shape: (len(weights["projection"]["axes"]),),
+    network=lambda settings, inputs, latents, dtype: DenseAutoencoder(
+        inputs[0], latents, settings.units, dtype
+    ),
+)
+
+
+def _fit(data: Sequences, training: Training) -> Fitted:
+    return fit_reconstruction(ARCHITECTURE, data, training)
+
+
+def _check(data: Sequences, settings: ConfigDict) -> None:
+    if not (settings.latents or (settings.shared and settings.noise)):
+        raise InputError(
+            "Only a shared dense autoencoder with noise can choose its own size. "
+            "Set autoencoder.latents, for example to 32."
+        )
+
+
+DENSE = Encoder(
+    name="dense",
+    fit=_fit,
+    encode=ARCHITECTURE.encode,
+    decode=ARCHITECTURE.decode,
+    settings=SETTINGS,
+    check=_check,
+    joins_sensors=True,
+    architecture=lambda shape: ARCHITECTURE,
+)
