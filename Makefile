@@ -8,7 +8,7 @@ READY := .venv/.ready$(if $(EXTRAS),-$(EXTRAS))
 # DoWhy needs an older SciPy than the locked one, so for it pip may move what it must.
 PINS := $(if $(findstring interop,$(EXTRAS)),,--constraint requirements.lock)
 
-.PHONY: train table dynamics picture sweep bench test lint env lock
+.PHONY: train table dynamics picture sweep bench docs test lint env lock
 
 train: $(READY)
 	$(BIN)/python -m experiments.train $(CONFIG) $(ARGS)
@@ -27,6 +27,10 @@ sweep: $(READY)
 
 bench: $(READY)
 	$(BIN)/hcrl bench $(ARGS)
+
+docs: $(READY)
+	$(BIN)/python -m experiments.manual.blocks
+	$(BIN)/mkdocs build --strict
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadscope $(ARGS)

@@ -30,7 +30,7 @@ QUICK = ("data", "metrics", "worlds")
 APART = ("clusters", "tutorial")
 # A page may go on with the files and names of another.
 AFTER = {"diagnosis": "README", "graphs": "README", "evolution": "dynamics"}
-AFTER |= {"primitives": "dynamics"}
+AFTER |= {"custom_primitives": "dynamics", "plugins": "levels"}
 SMALLER = (
     (config.SETTINGS, {"autoencoder": {"units": 32, "steps": 200}}),
     (config.SETTINGS, {"level": {"steps": 200, "batch_size": 64, "flow_layers": 1}}),
@@ -42,7 +42,8 @@ SMALLER = (
 
 
 def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
+    """Those of code. A `text` block is output, or a diagram."""
+    return re.findall(r"^```(?!text)(\w+)\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
 
 
 def commands(script):
@@ -73,7 +74,8 @@ def shrink(patch, episodes):
 
 def supply_files():
     """What the manual takes its reader to have."""
-    Path("configs").symlink_to(ROOT / "configs")
+    for folder in ("configs", "examples"):
+        Path(folder).symlink_to(ROOT / folder)
     shutil.copytree(ROOT / "experiments/results", "experiments/results")
     for name in ("coarse", "fine", "test"):
         table = pd.read_csv(ROOT / f"examples/light_tunnel/{name}.csv", nrows=1500)
@@ -105,15 +107,15 @@ def execute(program, *arguments):
 def follow(page, names):
     if page in AFTER:
         follow(AFTER[page], names)
-    for language, code in blocks(page):
+    for number, (language, code) in enumerate(blocks(page)):
         if language == "python":
             exec(code, names)
         else:
             for command in commands(code):
                 execute(*command)
         if "def sweep" in code:
-            Path("config.py").write_text(code)
-            execute("hcrl", "sweep", "config.py", "--set", "seeds=1")
+            Path(config_file := f"config_{number}.py").write_text(code)
+            execute("hcrl", "sweep", config_file, "--set", "seeds=1")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""What `make docs` runs: the manual's generated blocks, and the hooks of its site."""

@@ -1,0 +1,274 @@
+"""The headline figures of the README and of the page of results, from the result files."""
+
+from pathlib import Path
+
+import pandas as pd
+from scipy.stats import spearmanr
+
+from experiments import store
+from experiments.dcnet.pages import cell
+from experiments.dcnet.scores import BASELINES, FULL, NAMES, TRIVIAL, UNEVOLVED, gather
+from experiments.dcnet.withholding import RANDOM
+
+_HERE = Path(__file__).parents[1]
+_RESULTS = _HERE / "results"
+_WORLDS = "push", "stack", "chain", "si_blocks", "collisions"
+# No result file holds this one: the R² of a network that is trained on the true settings.
+_SUPERVISED_TUNNEL = "a supervised fit: 0.81"
+
+
+def table(name: str) -> pd.DataFrame:
+    return _TABLES[name]()
+
+
+def _results(name: str) -> pd.DataFrame:
+    return store.read(_RESULTS / f"{name}.csv")
+
+
+def _paper(family: str) -> pd.DataFrame:
+    return pd.read_csv(_HERE / family / "paper.csv")
+
+
+def _where(lines: pd.DataFrame, **labels: str) -> pd.DataFrame:
+    found = lines[(lines[list(labels)] == pd.Series(labels)).all(axis=1)]
+    if found.empty:
+        raise LookupError(f"No result has the labels {labels}. Run its experiment first.")
+    return found
+
+
+def _mean(lines: pd.DataFrame, metric: str, **labels: str) -> float:
+    return float(_where(lines, metric=metric, **labels).value.mean())
+
+
+def _seeds(lines: pd.DataFrame, metric: str, **labels: str) -> str:
+    return cell(_where(lines, metric=metric, **labels).value.to_numpy(), every_seed=True)
+
+
+def _percent(share: float) -> str:
+    return f"{round(100 * share)}%".replace("-", "−")
+
+
+def _papers_voronoi(metric: str) -> str:
+    values = _where(_paper("hercules"), method="hercules").set_index("setting")[metric]
+    graphs = values[["graph 1", "graph 2", "graph 3"]]
+    return f"{graphs.min():.2f} to {graphs.max():.2f}"
+
+
+def _diagnosed() -> pd.DataFrame:
+    """A row for each run of mixed quality, with its score by the diagnosis and by the truth."""
+    lines = _results("joined")
+    lines = lines[lines.method.str.startswith("quality")]
+    runs = lines.pivot_table("value", ["setting", "method", "seed"], "metric").reset_index()
+    return runs.assign(truth=runs.r2_diag - runs.r2_sep, default=runs.method == "quality: default")
+
+
+def _rank_correlation(runs: pd.DataFrame) -> str:
+    return f"{spearmanr(runs.score, runs.truth).statistic:.2f}".replace("-", "−")
+
+
+def _beside_best_baseline(setting: str) -> tuple[str, str, str]:
+    """Counterfactual accuracies: ours, and the best baseline's, with its name."""
+    values = _where(gather(_RESULTS), setting=setting, metric="cf_accuracy").groupby("method").value
+    best = values.mean()[list(BASELINES)].idxmax()
+    return cell(values.get_group(FULL).to_numpy()), cell(values.get_group(best).to_numpy()), best
+
+
+def _headlines() -> pd.DataFrame:
+    rows = [*_variable_headlines(), *_mechanism_headlines()]
+    task = "task, at `small` scale on a CPU; mean of 3 seeds"
+    return pd.DataFrame(rows, columns=[task, "hcrl", "beside it", "what it rests on"])
+
+
+def _variable_headlines() -> list[tuple[str, str, str, str]]:
+    quick, runs = _results("quick"), _diagnosed()
+    scenes = {"teapot": _results("table6"), "seven shapes": _results("table7")}
+    ours = (_mean(lines, "r2_diag", setting=s, method="hercules") for s, lines in scenes.items())
+    theirs = _where(_paper("hercules"), method="hercules").set_index("setting").r2_diag
+    graphs = _where(_results("joined"), method="graph").query("seed >= 0")
+    return [
+        (
+            "[Variables from Voronoi images](docs/results.md#two-levels), R² diag",
+            f"{_mean(quick, 'r2_diag', setting='voronoi_citris'):.2f}",
+            f"the paper: {_papers_voronoi('r2_diag')}",
+            "tuned on this data",
+        ),
+        (
+            "[From rendered scenes](docs/tables.md): the teapot, and seven shapes",
+            ", ".join(f"{value:.2f}" for value in ours),
+            "the paper: " + ", ".join(f"{theirs[name]:.2f}" for name in scenes),
+            "the teapot is tuned on this data",
+        ),
+        (
+            "[From a light tunnel's real sensors](docs/results.md#two-levels)",
+            f"{_mean(quick, 'r2_diag', setting='light_tunnel'):.2f}",
+            _SUPERVISED_TUNNEL,
+            "tuned on this data; its time order and targets are constructed",
+        ),
+        (
+            "[The graph between learned variables](docs/graphs.md#results), wrong edges of 36",
+            f"{_mean(graphs, 'shd'):.2g}",
+            "",
+            f"three Voronoi systems, learnt to R² {runs.r2_diag[runs.default].mean():.2f}",
+        ),
+        (
+            "[Ranking runs without ground truth](docs/results.md#diagnosis), "
+            "Spearman with the truth",
+            _rank_correlation(runs),
+            "",
+            f"{(~runs.default).sum()} of the {len(runs)} runs are spoilt on purpose; "
+            f"it does not rank the other {runs.default.sum()}",
+        ),
+    ]
+
+
+def _mechanism_headlines() -> list[tuple[str, str, str, str]]:
+    ours, best, _ = _beside_best_baseline("collisions")
+    worded = _mean(_results("pixels"), "cf_accuracy_from_words", method=UNEVOLVED)
+    theirs = _mean(_paper("dcnet"), "cf_accuracy", setting="collisions", method=FULL)
+    falls = _where(_results("evolution"), metric="fall").pivot_table("value", "setting", "method")
+    cases = falls[FULL].drop("nothing")
+    return [
+        (
+            "[Counterfactual accuracy on collisions](docs/results.md#beside-the-baselines), "
+            "from states",
+            ours,
+            f"the best of nine baselines: {best}",
+            "a lead within one deviation; all train on true graphs, and the baselines for fewer "
+            "steps",
+        ),
+        (
+            "[The same from video and words](docs/results.md#video-and-words)",
+            f"{worded:.2f}",
+            f"the paper: {theirs:.2f}",
+            "exact depth and masks, labelled objects, and questions from the reader's own grammar",
+        ),
+        (
+            "[Error that evolution removes](docs/results.md#evolution), with a bounce withheld",
+            _percent(cases["bounce"]),
+            f"more training: {_percent(falls[UNEVOLVED]['bounce'])}",
+            f"true graphs; one of {len(cases)} cases, which range from {_percent(cases.min())} "
+            f"to {_percent(cases.max())}",
+        ),
+    ]
+
+
+def _two_levels() -> pd.DataFrame:
+    paper = f"the paper: {_papers_voronoi('r2_diag')}, and sep {_papers_voronoi('r2_sep')}"
+    data = {
+        "voronoi_citris": ("Voronoi images from the generator of CITRIS", "12,000", paper),
+        "voronoi_soft": ("`hcrl generate voronoi --set interventions=soft`", "12,000", ""),
+        "light_tunnel": ("Light tunnel", "20,000 and 10,000", _SUPERVISED_TUNNEL),
+    }
+    lines = _results("quick")
+    rows = [
+        (name, size, *(_seeds(lines, m, setting=setting) for m in ("r2_diag", "r2_sep")), beside)
+        for setting, (name, size, beside) in data.items()
+    ]
+    heads = ["data", "rows a level", "R² diag, by seed", "R² sep, by seed", "beside it"]
+    return pd.DataFrame(rows, columns=heads)
+
+
+def _sensors() -> pd.DataFrame:
+    lines, metrics = _results("sensors"), ("r2_diag", "r2_sep")
+    systems = lines.groupby(["data.variables", "data.sensors", "data.mixing"])
+    rows = [(*map(str, system), *(_seeds(own, m) for m in metrics)) for system, own in systems]
+    rows.append(("mean", "", "", *(f"{_mean(lines, m):.3f}" for m in metrics)))
+    heads = ["variables", "sensors", "mixing", "R² diag, by seed", "R² sep, by seed"]
+    return pd.DataFrame(rows, columns=heads)
+
+
+def _diagnosis() -> pd.DataFrame:
+    runs = _diagnosed()
+    rows = [
+        (
+            name,
+            str(len(own)),
+            f"{own.truth.min():.3f} to {own.truth.max():.3f}".replace("-", "−"),
+            _rank_correlation(own),
+        )
+        for name, own in (("all", runs), ("with default settings", runs[runs.default]))
+    ]
+    heads = ["runs", "number", "true R² diag minus sep", "rank correlation of the score with that"]
+    return pd.DataFrame(rows, columns=heads)
+
+
+def _dynamics() -> pd.DataFrame:
+    lines = _results("dynamics")
+    paper = _where(_paper("dcnet"), method=FULL).set_index(["metric", "setting"]).value
+
+    def ours(world: str, metric: str, split: str = "test") -> str:
+        own = _where(lines, setting=world, method=FULL, split=split)
+        means = (_mean(own, metric, protocol=f"{p} graphs") for p in ("with", "without"))
+        return " / ".join(f"{mean:.3f}" for mean in means)
+
+    trivial = _where(lines[lines.method.isin(TRIVIAL)], metric="shd", split="test")
+    rows = [
+        {
+            "world": f"`{world}`",
+            "SHD ↓": ours(world, "shd"),
+            "best trivial SHD": f"{_where(trivial, setting=world).value.min():.3f}",
+            "the paper's SHD": str(paper["shd"].get(world, "")),
+            "edge F1 ↑": ours(world, "edge_f1"),
+            "counterfactual accuracy ↑": ours(world, "cf_accuracy"),
+            "the same, twice the objects": ours(world, "cf_accuracy", "objects"),
+            "the paper's accuracy": str(paper["cf_accuracy"].get(world, "")),
+        }
+        for world in _WORLDS
+    ]
+    return pd.DataFrame(rows)
+
+
+def _baselines() -> pd.DataFrame:
+    rows = []
+    for setting in (*_WORLDS, "collisions from pixels"):
+        ours, theirs, best = _beside_best_baseline(setting)
+        rows.append((setting, ours, theirs, NAMES[best]))
+    return pd.DataFrame(rows, columns=["world", "HCP-DCNet", "the best baseline", "which is"])
+
+
+def _perception() -> pd.DataFrame:
+    lines, methods = _results("pixels"), (UNEVOLVED, f"{UNEVOLVED} without graphs")
+    scores = {
+        "cf_accuracy_from_words": "**balanced counterfactual accuracy, from pixels and words**; "
+        "a refusal is wrong",
+        "refused_words": "share of those questions refused",
+        "cf_accuracy": "the same accuracy from pixels, with the questions as a table",
+        "cf_accuracy_of_moving": '"If A had been heavier (or removed), would B have moved?", '
+        "balanced",
+        "shd": "SHD ↓",
+        "edge_f1": "edge F1 ↑",
+        "label_accuracy": "objects whose colour, shape and charge are all named rightly",
+    }
+    rows = [
+        (name, *(_seeds(lines, metric, method=method) for method in methods))
+        for metric, name in scores.items()
+    ]
+    errors = {
+        "position_error": "mean error of a position; a pixel is 0.09 wide",
+        "velocity_error": "mean error of a velocity; speeds are about 1",
+    }
+    rows += [
+        (name, *(f"{_mean(lines, metric, method=method):.4f}" for method in methods))
+        for metric, name in errors.items()
+    ]
+    heads = ["score, by seed", "trained with true graphs", "without, as by `hcrl watch`"]
+    return pd.DataFrame(rows, columns=heads)
+
+
+def _evolution() -> pd.DataFrame:
+    falls = _where(_results("evolution"), metric="fall").pivot_table("value", "setting", "method")
+    methods = {FULL: "evolution", RANDOM: "with a random policy", UNEVOLVED: "more training alone"}
+    cells = falls[list(methods)].map(_percent, na_action="ignore").fillna("")
+    return cells.rename(columns=methods).reset_index(names="withheld")
+
+
+_TABLES = {
+    "headlines": _headlines,
+    "two_levels": _two_levels,
+    "sensors": _sensors,
+    "diagnosis": _diagnosis,
+    "dynamics": _dynamics,
+    "baselines": _baselines,
+    "perception": _perception,
+    "evolution": _evolution,
+}
