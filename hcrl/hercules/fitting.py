@@ -15,9 +15,9 @@ from hcrl.core.plugins import Plugin, load_plugins
 from hcrl.core.settings import Settings
 from hcrl.core.storage import Location, digest
 from hcrl.data import Sequences, conform, groups as grouping
-from hcrl.data.mending import without_faults
 from hcrl.data.names import listed, without
 from hcrl.data.pixels import on_one_scale
+from hcrl.data.preparing import without_faults
 from hcrl.data.summary import truth_warnings
 from hcrl.data.windows import window_ends
 from hcrl.encoders.encoder import Encoder

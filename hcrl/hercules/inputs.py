@@ -10,9 +10,8 @@ from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
 from hcrl.data import Sequences, conform, read
 from hcrl.data.groups import expand_targets
-from hcrl.data.mending import with_actions
-from hcrl.data.pacing import stacked, strided
 from hcrl.data.pixels import restretched
+from hcrl.data.preparing import stacked, strided, with_actions
 from hcrl.data.reading import Reading
 from hcrl.hercules.hierarchy import Run
 

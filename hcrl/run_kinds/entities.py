@@ -11,8 +11,8 @@ import pandas as pd
 from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
 from hcrl.data import Reading, Sequences
-from hcrl.data.io.table_writing import table_bytes
 from hcrl.data.io.track_files import read_trajectories, to_table
+from hcrl.data.io.writing import table_bytes
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet import scoring
 from hcrl.dcnet.evolution.record import Evolution

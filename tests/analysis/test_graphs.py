@@ -7,7 +7,7 @@ import pytest
 
 import hcrl
 from hcrl import Results, render_report
-from hcrl.data.pacing import strided
+from hcrl.data.preparing import strided
 from hcrl.structural.discovery import gain
 from hcrl.structural.graphs import Graph, _disagreements
 from hcrl.structural.variables import Padding, of_columns, readings

@@ -10,7 +10,6 @@ import hcrl
 from hcrl.cli import main
 from hcrl.core.errors import InputError
 from hcrl.data import Reading, Sequences, conform, limits, load, read, with_sensors
-from hcrl.data.io import video_files
 from hcrl.data.io.writing import to_bytes
 from hcrl.encoders.dense import DENSE
 from hcrl.hercules.autoencoder import fit_autoencoder
@@ -104,7 +103,7 @@ def test_a_video_that_is_cut_short_is_refused(log, kept):
 
 
 def test_a_missing_decoder_is_named(log, monkeypatch):
-    monkeypatch.setattr(video_files, "find_spec", lambda _: None)
+    monkeypatch.setattr("hcrl.data.io.frames.find_spec", lambda _: None)
     with pytest.raises(InputError, match=r"hcrl\[video\]"):
         load(log)
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import hcrl
-from hcrl.data.io.table_writing import to_csv
 from hcrl.data.io.track_files import to_table
+from hcrl.data.io.writing import to_csv
 
 RNG = np.random.default_rng(0)
 STATES = RNG.normal(size=(3, 30, 2, 2)).round(4)

@@ -5,8 +5,8 @@ import pytest
 
 import hcrl
 from hcrl.data.interventions import parse, parse_all
-from hcrl.data.io.table_writing import to_csv
 from hcrl.data.io.track_files import to_table
+from hcrl.data.io.writing import to_csv
 from hcrl.data.trajectories.edits import plan_edits
 
 CLEAN = """episode,step,entity,kind,x,size,action_push

@@ -12,16 +12,15 @@ from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
 from hcrl.data import limits
 from hcrl.data.groups import expand_targets
-from hcrl.data.io import layouts
 from hcrl.data.io.folders import data_files, join
+from hcrl.data.io.frames import VIDEOS, beside, read_video
+from hcrl.data.io.npz_layouts import read_archive, read_triplets, read_world_folder
 from hcrl.data.io.roles import check_named
 from hcrl.data.io.table_files import TABLES
 from hcrl.data.io.tables import read_table
-from hcrl.data.io.video_files import VIDEOS, beside, read_video
-from hcrl.data.mending import with_actions, without_faults
 from hcrl.data.names import listed, name_key, typed
-from hcrl.data.pacing import stacked, strided
 from hcrl.data.pixels import on_one_scale
+from hcrl.data.preparing import stacked, strided, with_actions, without_faults
 from hcrl.data.reading import Expansions, Names, Numbers, Reading
 from hcrl.data.sequences import Sequences, Triplets
 
@@ -130,7 +129,7 @@ def load_triplets(path: Location) -> Triplets:
     """Read an .npz file of triplets, such as CITRIS's test_triplets.npz."""
     file = Path(path).expanduser()
     with file_errors(file):
-        return layouts.read_triplets(file)
+        return read_triplets(file)
 
 
 @contextmanager
@@ -162,9 +161,9 @@ def _read_file(path: Path, reading: Reading, remembered: Reading) -> tuple[Seque
             return read_table(log, replace(reading, video=reading.video or str(path)), remembered)
         return read_video(path, reading.over(remembered))
     if path.is_dir():
-        data = layouts.read_world_folder(path, reading.over(remembered))
+        data = read_world_folder(path, reading.over(remembered))
     elif path.suffix.lower() == ".npz":
-        data = layouts.read_archive(path, reading.over(remembered))
+        data = read_archive(path, reading.over(remembered))
     else:
         return read_table(path, reading, remembered)
     return strided(without_faults(with_actions(data)), data.reading.stride), len(data)

@@ -8,10 +8,9 @@ import numpy as np
 
 from hcrl.core.errors import InputError
 from hcrl.data.groups import FEWEST_INTERVENTIONS, count_interventions, find_groups, group_name
-from hcrl.data.io.image_files import IMAGES
-from hcrl.data.io.layouts import is_world_folder
+from hcrl.data.io.frames import IMAGES, VIDEOS, stem
+from hcrl.data.io.npz_layouts import is_world_folder
 from hcrl.data.io.table_files import TABLES
-from hcrl.data.io.video_files import VIDEOS, stem
 from hcrl.data.names import listed, name_key, natural_key, positions, without
 from hcrl.data.pixels import on_one_scale
 from hcrl.data.sequences import Sequences, conform

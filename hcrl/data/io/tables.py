@@ -13,7 +13,7 @@ from hcrl.data.io.cells import Table
 from hcrl.data.io.clocks import FEWEST_STEPS, steps_of
 from hcrl.data.io.episodes import Timeline, find_timeline
 from hcrl.data.io.factors import read_factors
-from hcrl.data.io.image_files import names_images, read_images
+from hcrl.data.io.frames import names_images, read_frames, read_images, video_of
 from hcrl.data.io.labels import is_interleaved, names_in
 from hcrl.data.io.reshaping import open_table
 from hcrl.data.io.roles import (
@@ -31,9 +31,8 @@ from hcrl.data.io.roles import (
     unused_notes,
     words,
 )
-from hcrl.data.io.video_files import read_frames, video_of
 from hcrl.data.names import listed, name_key, typed, without
-from hcrl.data.pacing import strided
+from hcrl.data.preparing import strided
 from hcrl.data.reading import Reading
 from hcrl.data.records import pack
 from hcrl.data.sequences import Sequences

@@ -1,4 +1,4 @@
-"""From paths to trajectories, and from trajectories back to a table."""
+"""From paths to trajectories and their true graphs, and from those back to tables."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,15 +8,19 @@ import pandas as pd
 
 from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
+from hcrl.data.io.cells import Table
 from hcrl.data.io.clevrer import read_annotations
 from hcrl.data.io.files import file_errors
+from hcrl.data.io.labels import names_in
 from hcrl.data.io.roles import ACTION
-from hcrl.data.io.table_writing import rewritten
-from hcrl.data.io.track_graphs import with_graphs
-from hcrl.data.io.tracks import read_table
-from hcrl.data.names import natural_key
+from hcrl.data.io.tracks import read_keyed, read_table
+from hcrl.data.io.writing import rewritten
+from hcrl.data.names import name_key, natural_key, positions
 from hcrl.data.reading import Expansions, Names, Numbers, Reading
 from hcrl.data.trajectories.container import Trajectories
+from hcrl.data.trajectories.timing import steps_at
+
+_EDGE_KEYS = ("episode", "step", "source", "target")
 
 
 def load_trajectories(
@@ -76,7 +80,7 @@ def read_trajectories(
         if late:
             earlier = (replace(part, actions=np.roll(part.actions, -1, 1)) for part in data.parts)
             data = data.with_parts(list(earlier))
-        return data if graphs is None else with_graphs(data, Path(graphs).expanduser(), late=late)
+        return data if graphs is None else _with_graphs(data, Path(graphs).expanduser(), late=late)
 
 
 def _annotation_files(path: Path) -> list[Path]:
@@ -104,3 +108,50 @@ def _rows_of(data: Trajectories) -> pd.DataFrame:
         keys["kind"] = data.kinds[episode, entity]
     names = [ACTION + name for name in data.action_names]
     return pd.DataFrame(keys | features | dict(zip(names, data.actions[present].T, strict=True)))
+
+
+def _with_graphs(data: Trajectories, path: Path, *, late: bool) -> Trajectories:
+    """An edge's step is the one that it starts from or, if `late`, the one that it produces."""
+    table, keys = read_keyed(path, _EDGE_KEYS, Reading(), data.reading)
+    codes, names = names_in(table, keys[0])
+    episode = np.array([-1 if i is None else i for i in positions(list(names), data.episodes)])[
+        codes
+    ]
+    table.refuse(episode < 0, keys[0], f"{data.source} has no such episode.")
+
+    times = table.complete(keys[1])
+    source, target = (_entity(table, key, data, episode) for key in keys[2:])
+    step, is_unused, parts = np.zeros_like(episode), np.zeros(len(episode), bool), []
+    for part, places in zip(data.parts, data.places, strict=True):
+        own = np.isin(episode, places)
+        within = np.searchsorted(places, episode[own])
+        step[own] = steps_at(part.steps, within, times[own])
+        table.refuse(step < 0, keys[1], f"That episode of {data.source} has no such step.")
+        count, length, size, _ = part.states.shape
+        graphs = np.zeros((count, length, size, size), bool)
+        graphs[within, step[own], source[own], target[own]] = (source != target)[own]
+        last = length - 1 - np.asarray(part.present.any(2))[:, ::-1].argmax(1)
+        is_unused[own] = step[own] == (0 if late else last[within])
+        parts.append(replace(part, graphs=graphs[:, 1:] if late else graphs[:, :-1]))
+    lost = np.flatnonzero(is_unused & (source != target))
+    notes = [
+        f"{table.place(row)}: {len(lost)} edge(s) at an episode's {'first' if late else 'last'} "
+        f"step are not used. Check --timing {'start' if late else 'end'}."
+        for row in lost[:1]
+    ]
+    return data.with_parts(parts).changed(warnings=(*data.warnings, *notes))
+
+
+def _entity(table: Table, column: str, data: Trajectories, episode: np.ndarray) -> np.ndarray:
+    codes, names = names_in(table, column)
+    keys = np.vectorize(name_key, otypes=[str])
+    matches = keys(data.entities)[episode] == keys(names)[codes, None]
+    table.refuse(~matches.any(1), column, f"That episode of {data.source} has no such entity.")
+    return matches.argmax(1)
+
+
+def graph_table(data: Trajectories) -> pd.DataFrame:
+    episode, step, source, target = np.nonzero(np.asarray(data.graphs))
+    ends = data.entities[episode, source], data.entities[episode, target]
+    columns = data.episodes[episode], data.steps[episode, step], *ends
+    return pd.DataFrame(dict(zip(_EDGE_KEYS, columns, strict=True)))

@@ -1,19 +1,26 @@
-"""Sequences as a file that `hcrl.load` reads back."""
+"""Data as files that the readers take back. Text stays text, and cells keep their spelling."""
 
+import csv
+import gzip
 import io
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from hcrl.core.errors import InputError
+from hcrl.data.io import spelling
+from hcrl.data.io.cells import Original, Table
 from hcrl.data.io.reshaping import open_table
 from hcrl.data.io.roles import Role, assign_roles, bare_name
-from hcrl.data.io.table_writing import rewritten, table_bytes
+from hcrl.data.io.table_files import PARQUET
 from hcrl.data.names import positions
-from hcrl.data.pacing import newest
+from hcrl.data.preparing import newest
 from hcrl.data.reading import Reading
 from hcrl.data.sequences import Sequences
+
+_LABEL = r"[+-]?0\d.*|\d{16,}"
 
 
 def check_suffix(data: Sequences, suffix: str) -> None:
@@ -75,3 +82,88 @@ def _archive(data: Sequences) -> bytes:
     given = {key: value for key, value in arrays.items() if value is not None and len(value)}
     np.savez(buffer := io.BytesIO(), allow_pickle=False, **given)
     return buffer.getvalue()
+
+
+def rewritten(
+    table: Table,
+    rows: np.ndarray,
+    values: Mapping[str, np.ndarray],
+    dropped: Sequence[str] = (),
+) -> pd.DataFrame:
+    """The cells of the file for some `rows` of its table, with new `values` in some columns.
+
+    An empty cell stays empty. The file's lines keep their order and their shape.
+    """
+    shape = len(table), len(table.names)
+    same = (np.broadcast_to(each, shape) for each in np.indices(shape, sparse=True))
+    file, lines, columns = table.original or Original(table, *same)
+    cells = (file.spelt().loc[file.frame.index] if file.spelt else file.frame).copy()
+    cells.columns = file.names
+    kept, gone = np.zeros(len(file), bool), np.setdiff1d(np.arange(len(table)), rows)
+    own = lines[rows][:, [i for i, name in enumerate(table.names) if name not in dropped]]
+    kept[own[own >= 0]] = True
+    for name, new in values.items():
+        i, old = table.names.index(name), table.parse(name)[0][rows]
+        changed = ~np.isnan(old) & ~np.isnan(new) & (new != old)
+        blanked = gone[(lines[gone, i] >= 0) & kept[lines[gone, i]]]
+        edited = np.concatenate([rows[changed], blanked])
+        numbers = np.concatenate([new[changed], np.full(len(blanked), np.nan)])
+        for column in np.unique(columns[edited, i]):
+            at = columns[edited, i] == column
+            _set(cells, file, file.names[column], lines[edited[at], i], numbers[at])
+    return cells.drop(columns=[name for name in dropped if name in file.names])[kept]
+
+
+def _set(
+    cells: pd.DataFrame, file: Table, name: str, lines: np.ndarray, numbers: np.ndarray
+) -> None:
+    if cells[name].dtype.kind in "biuf":
+        column = cells[name].to_numpy(np.float64, copy=True)
+        column[lines] = numbers
+    else:
+        column = cells[name].to_numpy(object, copy=True)
+        column[lines] = [
+            spelling.respelt(cell, number, file.decimal)
+            for cell, number in zip(column[lines], numbers.tolist(), strict=True)
+        ]
+    cells[name] = column
+
+
+def to_csv(table: pd.DataFrame, like: Table | None = None) -> bytes:
+    """Whole numbers are written without a fraction, and text is kept from becoming a formula."""
+    like = like.original.table if like and like.original else like
+    sep, decimal = (like.sep, like.decimal) if like else (",", ".")
+    floats = table.select_dtypes("float")
+    whole = floats.columns[((floats % 1 == 0) & (floats.abs() < 2**53)).all()]
+    table = table.astype(dict.fromkeys(whole, np.int64))
+
+    def guarded(cell: object) -> object:
+        text = spelling.as_text(cell)
+        return cell if text != cell and spelling.is_signed(str(cell), decimal) else text
+
+    for name in table.select_dtypes(exclude="number"):
+        table[name] = table[name].map(guarded, na_action="ignore")
+    heading = [list(table)]
+    if like and like.heading and set(table) <= set(like.names):
+        heading = [[line[like.names.index(name)] for name in table] for line in like.heading]
+    writer = csv.writer(text := io.StringIO(), delimiter=sep, lineterminator="\n")
+    writer.writerows(map(spelling.as_text, line) for line in heading)
+    table.to_csv(text, header=False, index=False, sep=sep, decimal=decimal, lineterminator="\n")
+    return text.getvalue().encode()
+
+
+def table_bytes(table: pd.DataFrame, suffix: str, like: Table | None = None) -> bytes:
+    """Parquet or gzipped text if the file's last `suffix` says so, or else text."""
+    if suffix.lower() not in PARQUET:
+        text = to_csv(table, like)
+        return gzip.compress(text, mtime=0) if suffix.lower() == ".gz" else text
+    typed = {name: _typed(column, like.decimal if like else ".") for name, column in table.items()}
+    return pd.DataFrame(typed).to_parquet(index=False)
+
+
+def _typed(column: pd.Series, decimal: str) -> pd.Series:
+    """Text that spells numbers becomes them, unless it would lose digits, as 007 would."""
+    if column.dtype.kind in "biuf" or column.astype("str").str.fullmatch(_LABEL).any():
+        return column
+    numbers = pd.to_numeric(column.astype("str").str.replace(decimal, "."), errors="coerce")
+    return numbers if (numbers.notna() | column.isin(spelling.MISSING)).all() else column

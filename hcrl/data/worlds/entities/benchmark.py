@@ -16,9 +16,8 @@ from hcrl.core.settings import Settings, configure
 from hcrl.core.storage import Location
 from hcrl.data import limits
 from hcrl.data.interventions import parse_all
-from hcrl.data.io.table_writing import to_csv
-from hcrl.data.io.track_files import to_table
-from hcrl.data.io.track_graphs import graph_table
+from hcrl.data.io.track_files import graph_table, to_table
+from hcrl.data.io.writing import to_csv
 from hcrl.data.origin import Origin
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.edits import plan_edits

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from hcrl.data.io.table_writing import to_csv
+from hcrl.data.io.writing import to_csv
 from hcrl.data.worlds.entities.benchmark import Episodes
 from hcrl.data.worlds.folder import description_of, write_folder
 
