@@ -168,7 +168,7 @@ def test_a_run_that_is_stopped_and_then_killed_ends_bit_identical(
     assert interrupt("level_2", signal.SIGKILL) == -signal.SIGKILL
     resumed = fit("broken", 30).communicate()[1]
     assert "level 1:" not in resumed
-    assert " 0/200" not in resumed
+    assert " 0/300" not in resumed
     fit("whole", 30).communicate()
     assert run_digest(hcrl.restore(tmp_path / "broken")) == run_digest(
         hcrl.restore(tmp_path / "whole")

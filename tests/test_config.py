@@ -27,7 +27,7 @@ def test_setting_one_limit_on_training_lifts_the_other():
         ({"level.batch_size": 0}, "at least 1"),
         ({"level.steps": -1}, "at least 0"),
         ({"level.steps": 0, "level.epochs": 0}, "both 0"),
-        ({"level.prior": "flat"}, "factored, made"),
+        ({"level.prior": "flat"}, "made, factored"),
         ({"autoencoder.latents": 10**6}, "at most 256"),
     ],
 )

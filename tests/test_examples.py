@@ -100,6 +100,7 @@ def springs(episodes, seed, stiffness=0.03, limit=0.04):
     """Two bodies [episode, step, body, x y vx vy], pulled together by a force with a limit."""
     rng = np.random.default_rng(seed)
     x, v = rng.normal(0, 2, (episodes, 2, 2)), rng.normal(0, 0.2, (episodes, 2, 2))
+    x += rng.normal(0, 30, (episodes, 1, 2))  # So that a body's own place does not tell the pull.
     states = []
     for _ in range(16):
         states.append(np.concatenate([x, v], -1))

@@ -58,11 +58,10 @@ def report(
         raise InputError(f"--out is {path}. Give a name that ends in .html.")
     output = Output.checked(path, "report")
     data = kind.read(own, test, files.reading, graphs) if test else None
-    for scores in kind.score_levels(own, data) if test else ():
-        keep_scores(run, scores)
+    results = kept_results(run)
     page = hcrl.render_report(
         own,
-        kept_results(run),
+        results._replace(scores=kind.score_levels(own, data)) if test else results,
         title=resolved(run).name,
         episodes=data if isinstance(data, Trajectories) else None,
         episode=episode,

@@ -36,7 +36,7 @@ def _clipped(
     notes = [
         f"{data.source}: {wild[:, i].sum()} value(s) of {names[i]} lie far outside all others, "
         f"such as {values[wild[:, i], i][0]:g}, and are clipped."
-        for i in np.flatnonzero(wild.any(0))
+        for i in np.flatnonzero(wild.any(0)).tolist()
     ]
     return (np.where(wild, inside, values) if notes else values), notes
 

@@ -36,7 +36,7 @@ def data():
         drift = 0.98 * states[t - 1] + rng.normal(0, 0.05, 3)
         states[t] = np.where(flags[t], rng.normal(size=3), drift)
     sensors = states @ np.linalg.qr(rng.normal(size=(4, 3)))[0].T
-    return hcrl.Sequences(sensors, flags, "abc", factors=states, factor_names="abc")
+    return hcrl.Sequences(sensors, flags, list("abc"), factors=states, factor_names=list("abc"))
 
 
 def fit(data, settings=SETTINGS, **options):

@@ -36,11 +36,11 @@ def test_a_restored_run_is_the_saved_one(saved, sensor_run, sensor_world):
     chex.assert_trees_all_equal(run.levels[1].history, sensor_run.levels[1].history)
 
 
-def test_the_folder_describes_itself(saved):
+def test_the_folder_describes_itself(saved, tiny):
     manifest = json.loads((saved / "run.json").read_text())
     assert manifest["format_version"] == 1
     assert manifest["versions"]["numpy"] == np.__version__
-    assert manifest["config"]["level"]["steps"] == 200
+    assert manifest["config"]["level"]["steps"] == tiny["level.steps"]
     assert [level["names"] for level in manifest["levels"]] == [
         ["c0+c1", "c2+c3"],
         ["c0", "c1", "c2", "c3"],

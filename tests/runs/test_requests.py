@@ -16,7 +16,7 @@ from hcrl import InputError
 from hcrl.data.origin import Origin
 from hcrl.data.worlds.sensors import Sensors
 from hcrl.dcnet import Law
-from hcrl.hercules.fingerprints import kind_digest
+from hcrl.hercules.fingerprints import kind_digests
 from hcrl.hercules.fitting import Job, plan_levels
 from hcrl.hercules.storage import run_digest
 from hcrl.runs.code import python_digest
@@ -73,8 +73,8 @@ def edited(change):
 
 
 def digest_of(script):
-    [plan] = plan_levels(hcrl.Sequences(np.eye(300, 3)), kind := kind_of(script))
-    return kind_digest(kind, plan, hcrl.experiment_config().level, 3)
+    [plan] = plan_levels(hcrl.Sequences(np.eye(300, 3)), kind_of(script))
+    return kind_digests(plan, hcrl.experiment_config(), 3)
 
 
 def interrupt(*_, **__):
