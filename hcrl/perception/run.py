@@ -96,7 +96,7 @@ def _read(folder: epath.Path, manifest: Manifest, plugins: Sequence[Plugin]) -> 
         fingerprints=own["fingerprints"],
         params=read_tree(folder / _ARRAYS),
     )
-    return Perception.of(DYNAMICS.read(folder, manifest, plugins), engine, own["labels"])
+    return Perception.of(DYNAMICS.read(folder, manifest, plugins), engine, own.get("labels", ""))
 
 
 STORAGE = Storage[Perception](

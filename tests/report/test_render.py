@@ -13,7 +13,7 @@ from PIL import Image
 import hcrl
 from hcrl import Results, render_report
 from hcrl.data import with_sensors
-from hcrl.hercules.config import configure
+from hcrl.hercules.config import next_config
 from hcrl.hercules.evaluation import per_seed
 
 HOSTILE = "<script>$a^$\"'&amp;{{x}}"
@@ -146,7 +146,7 @@ def test_every_metric_has_a_plot(html):
 def test_stages_that_were_not_trained_say_so(plain_run):
     training = sections(render_report(plain_run))["training"]
     assert training.find(".//img") is None
-    assert "None was trained" in text(training) and "nothing was trained" in text(training)
+    assert "no network to train" in text(training) and "nothing was trained" in text(training)
 
 
 def test_sensor_map_is_the_movement_under_swap(html, sensor_run, sensor_world):
@@ -253,7 +253,7 @@ def test_users_text_stays_text(plain_run, sensor_scores):
 
 
 def test_settings_show_each_level_and_each_varied_value(plain_run):
-    config = configure(plain_run.config, {"level.steps": 123})
+    config, _ = next_config(plain_run, {"level.steps": 123})
     run = replace(with_level(plain_run, 1, config=config.level), varied={"noise": [0.1, 0.2]})
     rows = cells(sections(render_report(run))["settings"].find("details"))
     assert ["autoencoder.shared", "true"] in rows

@@ -165,12 +165,10 @@ def test_waves_shrink_as_the_model_grows(image_world):
 
 
 @pytest.mark.parametrize("name", entity_worlds.ENTITY_WORLDS)
-def test_every_world_of_entities_has_a_config_that_a_sweep_refuses(name):
-    [config] = load_configs(path := ROOT / f"configs/{name}.py", {"data.episodes": 2}, sweep=False)
+def test_every_world_of_entities_has_a_config_that_a_sweep_takes(name):
+    [config] = load_configs(ROOT / f"configs/{name}.py", {"data.episodes": 2})
     world = entity_worlds.generate_episodes(config.world, config.data.to_dict())
     assert (world.world, len(world.train)) == (name, 2)
-    with pytest.raises(InputError, match="make train"):
-        load_configs(path)
 
 
 @pytest.mark.parametrize(
