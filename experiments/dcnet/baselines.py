@@ -22,7 +22,7 @@ from hcrl.baselines.dynamics import (
     prepare,
 )
 from hcrl.data.worlds import default_config, entities as entity_worlds
-from hcrl.data.worlds.entities.benchmark import Split
+from hcrl.data.worlds.entities.episodes import Split
 from hcrl.dcnet import scoring
 from hcrl.training.devices import release_programs
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 import hcrl
 from experiments.store import lines
-from hcrl.data.worlds.entities.benchmark import Split
+from hcrl.data.worlds.entities.episodes import Split
 from hcrl.dcnet import scoring
 from hcrl.dcnet.primitives.description import describe
 from hcrl.dcnet.primitives.seed import SEED_LIBRARY

@@ -13,7 +13,7 @@ from experiments.dcnet import pixels
 from experiments.dcnet.cells import defaults, scored
 from experiments.dcnet.scores import FULL, UNEVOLVED
 from hcrl.data.worlds.entities import ENTITY_WORLDS, Episodes, generate_episodes
-from hcrl.data.worlds.entities.benchmark import Split
+from hcrl.data.worlds.entities.episodes import Split
 from hcrl.dcnet import scoring
 from hcrl.dcnet.evolution.config import make_config
 from hcrl.sweeps import dynamics

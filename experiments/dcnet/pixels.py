@@ -27,11 +27,10 @@ from hcrl.dcnet.outcomes import counterfactuals
 from hcrl.dcnet.scoring import evaluate_dynamics, per_seed
 from hcrl.perception import Meaning, Perception
 from hcrl.perception.answering import MOVED, holds
-from hcrl.perception.backbones import RESNET, load_resnet
-from hcrl.perception.caching import Arrays, cached
+from hcrl.perception.backbones import RESNET, Arrays, cached, load_resnet
 from hcrl.perception.config import make_config
-from hcrl.perception.engine import Engine
 from hcrl.perception.grounding import meaning_of, reading_of
+from hcrl.perception.run import Engine
 from hcrl.perception.sight import FEATURES, Sight, see
 from hcrl.perception.training import train_reader, train_slots
 from hcrl.sweeps.cells import fingerprint

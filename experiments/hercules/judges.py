@@ -15,8 +15,8 @@ from hcrl.data.worlds.ident.scene import plane
 from hcrl.data.worlds.system import build_system
 from hcrl.encoders.views import Glimpse, fit_glimpse, look
 from hcrl.hercules.evaluation import Judge
-from hcrl.metrics.columns import typical
-from hcrl.metrics.scoring import r2_scores
+from hcrl.metrics.distance import r2_scores
+from hcrl.metrics.factors import typical
 from hcrl.nets.dense import Residual
 
 _BLOCKS, _BATCH, _FRAMES_AT_ONCE = 3, 256, 20_000

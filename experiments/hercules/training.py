@@ -6,7 +6,7 @@ from etils import epath
 
 from configs.tables.row import Row
 from hcrl.baselines import fit_vae
-from hcrl.baselines.citris import fine_tuning
+from hcrl.baselines.fitting import fine_tuning
 from hcrl.baselines.settings import VAES, vae_settings
 from hcrl.data import Sequences
 from hcrl.hercules.fitting import Job, plan_levels

@@ -10,7 +10,7 @@ import hcrl
 from experiments.joined.systems import fitted, long, world
 from hcrl import metrics
 from hcrl.data.worlds import Benchmark
-from hcrl.metrics.probe import probe
+from hcrl.metrics.correlation import probe
 
 STEP, AHEAD, DONOR, FRAMES, CASES = 4, 5, 19, 20, 30
 BRIDGE, ONCE, HELD, TWIN = "bridge", "swap once", "swap and hold", "the twin's own frame"

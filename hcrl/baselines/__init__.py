@@ -1,4 +1,4 @@
-"""The methods that HERCULES is compared with. CITRIS is `hcrl.fit` with one level."""
+"""What HERCULES is compared with. CITRIS (Lippe et al., 2022) is `hcrl.fit` with one level."""
 
 from hcrl.baselines.fitting import fine_tune, fit_vae
 

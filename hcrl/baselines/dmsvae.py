@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
-from hcrl.baselines.objective import Objective, Pass, one_per_latent, prior_settings
+from hcrl.baselines.variational import Objective, Pass, one_per_latent, prior_settings
 from hcrl.core.settings import Setting
 from hcrl.hercules.kind import Params
 

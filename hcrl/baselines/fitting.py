@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import flax.linen as nn
 import numpy as np
 from ml_collections import ConfigDict
 
-from hcrl.baselines.citris import fine_tuning
 from hcrl.baselines.kind import KINDS
 from hcrl.baselines.settings import VAES, vae_settings
 from hcrl.baselines.variational import vae_trainer
@@ -16,7 +16,7 @@ from hcrl.core.errors import InputError
 from hcrl.core.settings import Settings, flatten
 from hcrl.core.storage import Location
 from hcrl.data.groups import group_targets
-from hcrl.data.names import listed
+from hcrl.data.names import listed, name_key
 from hcrl.data.records import is_packed
 from hcrl.data.windows import take_windows
 from hcrl.encoders.encoder import Fitted
@@ -80,6 +80,7 @@ def fit_vae(
     """Train "ivae", "slowvae", "dmsvae" or "leap". Each latent that it uses is a block.
 
     Args:
+        method: the baseline's name.
         on: a run whose frozen autoencoder's latents stand in for the observations.
         settings: `vae.*` for the objective and its optimiser, `autoencoder.*` for the networks.
         data, out, seeds, preset, progress: as in `hcrl.fit`, with the data of one level.
@@ -124,12 +125,9 @@ def fit_vae(
             **{key: config.to_dict()[key] for key in ("precision", "autoencoder", "level")},
         }
 
-    def learn(monitor: Monitor) -> Run:
-        return _train(method, section, config, chosen, plan, on, monitor.stage(method))
-
     work = Work(
         storage=STORAGE,
-        train=learn,
+        train=partial(_train, method, section, config, chosen, plan, on),
         request=request,
         assumed=lambda: make_config().to_dict() | columns,
         plugins=[KINDS[method], *([on.autoencoder.encoder] if on else [])],
@@ -174,7 +172,7 @@ def _train(
         given=reals,
         init_rows=2048 if x.ndim == 2 else section.batch_size,
         split_batch=x.ndim > 2,
-        monitor=monitor,
+        monitor=monitor.stage(method),
     )
     # The strongest latent counts in any case, so that a collapsed seed can be scored.
     live = (state.signal > 0) | (np.arange(width) == state.signal.argmax(1, keepdims=True))
@@ -201,3 +199,26 @@ def _train(
     note = f"Seed(s) {listed(run.diverged)} diverged; do not use them. {remedy}"
     _log.warning(note)
     return replace(run, warnings=(*run.warnings, note))
+
+
+def fine_tuning(coarse: Level, fine: Plan) -> Plan:
+    """The first level `fine`, begun from the first level `coarse` and with nothing frozen.
+
+    A latent's logit for a coarse group is shared out between that group's parts. As both are of
+    the paper's kind, CITRIS-FT has every improvement of HERCULES but the hierarchy.
+    """
+    owner = {name_key(name): i for i, group in enumerate(coarse.blocks.groups) for name in group}
+    if any(name_key(group[0]) not in owner for group in fine.groups):
+        raise InputError(
+            f"{fine.data.source} has targets that {coarse.source} has not. Fit the run on data "
+            "with a column for each of them."
+        )
+    parents = np.array([*(owner[name_key(group[0])] for group in fine.groups), -1])
+    parts = (parents[:, None] == parents).sum(1, dtype=np.float32)
+    start = {
+        "flow": coarse.params["flow"],
+        "logits": coarse.params["assignment"]["logits"][..., parents] - np.log(parts),
+        # The embedding of a slot's target is the one part whose size depends on the groups.
+        "prior": {key: value for key, value in coarse.params["prior"].items() if key != "target"},
+    }
+    return fine._replace(start=start)

@@ -10,7 +10,7 @@ from jax.scipy.stats import norm
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
-from hcrl.baselines.objective import Objective, Pass, Perceptron, prior_settings
+from hcrl.baselines.variational import Objective, Pass, Perceptron, prior_settings
 from hcrl.core.settings import Setting
 from hcrl.hercules.kind import Params
 from hcrl.nets.flow import BlockFlow
@@ -20,16 +20,16 @@ def _prior(settings: ConfigDict, batch: Pass) -> nn.Module:
     return Perceptron(settings.units, settings.layers, 2 * batch.mean.shape[-1], nn.silu)
 
 
-def _everyone(batch: Pass) -> Array:
+def _one_block(batch: Pass) -> Array:
     return jnp.ones(2 * batch.mean.shape[-1:], bool)
 
 
 def init(settings: ConfigDict, key: Array, batch: Pass) -> Params:
     flow_key, prior_key = jax.random.split(key)
     sizes = {"layers": settings.flow_layers, "units": settings.flow_units, "gain": 0.0}
-    flow = BlockFlow.init(flow_key, batch.sample[1], _everyone(batch), **sizes)
+    flow = BlockFlow.init(flow_key, batch.sample[1], _one_block(batch), **sizes)
     # The flow starts as a random rotation, which would undo whatever the encoder has sorted out.
-    unit = BlockFlow(flow, _everyone(batch)).forward(jnp.eye(batch.mean.shape[-1] + 1)[:, 1:])
+    unit = BlockFlow(flow, _one_block(batch)).forward(jnp.eye(batch.mean.shape[-1] + 1)[:, 1:])
     undo = jnp.linalg.inv(unit[1:] - unit[0]) / batch.sample[1].std(0)
     given = jnp.hstack([batch.sample[0], batch.targets])
     return {
@@ -40,7 +40,7 @@ def init(settings: ConfigDict, key: Array, batch: Pass) -> Params:
 
 def loss(settings: ConfigDict, params: Params, batch: Pass, key: Array) -> Array:
     """The later frame's misfit, plus β times a one-sample KL to the conditional prior."""
-    flow = BlockFlow(params["flow"], _everyone(batch))
+    flow = BlockFlow(params["flow"], _one_block(batch))
     (before, after), log_det = flow.forward_and_log_det(batch.sample)
     out = _prior(settings, batch).apply(params["prior"], jnp.hstack([before, batch.targets]))
     mean, log_scale = jnp.split(jnp.asarray(out), 2, axis=-1)

@@ -11,7 +11,7 @@ from jax.scipy.stats import norm
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
-from hcrl.baselines.objective import Objective, Pass, Perceptron, one_per_latent, prior_settings
+from hcrl.baselines.variational import Objective, Pass, Perceptron, one_per_latent, prior_settings
 from hcrl.core.settings import Setting
 from hcrl.hercules.kind import Params
 
@@ -56,18 +56,19 @@ def _dependence(settings: ConfigDict, params: Params, noise: Array, key: Array) 
 
     real = jax.lax.stop_gradient(noise)
     shuffled = jax.random.permutation(key, real, independent=True)
-    taught = jax.nn.softplus(-logit(params, real)) + jax.nn.softplus(logit(params, shuffled))
+    classification = jax.nn.softplus(-logit(params, real)) + jax.nn.softplus(
+        logit(params, shuffled)
+    )
     found = logit(jax.lax.stop_gradient(params), noise)
-    return (settings.independence * found + taught).mean()
+    return (settings.independence * found + classification).mean()
 
 
 def loss(settings: ConfigDict, params: Params, batch: Pass, key: Array) -> Array:
     noise, slope = residuals(settings, params, batch.sample[0], batch.sample[1])
     regime = jnp.pad(batch.targets, ((0, 0), (1, 0)), constant_values=1)
     knots = jnp.tensordot(regime, params["free"]["knots"], 1)
-    normal, log_det = distrax.RationalQuadraticSpline(knots, -_BOUND, _BOUND).forward_and_log_det(
-        noise
-    )
+    spline = distrax.RationalQuadraticSpline(knots, -_BOUND, _BOUND)
+    normal, log_det = spline.forward_and_log_det(noise)
     log_prior = (norm.logpdf(normal) + log_det + jnp.log(jnp.abs(slope) + 1e-6)).sum(-1)
     divergence = settings.beta * batch.divergence()[0] - batch.entropy()[1] - log_prior
     price = settings.temporal_price * jax.nn.sigmoid(params["free"]["edges"]).sum()

@@ -5,7 +5,7 @@ from jax.scipy.special import erf
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
-from hcrl.baselines.objective import Objective, Pass
+from hcrl.baselines.variational import Objective, Pass
 from hcrl.core.settings import Setting
 from hcrl.hercules.kind import Params
 

@@ -1,19 +1,26 @@
 """`hcrl bench`: speed and memory at the paper's size, on the devices at hand."""
 
 import logging
+import time
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
-from hcrl.bench.cases import autoencoder_case, level_case
-from hcrl.bench.end_to_end import generator_rates, time_to_quality
+import jax
+import numpy as np
+
 from hcrl.bench.routing import attention_curve, time_scene_step
-from hcrl.bench.steps import matmul_rate, time_step
+from hcrl.bench.steps import autoencoder_case, level_case, matmul_rate, time_step
 from hcrl.core.errors import InputError
+from hcrl.data.worlds import generate
+from hcrl.data.worlds.config import SCENES, WORLDS
+from hcrl.hercules.evaluation import evaluate
+from hcrl.hercules.fitting import fit
 from hcrl.training.devices import hardware
 
 PARTS = ("level", "autoencoder", "generators", "quality", "routing")
 _log = logging.getLogger("hcrl")
+_FRAMES, _SCENE_FRAMES = 100_000, 20_000
 
 
 def measure(
@@ -41,3 +48,40 @@ def measure(
     if "routing" in parts:
         figures |= {"scene_step": [time_scene_step()], "attention": attention_curve()}
     return figures
+
+
+def generator_rates() -> list[dict[str, Any]]:
+    """Each world's time to compile and make a sequence, and test sets that the rate leaves out."""
+    rows = []
+    for world in WORLDS:
+        frames, start = _SCENE_FRAMES if world in SCENES else _FRAMES, time.perf_counter()
+        generate(world, levels="single", frames=frames)
+        seconds = time.perf_counter() - start
+        rate = round(frames / seconds)
+        rows.append(
+            {"world": world, "frames": frames, "seconds": round(seconds, 1), "frames_per_s": rate}
+        )
+    return rows
+
+
+def time_to_quality() -> dict[str, Any]:
+    """Generate Voronoi and fit two levels with the `quick` preset, then score the result.
+
+    Training runs its fixed length: the score says whether the target was met, and never stops it.
+    """
+    frames, seeds, target = (
+        (12_000, 3, 0.95) if jax.default_backend() == "cpu" else (_FRAMES, 5, 0.97)
+    )
+    start = time.perf_counter()
+    world = generate("voronoi", frames=frames)
+    run = fit(world.levels, seeds=seeds)
+    seconds = time.perf_counter() - start
+    scores = evaluate(run, world.test)["r2_diag"]
+    return {
+        "frames_per_level": frames,
+        "seeds": seeds,
+        "seconds": round(seconds),
+        "r2_diag": np.round(scores, 3).tolist(),
+        "target": target,
+        "reached": bool(np.mean(scores) >= target),
+    }

@@ -19,7 +19,7 @@ def film(
 ) -> None:
     """Render a world's episodes as videos, and word its questions."""
     from hcrl.data.worlds.entities import generate_episodes
-    from hcrl.data.worlds.entities.filming import write_videos
+    from hcrl.data.worlds.entities.episodes import write_videos
 
     write_videos(generate_episodes(world, o.changes(settings)), Path(out).expanduser())
     print(f"Saved in {out}")

@@ -11,8 +11,9 @@ import numpy as np
 from jax.typing import DTypeLike
 from ml_collections import ConfigDict
 
+from hcrl.core.blocks import in_padded_blocks
 from hcrl.data.records import is_packed, pack
-from hcrl.encoders.projection import fit_projection, in_padded_blocks, project, unproject
+from hcrl.encoders.projection import fit_projection, project, unproject
 from hcrl.training.devices import exact_jit
 
 Weights = dict[str, Any]

@@ -4,9 +4,7 @@ It runs on the host, so that a sensor's offset is removed in double precision.
 """
 
 from collections.abc import Callable
-from typing import Any
 
-import jax
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -20,13 +18,6 @@ def in_blocks(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) ->
     """Apply a row-wise function to a few rows at a time, so that memory stays bounded."""
     size = max(1, _BLOCK_VALUES // max(1, rows[:1].size))
     return np.concatenate([function(rows[i : i + size]) for i in range(0, len(rows), size)])
-
-
-def in_padded_blocks(function: Callable[[np.ndarray], Any], rows: np.ndarray, size: int) -> Any:
-    """Apply a row-wise function to blocks of exactly `size` rows, so that it compiles once."""
-    indices = (np.arange(i, i + size).clip(max=len(rows) - 1) for i in range(0, len(rows), size))
-    blocks = [jax.device_get(function(rows[index])) for index in indices]
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(rows)], *blocks)
 
 
 def spread(rows: np.ndarray, count: int) -> np.ndarray:

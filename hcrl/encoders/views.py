@@ -14,7 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from hcrl.encoders.projection import in_padded_blocks, principal_axes, spread
+from hcrl.core.blocks import in_padded_blocks
+from hcrl.encoders.projection import principal_axes, spread
 from hcrl.training.devices import exact_jit
 
 Glimpse = dict[str, Any]

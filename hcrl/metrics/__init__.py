@@ -1,6 +1,7 @@
 """Scores against ground truth: arrays in, numbers out."""
 
 from hcrl.metrics.correlation import Correlations, correlations
+from hcrl.metrics.disentanglement import DCI, dci, mcc
 from hcrl.metrics.distance import factor_distance, triplet_distance
 from hcrl.metrics.dynamics import (
     cf_accuracy,
@@ -14,8 +15,6 @@ from hcrl.metrics.dynamics import (
     time_per_step,
     zero_shot_transfer,
 )
-from hcrl.metrics.importance import DCI, dci
-from hcrl.metrics.matching import mcc
 from hcrl.metrics.summary import Summary, match_blocks, summarise
 from hcrl.metrics.supervised import fit_supervised
 

@@ -16,12 +16,21 @@ class Summary(NamedTuple):
 
 
 def summarise(matrix: ArrayLike, members: ArrayLike) -> Summary:
-    """Reduce scores [blocks, factors]; `members` marks the factors that each block should hold.
+    """Reduce one seed's matrix of scores to the figures in a table.
 
-    `diag` is the mean of the member entries, `sep` the mean over rows of the largest other entry,
-    and `sep_mean` the mean of all other entries. A row of members only is left out of `sep`, and a
-    row without members counts towards the two separations alone. With nothing to separate they are
-    0; with no member at all `diag` is NaN. NaN in the matrix makes all three NaN.
+    Args:
+        matrix: [blocks, factors]. NaN in it makes all three figures NaN.
+        members: [blocks, factors]; marks the factors that each block should hold.
+
+    Returns:
+        `diag`, the mean of the member entries; `sep`, the mean over rows of the largest other
+        entry; and `sep_mean`, the mean of all other entries. A row of members only is left out of
+        `sep`, and a row without members counts towards the two separations alone. With nothing to
+        separate they are 0; with no member at all `diag` is NaN.
+
+    Example:
+        >>> summarise([[1, 0.5], [0, 0.5]], np.eye(2))
+        Summary(diag=0.75, sep=0.25, sep_mean=0.25)
     """
     matrix, members = np.asarray(matrix, dtype=np.float64), np.asarray(members, dtype=bool)
     if matrix.ndim != 2 or matrix.shape != members.shape:
@@ -41,7 +50,15 @@ def summarise(matrix: ArrayLike, members: ArrayLike) -> Summary:
 def match_blocks(r2: ArrayLike) -> Bool[np.ndarray, "*seeds blocks factors"]:
     """Give each block to the factor that it predicts best; several blocks may share a factor.
 
-    A block whose scores hold NaN goes to none.
+    Args:
+        r2: [..., blocks, factors]. A block whose scores hold NaN goes to none.
+
+    Returns:
+        The `members` that `summarise` takes, in the shape of `r2`.
+
+    Example:
+        >>> match_blocks([[0.1, 0.9]]).tolist()
+        [[False, True]]
     """
     r2 = np.asarray(r2, dtype=np.float64)
     if r2.ndim < 2 or not r2.shape[-1]:

@@ -12,8 +12,7 @@ from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 
 from hcrl.core.errors import InputError
-from hcrl.metrics.checks import check_factors
-from hcrl.metrics.heads import Head, balanced_loss, head_losses, make_heads
+from hcrl.metrics.factors import Head, balanced_loss, check_factors, head_losses, make_heads
 from hcrl.training.devices import exact_jit
 from hcrl.training.loop import Metrics, PyTree, Trainer, train
 
@@ -60,11 +59,22 @@ def fit_supervised(
     learning_rate: float = 3e-3,
     seed: int = 0,
 ) -> Callable[[ArrayLike], Float[np.ndarray, "rows factors"]]:
-    """Train `network` with a linear head for each factor; return a map from inputs to factors.
+    """Train a network, with a linear head for each factor, to read the factors off observations.
 
-    `network(batch, train=bool)` gives features. It gets batches of `inputs` as they are, uint8
-    included, and may use BatchNorm and dropout. With None, an MLP gets them standardised. The
-    returned function expects the scale of `inputs`: 0 to 255 for uint8 frames.
+    Args:
+        network: `network(batch, train=bool)` gives features. It gets batches of `inputs` as they
+            are, uint8 included, and may use BatchNorm and dropout. With None, an MLP gets them
+            standardised.
+        inputs: [rows, ...], the observations.
+        factors, kinds: as in `correlations`.
+        steps, batch_size, learning_rate, seed: of the training, by AdamW.
+
+    Returns:
+        A function from observations to factors. It expects the scale of `inputs`: 0 to 255 for
+        uint8 frames.
+
+    Example:
+        >>> judge = fit_supervised(None, test.observations, test.factors, test.factor_kinds)
     """
     factors = check_factors(factors, kinds)
     inputs = _check_inputs(np.asarray(inputs), len(factors))
@@ -86,10 +96,20 @@ def fit_supervised(
             "Lower learning_rate, or make the network scale its inputs."
         )
     state = jax.tree.map(lambda leaf: leaf[0], result.state)
-    apply = partial(
-        exact_jit(partial(encoder.apply, train=False)), {"params": state.params, **state.statistics}
-    )
-    return partial(_predict, lambda batch: apply(scale(batch)), heads, inputs.shape[1:])
+    variables, shape = {"params": state.params, **state.statistics}, inputs.shape[1:]
+    apply = exact_jit(partial(encoder.apply, train=False))
+
+    def predict(inputs: ArrayLike) -> Float[np.ndarray, "rows factors"]:
+        inputs = np.asarray(inputs)
+        if inputs.shape[1:] != shape or not inputs.size:
+            raise InputError(
+                f"inputs has shape {inputs.shape}. Pass one or more rows of shape {shape}, "
+                "as in training."
+            )
+        outputs = np.concatenate([apply(variables, scale(chunk)) for chunk in _chunks(inputs)])
+        return np.column_stack([head.decode(outputs) for head in heads])
+
+    return predict
 
 
 def _trainer(
@@ -122,22 +142,6 @@ def _trainer(
         return EncoderState(params, statistics, opt_state), {"loss": value}
 
     return Trainer(init, step)
-
-
-def _predict(
-    apply: Callable[[np.ndarray], Array],
-    heads: Sequence[Head],
-    shape: tuple[int, ...],
-    inputs: ArrayLike,
-) -> Float[np.ndarray, "rows factors"]:
-    inputs = np.asarray(inputs)
-    if inputs.shape[1:] != shape or not inputs.size:
-        raise InputError(
-            f"inputs has shape {inputs.shape}. Pass one or more rows of shape {shape}, "
-            "as in training."
-        )
-    outputs = np.concatenate([apply(chunk) for chunk in _chunks(inputs)])
-    return np.column_stack([head.decode(outputs) for head in heads])
 
 
 def _check_inputs(inputs: np.ndarray, rows: int) -> np.ndarray:

@@ -1,19 +1,23 @@
 """The convolutional autoencoder of HERCULES' Table 2, for images of any size."""
 
 from functools import partial
+from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 
-from hcrl.nets.convolve import convolve
 from hcrl.nets.dense import EncoderDecoder
 
 _DENSE_UNITS = 256
 _SMALLEST_SIDE = 4
 _kernel = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
+_CHANNELS_LAST = "NHWC", "HWIO", "NHWC"
+_convolve = partial(jax.lax.conv_general_dilated, dimension_numbers=_CHANNELS_LAST)
+Pairs = tuple[tuple[int, int], ...]
 
 
 def pyramid(height: int, width: int) -> list[tuple[int, int]]:
@@ -49,9 +53,8 @@ class _Layers(nn.Module):
     @nn.nowrap
     def conv(self, x: Array, kernel: int = 3, stride: int = 1) -> Array:
         """No bias: normalisation follows, and would remove it."""
-        layer = partial(nn.Conv, use_bias=False, kernel_init=_kernel, dtype=self.dtype)
-        shape = self.channels, (kernel, kernel), stride
-        return layer(*shape, padding=kernel // 2, conv_general_dilated=convolve)(x)
+        layer = partial(nn.Conv, use_bias=False, kernel_init=_kernel, conv_general_dilated=convolve)
+        return layer(self.channels, (kernel, kernel), stride, kernel // 2, dtype=self.dtype)(x)
 
     @nn.nowrap
     def dense(self, x: Array, units: int) -> Array:
@@ -119,3 +122,47 @@ class ConvAutoencoder(EncoderDecoder):
     def setup(self) -> None:
         self.encoder = ConvEncoder(self.channels, self.dtype, self.latents)
         self.decoder = ConvDecoder(self.channels, self.dtype, self.shape, self.blocks)
+
+
+def convolve(
+    x: Float[Array, "n h w c"],
+    kernel: Float[Array, "k k c o"],
+    strides: Any,
+    padding: Any,
+    **_: Any,
+) -> Float[Array, "n H W o"]:
+    """A `conv_general_dilated` for `nn.Conv` with explicit padding, and no dilation or groups.
+
+    Its gradients stay fast on a CPU, where XLA has fast kernels for channels-last convolutions
+    only. It rewrites the other layouts, in which automatic gradients come, just at a program's top
+    level: in a loop they run 40 times slower.
+    """
+    function = _with_fast_gradients if jax.default_backend() == "cpu" else _convolve
+    return function(x, kernel, tuple(strides), tuple(map(tuple, padding)))
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _with_fast_gradients(x: Array, kernel: Array, strides: tuple[int, ...], pad: Pairs) -> Array:
+    return _convolve(x, kernel, strides, pad)
+
+
+def _forward(x: Array, kernel: Array, strides: tuple[int, ...], pad: Pairs) -> tuple[Array, tuple]:
+    return _convolve(x, kernel, strides, pad), (x, kernel)
+
+
+def _backward(strides: tuple[int, ...], pad: Pairs, saved: tuple, grad: Array) -> tuple:
+    x, kernel = saved
+    x_pad, kernel_pad = [], []
+    for axis, (stride, (low, _)) in enumerate(zip(strides, pad, strict=True)):
+        size, width = x.shape[axis + 1], kernel.shape[axis]
+        span = (grad.shape[axis + 1] - 1) * stride
+        x_pad.append((width - 1 - low, size + low - span - 1))
+        kernel_pad.append((low, span + width - size - low))
+    flipped = kernel[::-1, ::-1].swapaxes(2, 3)
+    by_x = _convolve(grad, flipped, (1, 1), x_pad, lhs_dilation=strides)
+    x, grad = x.transpose(3, 1, 2, 0), grad.transpose(1, 2, 0, 3)
+    by_kernel = _convolve(x, grad, (1, 1), kernel_pad, rhs_dilation=strides)
+    return by_x, by_kernel.transpose(1, 2, 0, 3)
+
+
+_with_fast_gradients.defvjp(_forward, _backward)

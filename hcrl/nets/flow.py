@@ -8,13 +8,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
-from hcrl.nets.bijectors import (
-    EXACT,
-    ActNorm,
-    AffineAutoregressive,
-    BlockLinear,
-    random_rotation,
-)
+from hcrl.nets.bijectors import EXACT, ActNorm, AffineAutoregressive, BlockLinear, random_rotation
 from hcrl.nets.made import LARGE
 
 FlowParams = dict[str, Any]

@@ -2,9 +2,9 @@
 
 from hcrl.data.worlds.entities.video import Video, load_video
 from hcrl.perception.answering import Answer, ask, ground
-from hcrl.perception.fitting import fit_perception
 from hcrl.perception.grounding import Meaning
 from hcrl.perception.run import Perception, restore
+from hcrl.perception.training import fit_perception
 
 __all__ = [
     "Answer",

@@ -25,6 +25,7 @@ class Answer:
 
     Attributes:
         answer, factual: whether the outcome comes about with the intervention, and without it.
+        meaning: what the question was taken to mean.
         whatif: the perceived episode, its counterfactual, and the chain of primitives.
     """
 
@@ -42,7 +43,19 @@ class Answer:
 def ground(
     run: Perception | Location, video: Video | Location, text: str, *, seed: int | None = None
 ) -> Meaning:
-    """What a question, or a goal such as "Make the cube hit the ball", means in a video."""
+    """Read a question or a goal in terms of a video's objects, without answering it.
+
+    Args:
+        text: a what-if question, or a goal.
+        run, video, seed: as in `ask`.
+
+    Returns:
+        The intervention, the outcome, and the object that each phrase stands for.
+
+    Example:
+        >>> perception.ground(run, "clip.npz", "Make the cube hit the blue ball").outcome
+        'hits'
+    """
     run, sight = _opened(run, video)
     return meaning_of(run.engine, reading_of(run.engine, sight, text), seed)
 
@@ -53,7 +66,17 @@ def ask(
     """Answer a what-if question about a video. One that cannot be grounded is an `InputError`.
 
     Args:
+        run: what `fit_perception` returned, or its folder.
+        video: a `Video`, or its .npz file.
+        question: one change to one object, and an outcome to say yes or no to.
         seed: by default all seeds read the question, and the dynamics' best one answers it.
+
+    Returns:
+        The answer with and without the change, and the counterfactual behind it.
+
+    Example:
+        >>> perception.ask(run, "clip.npz", "Without the cube, would the blue ball move?").answer
+        False
     """
     run, sight = _opened(run, video)
     meaning = meaning_of(run.engine, reading_of(run.engine, sight, question), seed)

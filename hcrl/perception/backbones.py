@@ -1,10 +1,12 @@
-"""The frozen networks, from the Hugging Face hub by name or from a folder."""
+"""The frozen networks, from the Hugging Face hub or a folder, and a cache of what they give."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
 import flax.linen as nn
 import jax
@@ -12,7 +14,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from hcrl.core.errors import InputError
-from hcrl.core.storage import digest
+from hcrl.core.storage import Location, as_path, digest, read_arrays, write_arrays
 from hcrl.nets.distilbert import WORDS, DistilBert, distilbert_variables
 from hcrl.nets.resnet import ResNet18, resnet_variables
 from hcrl.training.devices import exact_jit
@@ -21,6 +23,7 @@ RESNET, DISTILBERT = "timm/resnet18.a1_in1k", "distilbert/distilbert-base-uncase
 _WEIGHTS, _TOKENIZER = "model.safetensors", "tokenizer.json"
 _EXTRA = ("huggingface_hub", "safetensors", "tokenizers")
 _BATCH, _TOKEN_BUCKET = 32, 8
+Arrays = dict[str, np.ndarray]
 
 
 class Backbone(NamedTuple):
@@ -58,9 +61,8 @@ def _load(source: str, module: nn.Module, convert: Callable[..., Any], *inputs: 
 
     variables = convert(_read(source, _WEIGHTS, load_file))
     found = flatten_dict(variables)
-    for key, wanted in flatten_dict(
-        jax.eval_shape(module.init, jax.random.key(0), *inputs)
-    ).items():
+    shapes = jax.eval_shape(module.init, jax.random.key(0), *inputs)
+    for key, wanted in flatten_dict(shapes).items():
         if key not in found or found[key].shape != wanted.shape:
             raise InputError(
                 f"{source} is not a {type(module).__name__}: it has no {key[1]} of shape "
@@ -133,3 +135,17 @@ def in_context(bert: Backbone, sentences: Sequence[Sequence[str]], length: int) 
             starts = np.cumsum([1, *(len(pieces[word]) for word in sentences[index])])[:-1]
             found[index, : len(starts)] = states[row, starts]
     return found
+
+
+def cached(folder: Location | None, name: Callable[[], str], make: Callable[[], Arrays]) -> Arrays:
+    """What `make` gives, kept in `folder` under a `name` that fingerprints all it depends on.
+
+    A file that is missing or damaged is made anew. Without a folder, nothing is kept.
+    """
+    if folder is None:
+        return make()
+    path = as_path(folder) / f"{name()}.npz"
+    with suppress(OSError, EOFError, ValueError, BadZipFile):
+        return read_arrays(path)
+    write_arrays(path, arrays := make())
+    return arrays

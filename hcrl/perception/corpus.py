@@ -90,10 +90,10 @@ def _filled(template: str, classes: tuple[int, int, int], values: Values, rng: R
 def _phrase(values: Values, rng: Rng) -> tuple[str, np.ndarray]:
     allowed, words = [list(each) for each in values], ["", str(rng.choice(grammar.ANY_SHAPE))]
     for attribute in (0, 1):
-        if (luck := rng.random()) < 0.03:
+        if (draw := rng.random()) < 0.03:
             words[attribute] = word = choose(grammar.STRANGE[attribute], rng)
             allowed[attribute] = [each for each in values[attribute] if word in _said(each)]
-        elif luck < 0.8:
+        elif draw < 0.8:
             allowed[attribute] = [value := str(rng.choice(values[attribute]))]
             words[attribute] = str(rng.choice(_said(value)))
     if rng.random() < 0.1:

@@ -1,7 +1,7 @@
 """What a sentence means in a video, or why it is refused.
 
-The reader proposes, and rules dispose: a reading stands only if the seeds are sure of it, if each
-word is one that this meaning may be put in, and if each phrase fits exactly one object.
+A reading stands only if the seeds are sure of it, if each word is one that this meaning may be put
+in, and if each phrase fits exactly one object.
 """
 
 import math
@@ -15,8 +15,8 @@ from hcrl.core.errors import InputError
 from hcrl.data.names import listed
 from hcrl.data.worlds.entities.wording import USUAL_FACTOR
 from hcrl.perception.corpus import CHANGES, MOODS, OUTCOMES, PHRASES, PRONOUN, ROLES, UNKNOWN
-from hcrl.perception.engine import Engine
 from hcrl.perception.reader import Read
+from hcrl.perception.run import Engine
 from hcrl.perception.sight import Sight
 from hcrl.perception.words import LONGEST, NUMBER, split, stray_turns
 
@@ -90,8 +90,8 @@ def meaning_of(engine: Engine, reading: Reading, seed: int | None = None) -> Mea
     names = _with_pronouns(list(phrases), names, change)
     values = {role: numbers[part.start] for role, part in parts.items() if role not in PHRASES}
     do = _intervention(change, names.get("changed", ""), values.get("factor", USUAL_FACTOR))
-    asked = names["entity"], names.get("about", ""), values.get("threshold", math.nan)
-    return Meaning(do, outcome, *asked, objects)
+    about, threshold = names.get("about", ""), values.get("threshold", math.nan)
+    return Meaning(do, outcome, names["entity"], about, threshold, objects)
 
 
 class _Scene(NamedTuple):

@@ -9,10 +9,8 @@ from hcrl.core.errors import InputError
 from hcrl.core.storage import Location, digest
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.worlds.entities.video import Video, rays
-from hcrl.perception.backbones import Backbone, feature_maps
-from hcrl.perception.caching import Arrays, cached
-from hcrl.perception.motion import velocities
-from hcrl.perception.tracking import track
+from hcrl.perception.backbones import Arrays, Backbone, cached, feature_maps
+from hcrl.perception.tracking import track, velocities
 
 FEATURES = ("x", "y", "vx", "vy", "radius", "charge")
 _CELLS, _STRIDE, _STAGES, _WORST_MISFIT, _CLEAR = 16, 4, 3, 0.15, 0.95
@@ -46,10 +44,11 @@ def see(video: Video, resnet: Backbone, cache: Location | None = None) -> Sight:
         return f"sight-{_VERSION}-{resnet.fingerprint}-{digest(arrays)}"
 
     found = cached(cache, name, lambda: _measure(video, resnet))
-    seen = found["seen"]
+    seen = found.pop("seen")
     return Sight(
-        *(found["places"], found["radii"], found["cells"], found["cover"]),
-        *(video.rate, video.names[seen]),
+        **found,
+        rate=video.rate,
+        names=video.names[seen],
         labels=None if video.labels is None else video.labels[seen],
         source=video.source,
     )

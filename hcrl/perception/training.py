@@ -1,8 +1,10 @@
-"""Training the slots on the videos' labels, and then the reader on the grammar's sentences."""
+"""`fit_perception`: see the videos, train the slots and the reader, and then the dynamics."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,20 +16,109 @@ from ml_collections import ConfigDict
 from tqdm.auto import tqdm
 
 from hcrl.core.errors import InputError
-from hcrl.core.storage import Location, digest
-from hcrl.data.names import listed, name_key
-from hcrl.data.worlds.entities.video import CHARGES
+from hcrl.core.settings import Settings, flatten
+from hcrl.core.storage import Location, as_path, digest
+from hcrl.data.io.files import file_errors
+from hcrl.data.names import listed, name_key, natural_key
+from hcrl.data.worlds.entities.video import CHARGES, Video, load_video
+from hcrl.dcnet.fitting import dynamics_work, warn_of_shortfalls
 from hcrl.perception import backbones, corpus
-from hcrl.perception.caching import Arrays, cached
-from hcrl.perception.engine import LOADERS, Engine, inputs_of
+from hcrl.perception.backbones import Arrays, cached, load_distilbert, load_resnet
+from hcrl.perception.config import make_config
 from hcrl.perception.reader import Read, Reader
-from hcrl.perception.sight import Sight, padded
+from hcrl.perception.run import LOADERS, MANIFEST, STORAGE, Engine, Perception, inputs_of
+from hcrl.perception.sight import Sight, frames_a_step, padded, see
+from hcrl.runs.folder import check_same, holds_a_run
+from hcrl.runs.format import damage_check, read_manifest
+from hcrl.runs.requests import Request, settings_request
+from hcrl.runs.resuming import Work, resumable
+from hcrl.runs.seeds import check_seeds
 from hcrl.training.loop import HEALTHY, Metrics, PyTree, minimise, train
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw
 
 _SENTENCES_A_FILE, _DECAY, _MATCH_WEIGHT = 1000, 0.05, 3.0
 _SHAPING = ("width", "batch_size", "learning_rate", "final_rate", "clip")
+
+
+def fit_perception(
+    videos: Iterable[Video] | Location,
+    *,
+    out: Location | None = None,
+    seeds: int | Sequence[int] = 3,
+    settings: Settings | None = None,
+    cache: Location | None = None,
+    progress: bool = True,
+) -> Perception:
+    """Learn from labelled videos what their objects are called, and how they act on each other.
+
+    Args:
+        videos: these, one at a time, or a folder of their .npz files.
+        out: a folder to keep the run in. It is also a run of `fit_dynamics`.
+        seeds: how many, counted from 0, or which.
+        settings: changes to the defaults, such as `{"step": 0.08, "dynamics.steps": 4000}`.
+        cache: a folder for the frozen networks' features and the finished stages. With it and
+            `out`, the same call resumes where it was interrupted.
+        progress: whether to show progress bars.
+
+    Returns:
+        A run for `ask` and `ground`, which also serves wherever a `Dynamics` does.
+
+    Example:
+        >>> run = perception.fit_perception("films/train", out="runs/films")
+    """
+    config, seeds = make_config(settings), check_seeds(seeds)
+    request: Request = settings_request(config) | {"seeds": seeds}
+    del request["dynamics"]["checkpoint_seconds"]
+    _check_out(out, request)
+    videos = _in_folder(videos) if isinstance(videos, str | os.PathLike) else videos
+    resnet, sights = load_resnet(config.resnet), []
+    load_distilbert(config.distilbert)
+    for video in tqdm(videos, "videos", unit="video", disable=not progress, mininterval=2):
+        check_labels(video.labels, video.source)
+        frames_a_step(video.rate, config.step, video.source)
+        sights.append(see(video, resnet, cache))
+    if not sights:
+        raise InputError("There is no video to learn from.")
+    labels = digest(each.labels for each in sights)
+    _check_out(out, request | {"labels": labels})
+    engine = train_slots(sights, seeds, config, cache, progress)
+    engine = train_reader(engine, sights, cache, progress)
+    dynamics = dynamics_work(engine.states(sights), seeds, config.dynamics)
+
+    def seen() -> Request:
+        return {"videos": digest(each.cells for each in sights)}
+
+    work = Work(
+        storage=STORAGE,
+        train=lambda monitor: Perception.of(dynamics.train(monitor), engine, labels),
+        request=lambda: dynamics.request() | seen(),
+        assumed=lambda: dynamics.assumed() | seen(),
+        checkpoint_seconds=dynamics.checkpoint_seconds,
+    )
+    run = resumable(work, out, "dynamics" if progress else None)
+    warn_of_shortfalls(run)
+    return run
+
+
+def _in_folder(location: Location) -> Iterator[Video]:
+    folder = Path(location).expanduser()
+    with file_errors(folder):
+        files = [file for file in folder.iterdir() if file.suffix == ".npz"]
+    if not files:
+        raise InputError(
+            f"{folder} holds no .npz video. Name a folder such as `hcrl film`'s train."
+        )
+    return map(load_video, sorted(files, key=lambda file: natural_key(file.name)))
+
+
+def _check_out(out: Location | None, request: Request) -> None:
+    """Refuse now a folder whose engine is of another request, and not after minutes of work."""
+    if out is not None and holds_a_run(folder := as_path(out)) and (folder / MANIFEST).exists():
+        own = read_manifest(folder, MANIFEST)
+        with damage_check(folder / MANIFEST):
+            held, wanted = dict(flatten(own["config"])) | own, dict(flatten(request))
+        check_same(folder, {key: held[key] for key in wanted if key in held}, wanted, wanted)
 
 
 def train_slots(
@@ -44,8 +135,21 @@ def train_slots(
     scale = {"mean": rows.mean(0, dtype="f4"), "deviation": deviation + deviation.mean() / 4}
     fingerprints = {name: load(config[name]).fingerprint for name, load in LOADERS.items()}
     engine = Engine(seeds, config, values, corpus.lexicon(values), fingerprints, {"cells": scale})
+    slots = engine.slots
+
+    def init(key: jax.Array, batch: PyTree) -> PyTree:
+        return slots.init(key, batch[0][0], batch[1][0])
+
+    def loss(params: PyTree, batch: PyTree, key: jax.Array) -> tuple[jax.Array, Metrics]:
+        def one(cells: jax.Array, cover: jax.Array, key: jax.Array) -> Any:
+            return slots.apply(params, cells, cover, True, rngs=key)[1]
+
+        cells, cover, labels = batch
+        logits = jax.vmap(one)(cells, cover, jax.random.split(key, len(cells)))
+        return jnp.array(list(map(_cross_entropy, logits, jnp.moveaxis(labels, -1, 0)))).sum(), {}
+
     data = *inputs_of(sights, scale), labels
-    return _fit(engine, cache, progress, "slots", *_slot_task(engine), data)
+    return _fit(engine, cache, progress, "slots", init, loss, config.slot_steps, data)
 
 
 def train_reader(
@@ -56,8 +160,33 @@ def train_reader(
     videos = np.arange(engine.config.sentences) % len(labels)
     offsets = np.cumsum([0, *map(len, engine.values)])[:-1]
     data["labels"] = np.where(labels < 0, -1, labels + offsets)[videos]
-    slots = engine.look(sights)[0][:, videos]
-    return _fit(engine, cache, progress, "reader", *_reader_task(engine, table), data, slots)
+    reader = Reader(engine.config.width)
+
+    def inputs(batch: PyTree) -> tuple[jax.Array, ...]:
+        own, slots = batch
+        alone = jnp.asarray(table)[own["words"]]
+        return alone, own["states"], own["words"] >= 0, slots, own["roles"]
+
+    def init(key: jax.Array, batch: PyTree) -> PyTree:
+        return reader.init(key, *(each[0] for each in inputs(batch)))
+
+    def loss(params: PyTree, batch: PyTree, key: jax.Array) -> tuple[jax.Array, Metrics]:
+        own, keys = batch[0], jax.random.split(key, engine.config.batch_size)
+        apply = jax.vmap(lambda key, *each: reader.apply(params, *each, rngs=key))
+        read: Read = apply(keys, *inputs(batch))  # type: ignore[assignment]
+        objects = own["labels"].reshape(-1, len(engine.values))
+        matches = read.queries @ read.keys.reshape(len(objects), -1).T
+        errors = optax.sigmoid_binary_cross_entropy(matches, own["fits"][..., objects].all(-1))
+        counted = own["refers"][..., None] & (objects[:, 0] >= 0)
+        parts = {
+            "roles": _cross_entropy(read.roles, own["roles"]),
+            "classes": jnp.array(list(map(_cross_entropy, read.classes, own["classes"].T))).mean(),
+            "matches": _MATCH_WEIGHT * _mean(errors, counted),
+        }
+        return jnp.array(list(parts.values())).sum(), parts
+
+    slots, steps = engine.look(sights)[0][:, videos], engine.config.reader_steps
+    return _fit(engine, cache, progress, "reader", init, loss, steps, data, slots)
 
 
 def check_labels(labels: np.ndarray | None, source: str) -> np.ndarray:
@@ -97,8 +226,8 @@ def _fit(
     cache: Location | None,
     progress: bool,
     stage: str,
-    init: Any,
-    loss: Any,
+    init: Callable[[jax.Array, PyTree], PyTree],
+    loss: Callable[[PyTree, PyTree, jax.Array], tuple[jax.Array, Metrics]],
     steps: int,
     data: PyTree,
     seed_data: PyTree = None,
@@ -122,23 +251,6 @@ def _fit(
 
     params = unflatten_dict(cached(cache, name, make), sep="/")
     return replace(engine, params=engine.params | {stage: params})
-
-
-def _slot_task(engine: Engine) -> tuple[Any, Any, int]:
-    slots = engine.slots
-
-    def init(key: jax.Array, batch: PyTree) -> PyTree:
-        return slots.init(key, batch[0][0], batch[1][0])
-
-    def loss(params: PyTree, batch: PyTree, key: jax.Array) -> tuple[jax.Array, Metrics]:
-        def one(cells: jax.Array, cover: jax.Array, key: jax.Array) -> Any:
-            return slots.apply(params, cells, cover, True, rngs=key)[1]
-
-        cells, cover, labels = batch
-        logits = jax.vmap(one)(cells, cover, jax.random.split(key, len(cells)))
-        return jnp.array(list(map(_cross_entropy, logits, jnp.moveaxis(labels, -1, 0)))).sum(), {}
-
-    return init, loss, engine.config.slot_steps
 
 
 def _sentences(
@@ -168,32 +280,3 @@ def _sentences(
     for name in ("classes", "fits", "refers"):
         arrays[name] = np.array([getattr(each, name) for each in drawn])
     return arrays, backbones.alone(bert, vocabulary)
-
-
-def _reader_task(engine: Engine, table: np.ndarray) -> tuple[Any, Any, int]:
-    reader = Reader(engine.config.width)
-
-    def inputs(batch: PyTree) -> tuple[jax.Array, ...]:
-        own, slots = batch
-        alone = jnp.asarray(table)[own["words"]]
-        return alone, own["states"], own["words"] >= 0, slots, own["roles"]
-
-    def init(key: jax.Array, batch: PyTree) -> PyTree:
-        return reader.init(key, *(each[0] for each in inputs(batch)))
-
-    def loss(params: PyTree, batch: PyTree, key: jax.Array) -> tuple[jax.Array, Metrics]:
-        own, keys = batch[0], jax.random.split(key, engine.config.batch_size)
-        apply = jax.vmap(lambda key, *each: reader.apply(params, *each, rngs=key))
-        read: Read = apply(keys, *inputs(batch))  # type: ignore[assignment]
-        objects = own["labels"].reshape(-1, len(engine.values))
-        matches = read.queries @ read.keys.reshape(len(objects), -1).T
-        errors = optax.sigmoid_binary_cross_entropy(matches, own["fits"][..., objects].all(-1))
-        parts = {
-            "roles": _cross_entropy(read.roles, own["roles"]),
-            "classes": jnp.array(list(map(_cross_entropy, read.classes, own["classes"].T))).mean(),
-            "matches": _MATCH_WEIGHT
-            * _mean(errors, own["refers"][..., None] & (objects[:, 0] >= 0)),
-        }
-        return jnp.array(list(parts.values())).sum(), parts
-
-    return init, loss, engine.config.reader_steps

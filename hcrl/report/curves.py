@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from hcrl.hercules.hierarchy import Run
-from hcrl.report.page import fill
-from hcrl.report.pictures import figure_uri
+from hcrl.report.page import figure_uri, fill
 from hcrl.runs.seeds import TrainedRun
 from hcrl.training.loop import HEALTHY
 

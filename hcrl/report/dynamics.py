@@ -1,26 +1,28 @@
-"""The report on a dynamics run: its graph over time, and fact beside counterfactual."""
+"""The report on a dynamics run: its graph over time, fact beside counterfactual, and evolution."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from hcrl.data.interventions import parse_all
 from hcrl.data.trajectories import Trajectories
+from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.graph.episode import ExecutionGraph, execution_graph
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import columns_of
 from hcrl.dcnet.scoring import MEANINGS, per_seed
 from hcrl.dcnet.whatif import Runaway, WhatIf, applies_to, whatif
-from hcrl.report import curves, evolution
-from hcrl.report.page import fill
-from hcrl.report.pictures import figure_uri
+from hcrl.report import curves
+from hcrl.report.page import figure_uri, fill
 from hcrl.runs.scores import Results
 
 _MOST_COLUMNS, _MOST_PANELS = 80, 4
+_ROW = 26
 
 
 class Story(NamedTuple):
@@ -62,7 +64,7 @@ def sections(
         "graphs": section("graphs", stories=stories),
         "counterfactuals": section("counterfactuals", stories=stories, unanswered=unanswered),
         "scores": section("scores", scores=scores, by_seed=by_seed, meanings=MEANINGS),
-        "evolution": evolution.section(run, run.evolution) if run.evolution else "",
+        "evolution": evolution_section(run, run.evolution) if run.evolution else "",
         "training": curves.section(run, [curves.Stage("Dynamics", "", plots)]),
         "settings": section("settings"),
     }
@@ -113,8 +115,64 @@ def _draw(axes: Axes, title: str, steps: np.ndarray, values: np.ndarray) -> None
     for entity, series in enumerate(values.swapaxes(0, 1)):
         across = series[:, 0] if series.shape[1] > 1 else steps
         known = ~np.isnan(series[:, -1])
-        style = {"color": curves.seed_colour(entity), "lw": 1.4, "markersize": 5}
+        style: dict[str, Any] = {"color": curves.seed_colour(entity), "lw": 1.4, "markersize": 5}
         if known.any():
-            axes.plot(across[known], series[known, -1], "-o", markevery=[-1], **style)  # type: ignore[arg-type]
+            axes.plot(across[known], series[known, -1], "-o", markevery=[-1], **style)
     axes.set_title(title, fontsize=9)
     curves.dress(axes)
+
+
+class Arrow(NamedTuple):
+    """From a height among the causes to one among the tasks."""
+
+    start: int
+    end: int
+    width: float
+    effect: float
+
+
+def evolution_section(run: Dynamics, record: Evolution) -> str:
+    """The library's growth, and each lever's total effect on each task where it is large enough.
+
+    Levers stand on the left and tasks on the right, each at its height.
+    """
+    graph = record.graph
+    effects = {
+        (lever, task): effect
+        for lever in sorted(graph.levers)
+        for task, effect in graph.effects(lever).items()
+        if abs(effect) >= graph.least
+    }
+    causes, tasks = (list(dict.fromkeys(edge[side] for edge in effects)) for side in (0, 1))
+    height = _ROW * max(len(causes), len(tasks), 1)
+    left, right = (
+        {name: int((row + 0.5) * height / len(names)) for row, name in enumerate(names)}
+        for names in (causes, tasks)
+    )
+    largest = max(map(abs, effects.values()), default=1)
+    arrows = [
+        Arrow(left[lever], right[task], 1 + 5 * abs(effect) / largest, effect)
+        for (lever, task), effect in effects.items()
+    ]
+    drawing = {"causes": left, "tasks": right, "arrows": arrows, "height": height}
+    return fill("dynamics/evolution.html", run=run, growth=_growth(record), drawing=drawing)
+
+
+def _growth(record: Evolution) -> list[tuple[str, str]]:
+    """Captions and plots."""
+    sizes = [len(names) for names in (record.primitives, *(e.primitives for e in record.log))]
+    series: dict[str, Sequence[float]] = {
+        "Primitives in the library": sizes,
+        "Validation loss, relative to the first": [1, *(entry.loss for entry in record.log)],
+    }
+    found = []
+    for caption, values in series.items():
+        figure = Figure(figsize=(4.4, 2.5), layout="constrained")
+        axes = figure.subplots()
+        axes.step(np.arange(len(values)), values, where="post", color=curves.seed_colour(0))
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.yaxis.set_major_locator(MaxNLocator(5, integer=values is sizes, min_n_ticks=1))
+        axes.set_xlabel("meta-episode", fontsize=8)
+        curves.dress(axes)
+        found.append((caption, figure_uri(figure)))
+    return found

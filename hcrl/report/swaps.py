@@ -8,8 +8,7 @@ from hcrl.data.records import is_packed
 from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.latents import mix
 from hcrl.hercules.outcome import is_empty
-from hcrl.report.heatmaps import Heatmap, heatmap
-from hcrl.report.pictures import image_uri, viewable
+from hcrl.report.page import Heatmap, heatmap, image_uri, viewable
 
 MOST_SENSORS = 64
 _MOST_PAIRS = 4

@@ -5,8 +5,7 @@ import jax.numpy as jnp
 import pytest
 
 from hcrl import bench
-from hcrl.bench.cases import level_case
-from hcrl.bench.steps import count_flops, time_step
+from hcrl.bench.steps import count_flops, level_case, time_step
 from hcrl.cli import main
 
 SMALL = {"autoencoder.latents": 6, "level.batch_size": 16, "level.flow_layers": 1, "level.draws": 1}

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import spearmanr
 from sklearn.metrics import r2_score
 
-from hcrl.metrics.scoring import drop_guesses, r2_scores, spearman_scores
+from hcrl.metrics.distance import drop_guesses, r2_scores, spearman_scores
 
 
 def test_r2_agrees_with_scikit_learn_and_is_not_clipped():

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import zoom
 
-from hcrl.nets.conv import ConvAutoencoder, pyramid, upsample
-from hcrl.nets.convolve import convolve
+from hcrl.nets.conv import ConvAutoencoder, convolve, pyramid, upsample
 
 
 def test_upsampling_is_bilinear_with_aligned_corners():

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from hcrl.data.worlds.entities import collisions
-from hcrl.data.worlds.entities.benchmark import _padded
 from hcrl.data.worlds.entities.casting import render
+from hcrl.data.worlds.entities.episodes import _padded
 from hcrl.data.worlds.entities.simulator import Thing
 from hcrl.data.worlds.entities.staging import STAGES, Look
 from hcrl.data.worlds.entities.video import Video

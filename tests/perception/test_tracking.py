@@ -6,8 +6,7 @@ import pytest
 import hcrl
 from hcrl.data.worlds.entities.casting import Solid, looking_at, render
 from hcrl.perception import Video, backbones, load_video, sight
-from hcrl.perception.motion import velocities
-from hcrl.perception.tracking import track
+from hcrl.perception.tracking import track, velocities
 
 PIXEL = 0.09
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from hcrl.report.curves import smooth, value_range
-from hcrl.report.pictures import viewable
-from hcrl.report.tree import tree
+from hcrl.report.hierarchy import tree
+from hcrl.report.page import viewable
 
 
 @pytest.mark.parametrize(

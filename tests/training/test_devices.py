@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-from hcrl.bench.cases import autoencoder_case, level_case
+from hcrl.bench.steps import autoencoder_case, level_case
 from hcrl.training.monitor import Monitor
 
 SMALL = {

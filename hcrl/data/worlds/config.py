@@ -104,25 +104,17 @@ def resolve(world: str, settings: Settings) -> ConfigDict:
         config.levels = format_levels(settings["levels"])
     levels = parse_levels(config.levels, SCENES.get(world) or config.variables)
     config.levels = format_levels(levels)
-    config.frames = _frames_per_level(config.frames, len(levels))
-    if "sensors" in config:
-        config.sensors = _sensor_count(config.sensors, config.variables)
-    return config
-
-
-def _frames_per_level(frames: tuple[int, ...], levels: int) -> tuple[int, ...]:
-    if len(frames) not in (1, levels):
+    if len(config.frames) not in (1, len(levels)):
         raise InputError(
-            f"Setting frames has {len(frames)} numbers for {levels} levels. "
+            f"Setting frames has {len(config.frames)} numbers for {len(levels)} levels. "
             "Give one number, or one for each level."
         )
-    return frames * (levels // len(frames))
-
-
-def _sensor_count(sensors: int, variables: int) -> int:
-    if sensors != 0 and sensors < variables:
-        raise InputError(
-            f"Setting sensors is {sensors}, too few to determine {variables} variables. "
-            f"Use at least {variables}, or 0 for two a variable."
-        )
-    return sensors or 2 * variables
+    config.frames *= len(levels) // len(config.frames)
+    if "sensors" in config:
+        config.sensors = config.sensors or 2 * config.variables
+        if config.sensors < config.variables:
+            raise InputError(
+                f"Setting sensors is {config.sensors}, too few to determine {config.variables} "
+                f"variables. Use at least {config.variables}, or 0 for two a variable."
+            )
+    return config

@@ -1,7 +1,10 @@
 """Pieces of the random, never trained, networks that make up a world."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
@@ -22,6 +25,27 @@ class Affine(NamedTuple):
         output = jnp.matmul(sample, self.weight, precision="highest")
         scale = (output.var(-2, keepdims=True) + 1e-5) ** -0.5
         return Affine(scale * self.weight, self.bias - scale * output.mean(-2, keepdims=True))
+
+
+Layers = tuple[Affine, ...]
+Activation = Callable[[Array], Array]
+
+
+def mlp(layers: Layers, activation: Activation, x: Array) -> Array:
+    """The layers in turn, with `activation` between them."""
+    for layer in layers[:-1]:
+        x = activation(layer(x))
+    return layers[-1](x)
+
+
+@partial(jax.jit, static_argnames="activation")
+def calibrate(layers: Layers, activation: Activation, sample: Array) -> Layers:
+    """The same MLP, with each layer standardised on what reaches it from `sample`."""
+    calibrated = []
+    for layer in layers:
+        calibrated.append(layer.standardised(sample))
+        sample = activation(calibrated[-1](sample))
+    return tuple(calibrated)
 
 
 def uniform(rng: np.random.Generator, bound: float | np.ndarray, *shape: int) -> np.ndarray:

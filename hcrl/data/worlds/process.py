@@ -1,36 +1,61 @@
-"""The latent process: each variable is a noisy random function of its parents one step earlier."""
+"""A world's latent process, running one forward, and the random one of Voronoi and sensors.
+
+In the random process, each variable is a noisy function of its parents one step earlier.
+"""
 
 import math
+from functools import partial
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from hcrl.core.blocks import in_padded_blocks
 from hcrl.core.errors import InputError
-from hcrl.data.worlds.chunks import map_chunks
-from hcrl.data.worlds.layers import Affine, normal, uniform
+from hcrl.data.worlds.layers import Affine, Layers, calibrate, mlp, normal, uniform
 
 LIMIT = 7 * math.pi / 8
 NOISE = 0.3
 INTERVENTION_NOISE = 0.75
 
 _HIDDEN = 32
-_SLOPE = 0.1
+_LEAKY = partial(jax.nn.leaky_relu, negative_slope=0.1)
 _CALIBRATION_STEPS, _CALIBRATION_STATES, _CALIBRATION_RESETS = 10, 4096, 0.15
 _CHUNK = 1024
 
-Network = tuple[Affine, ...]
-"""One MLP per variable, stacked on the first axis, with zero weights from non-parents."""
+
+class Markov(Protocol):
+    """A pytree whose next state is a function of the last, the targets and exogenous noise."""
+
+    @property
+    def names(self) -> tuple[str, ...]: ...
+
+    @property
+    def kinds(self) -> tuple[str, ...]: ...
+
+    def noise(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        """Exogenous noise [rows, variables]."""
+
+    def start(self, noise: Any) -> jax.Array:
+        """States whose variables are independent."""
+
+    def step(self, state: jax.Array, targets: jax.Array, noise: jax.Array) -> jax.Array: ...
+
+    def check(self, name: str, value: object) -> None:
+        """Refuse a value that the variable cannot take."""
 
 
 class Process(NamedTuple):
-    """The means of the variables when left alone, and under soft interventions if there are any."""
+    """The means of the variables when left alone, and under soft interventions if there are any.
 
-    natural: Network
-    intervened: Network | None
+    Each is one MLP per variable, stacked on the first axis, with zero weights from non-parents.
+    """
+
+    natural: Layers
+    intervened: Layers | None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -57,10 +82,10 @@ class Process(NamedTuple):
         noise: Float[Array, " variables"],
     ) -> Float[Array, " variables"]:
         """The next state, given standard normal exogenous noise."""
-        natural = _means(self.natural, state[None])[0] + NOISE * noise
+        natural = _means(self.natural, state) + NOISE * noise
         intervened = INTERVENTION_NOISE * noise
         if self.intervened is not None:
-            intervened += _means(self.intervened, state[None])[0]
+            intervened += _means(self.intervened, state)
         return squash(jnp.where(targets, intervened, natural))
 
 
@@ -71,7 +96,7 @@ def squash(u: Float[Array, "..."]) -> Float[Array, "..."]:
 
 def independent_states(rng: np.random.Generator, rows: int, variables: int) -> np.ndarray:
     """States whose variables are independent, each a squashed standard normal."""
-    return map_chunks(squash, _CHUNK, normal(rng, rows, variables))
+    return in_padded_blocks(squash, normal(rng, rows, variables), _CHUNK)
 
 
 def random_process(rng: np.random.Generator, graph: np.ndarray, soft: bool) -> Process:
@@ -81,11 +106,11 @@ def random_process(rng: np.random.Generator, graph: np.ndarray, soft: bool) -> P
     start = independent_states(rng, *shape[1:])
     resets = rng.random(shape) < _CALIBRATION_RESETS
     states = _typical_states(natural, start, resets, normal(rng, *shape))
-    intervened = _calibrate(_random_network(rng, graph), states) if soft else None
-    return Process(_calibrate(natural, states), intervened)
+    intervened = calibrate(_random_network(rng, graph), _LEAKY, states) if soft else None
+    return Process(calibrate(natural, _LEAKY, states), intervened)
 
 
-def _random_network(rng: np.random.Generator, graph: np.ndarray) -> Network:
+def _random_network(rng: np.random.Generator, graph: np.ndarray) -> Layers:
     """Kaiming-uniform weights. A variable with no parents has mean zero."""
     count = len(graph)
 
@@ -101,27 +126,13 @@ def _random_network(rng: np.random.Generator, graph: np.ndarray) -> Network:
     )
 
 
-def _means(
-    network: Network, states: Float[Array, "rows variables"]
-) -> Float[Array, "rows variables"]:
-    x = states
-    for layer in network[:-1]:
-        x = jax.nn.leaky_relu(layer(x), _SLOPE)
-    return network[-1](x)[..., 0].T
-
-
-@jax.jit
-def _calibrate(network: Network, states: Float[Array, "rows variables"]) -> Network:
-    x, layers = states, []
-    for layer in network:
-        layers.append(layer.standardised(x))
-        x = jax.nn.leaky_relu(layers[-1](x), _SLOPE)
-    return tuple(layers)
+def _means(network: Layers, state: Float[Array, " variables"]) -> Float[Array, " variables"]:
+    return mlp(network, _LEAKY, state[None])[..., 0].T[0]
 
 
 @jax.jit
 def _typical_states(
-    network: Network,
+    network: Layers,
     start: Float[Array, "rows variables"],
     resets: Bool[Array, "steps rows variables"],
     noise: Float[Array, "steps rows variables"],
@@ -129,7 +140,38 @@ def _typical_states(
     """Run a population of states forward, calibrating the network on it at every step."""
 
     def advance(states: jax.Array, row: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
-        process = Process(_calibrate(network, states), None)
+        process = Process(calibrate(network, _LEAKY, states), None)
         return jax.vmap(process.step)(states, *row), None
 
     return jax.lax.scan(advance, start, (resets, noise))[0]
+
+
+def rollout(
+    process: Markov, targets: np.ndarray, noise: np.ndarray, forced: np.ndarray
+) -> np.ndarray:
+    """The states [rows, variables] that the same rows of `targets` and `noise` produce.
+
+    Row 0 is an independent draw. A variable takes the value in `forced` wherever that is not NaN.
+    """
+    first = np.where(np.isnan(forced[0]), process.start(noise[0]), forced[0])
+    state = jnp.asarray(first)
+
+    def advance(inputs: tuple[np.ndarray, ...]) -> jax.Array:
+        nonlocal state
+        state, states = _scan(process, state, inputs)
+        return states
+
+    later = in_padded_blocks(advance, (targets[1:], noise[1:], forced[1:]), _CHUNK)
+    return np.vstack([first, later])
+
+
+@jax.jit
+def _scan(
+    process: Markov, start: jax.Array, inputs: tuple[jax.Array, ...]
+) -> tuple[jax.Array, jax.Array]:
+    def advance(state: jax.Array, row: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        targets, noise, forced = row
+        state = jnp.where(jnp.isnan(forced), process.step(state, targets, noise), forced)
+        return state, state
+
+    return jax.lax.scan(advance, start, inputs)

@@ -6,14 +6,22 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 
-from hcrl.data.worlds.chunks import map_chunks
-from hcrl.data.worlds.layers import Affine, normal, orthogonal, uniform
+from hcrl.core.blocks import in_padded_blocks
+from hcrl.data.worlds.layers import (
+    Activation,
+    Affine,
+    Layers,
+    calibrate,
+    mlp,
+    normal,
+    orthogonal,
+    uniform,
+)
 from hcrl.data.worlds.process import independent_states
 
 # No slope is below 0.2, which keeps the mixing injective and well conditioned.
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Activation] = {
     "tanh": lambda x: 0.2 * x + jnp.tanh(1.5 * x),
     "leaky_relu": lambda x: jax.nn.leaky_relu(x, 0.2),
 }
@@ -22,12 +30,14 @@ _HIDDEN_LAYERS = 2
 _SAMPLE = 10_000
 _CHUNK = 4096
 
+mix = jax.jit(mlp, static_argnums=1)
+
 
 class Sensors(NamedTuple):
     """Readings are `offsets + scales * (mix(factors) + noise * n)`, with n standard normal."""
 
-    layers: tuple[Affine, ...]
-    activation: str
+    layers: Layers
+    activation: Activation
     scales: np.ndarray
     offsets: np.ndarray
     noise: float
@@ -38,12 +48,12 @@ class Sensors(NamedTuple):
 
     def observe(self, factors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Readings [rows, sensors] of float32."""
-        clean = map_chunks(partial(mix, self.layers, self.activation), _CHUNK, factors)
+        clean = in_padded_blocks(partial(mix, self.layers, self.activation), factors, _CHUNK)
         return self.offsets + self.scales * (clean + self.noise * normal(rng, *clean.shape))
 
 
 def random_sensors(
-    rng: np.random.Generator, variables: int, sensors: int, activation: str, noise: float
+    rng: np.random.Generator, variables: int, sensors: int, mixing: str, noise: float
 ) -> Sensors:
     """Orthogonal layers, each standardised on independent states; needs sensors >= variables."""
     shapes = [(variables, 1.0)] + [(sensors, 1.0)] * (_HIDDEN_LAYERS - 1) + [(sensors, 0.0)]
@@ -51,27 +61,7 @@ def random_sensors(
         Affine(orthogonal(rng, inputs, sensors), uniform(rng, shift, sensors))
         for inputs, shift in shapes
     )
-    layers = _calibrate(layers, activation, independent_states(rng, _SAMPLE, variables))
+    activation = ACTIVATIONS[mixing]
+    layers = calibrate(layers, activation, independent_states(rng, _SAMPLE, variables))
     scales = 10 ** uniform(rng, 3, sensors)
     return Sensors(layers, activation, scales, scales * uniform(rng, 10, sensors), noise)
-
-
-@partial(jax.jit, static_argnames="activation")
-def mix(
-    layers: tuple[Affine, ...], activation: str, factors: Float[Array, "rows variables"]
-) -> Float[Array, "rows sensors"]:
-    x = factors
-    for layer in layers[:-1]:
-        x = ACTIVATIONS[activation](layer(x))
-    return layers[-1](x)
-
-
-@partial(jax.jit, static_argnames="activation")
-def _calibrate(
-    layers: tuple[Affine, ...], activation: str, sample: jax.Array
-) -> tuple[Affine, ...]:
-    x, calibrated = sample, []
-    for layer in layers:
-        calibrated.append(layer.standardised(x))
-        x = ACTIVATIONS[activation](calibrated[-1](x))
-    return tuple(calibrated)

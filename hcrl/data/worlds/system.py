@@ -14,12 +14,13 @@ from hcrl.data.worlds.config import SCENES
 from hcrl.data.worlds.graphs import parse_graph, random_graph
 from hcrl.data.worlds.groupings import Grouping, parse_levels
 from hcrl.data.worlds.ident.dynamics import Dynamics
-from hcrl.data.worlds.ident.scene import Scene, make_scene
-from hcrl.data.worlds.process import random_process
-from hcrl.data.worlds.rollouts import Markov, rollout
+from hcrl.data.worlds.ident.scene import Scene, make_scene, plane
+from hcrl.data.worlds.process import Markov, random_process, rollout
 from hcrl.data.worlds.sensors import Sensors, random_sensors
 from hcrl.data.worlds.targets import add_false_positives, arm_positions, draw_targets, per_variable
 from hcrl.data.worlds.voronoi import Voronoi, random_voronoi
+
+Observer = Voronoi | Sensors | Scene
 
 
 class _Stream(IntEnum):
@@ -47,8 +48,8 @@ class System:
     groupings: tuple[Grouping, ...]
     graph: np.ndarray
     process: Markov
-    observer: Voronoi | Sensors | Scene
-    earlier: Voronoi | Sensors | Scene
+    observer: Observer
+    earlier: Observer
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -113,8 +114,8 @@ class System:
         self, rng: np.random.Generator, grouping: Grouping, forced: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         target_rng, noise_rng = rng.spawn(2)
-        policy = self.config.policy, self.config.target_probability
-        targets = draw_targets(target_rng, len(forced) - 1, len(grouping), *policy)
+        policy, probability = self.config.policy, self.config.target_probability
+        targets = draw_targets(target_rng, len(forced) - 1, len(grouping), policy, probability)
         noise = self.process.noise(noise_rng, len(forced))
         return targets, rollout(self.process, per_variable(targets, grouping), noise, forced)
 
@@ -145,14 +146,18 @@ def build_system(world: str, config: ConfigDict) -> System:
         dynamics = Dynamics(world == "shapes", soft)
         levels = parse_levels(config.levels, len(dynamics.names))
         scene = make_scene(dynamics.shapes, config.size)
-        last = scene.transformed(config.rotation, config.shear)
+        last = scene._replace(plane=plane(config.rotation, config.shear))
         return System(world, config, levels, dynamics.graph, dynamics, last, scene)
     seed, variables = config.seed, config.variables
     if config.graph == "random":
         graph = random_graph(_rng(seed, _Stream.GRAPH), variables, config.edge_probability)
     else:
         graph = parse_graph(config.graph, variables)
-    observer = _random_observer(_rng(seed, _Stream.OBSERVER), world, config)
+    rng = _rng(seed, _Stream.OBSERVER)
+    if world == "voronoi":
+        observer: Observer = random_voronoi(rng, variables, config.size)
+    else:
+        observer = random_sensors(rng, variables, config.sensors, config.mixing, config.noise)
     process = random_process(_rng(seed, _Stream.MECHANISMS), graph, soft)
     levels = parse_levels(config.levels, variables)
     return System(world, config, levels, graph, process, observer, observer)
@@ -160,12 +165,6 @@ def build_system(world: str, config: ConfigDict) -> System:
 
 def _rng(seed: int, stream: _Stream, *path: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, *path)))
-
-
-def _random_observer(rng: np.random.Generator, world: str, config: ConfigDict) -> Voronoi | Sensors:
-    if world == "voronoi":
-        return random_voronoi(rng, config.variables, config.size)
-    return random_sensors(rng, config.variables, config.sensors, config.mixing, config.noise)
 
 
 def _mixed_masks(rng: np.random.Generator, rows: int, variables: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The Voronoi world: entangled variables shown as the hues of fixed cells."""
+"""The Voronoi world: a random flow entangles the variables into the hues of fixed cells."""
 
 from functools import partial
 from itertools import product
@@ -10,15 +10,78 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 from scipy.spatial.distance import cdist, pdist
 
+from hcrl.core.blocks import in_padded_blocks
 from hcrl.core.errors import InputError
-from hcrl.data.worlds.chunks import map_chunks
 from hcrl.data.worlds.colours import hsv
-from hcrl.data.worlds.entangling import Flow, entangle, random_flow
+from hcrl.data.worlds.layers import Affine, Layers, mlp, orthogonal, uniform
+from hcrl.data.worlds.process import LIMIT, independent_states, squash
 
+_UNITS_PER_VARIABLE = 16
+_SAMPLE = 10_000
 _MARGIN, _SPACING, _SITE_DRAWS = 4 / 32, 10 / 32, 1000
 _BORDER_PIXELS = 0.7
 _SUBPIXELS = 8
 _PIXELS_PER_CHUNK = 2**19
+
+
+class Flow(NamedTuple):
+    """ActNorm, MADE shift, ActNorm, rotation, MADE shift, ActNorm."""
+
+    norms: tuple[Affine, Affine, Affine]
+    shifts: tuple[Layers, Layers]
+    rotation: Affine
+
+
+def random_flow(rng: np.random.Generator, variables: int) -> Flow:
+    zero = np.zeros(variables, np.float32)
+    shifts = _random_made(rng, variables), _random_made(rng, variables)
+    rotation = Affine(orthogonal(rng, variables, variables), zero)
+    return _calibrate(shifts, rotation, independent_states(rng, _SAMPLE, variables))
+
+
+def entangle(flow: Flow, factors: Float[Array, "rows variables"]) -> Float[Array, "rows variables"]:
+    """Hues in radians. Invertible for factors within 99% of their limit."""
+    x = _shift(flow.shifts[0], flow.norms[0](_unsquash(factors)))
+    x = _shift(flow.shifts[1], flow.rotation(flow.norms[1](x)))
+    return squash(flow.norms[2](x))
+
+
+@jax.jit
+def _calibrate(shifts: tuple[Layers, Layers], rotation: Affine, sample: jax.Array) -> Flow:
+    identity = Affine(jnp.eye(sample.shape[1], dtype=sample.dtype), rotation.bias)
+    x = _unsquash(sample)
+    first = identity.standardised(x)
+    x = _shift(shifts[0], first(x))
+    second = identity.standardised(x)
+    x = _shift(shifts[1], rotation(second(x)))
+    return Flow((first, second, identity.standardised(x)), shifts, rotation)
+
+
+def _unsquash(factors: jax.Array) -> jax.Array:
+    return jnp.arctanh(jnp.clip(factors / LIMIT, -0.99, 0.99))
+
+
+def _shift(made: Layers, x: jax.Array) -> jax.Array:
+    return x + mlp(made, jax.nn.silu, x)
+
+
+def _random_made(rng: np.random.Generator, variables: int) -> Layers:
+    """A network whose output j depends only on the inputs before j."""
+
+    def layer(mask: np.ndarray, gain: float, bias: float) -> Affine:
+        bound = gain * np.sqrt(3 / np.maximum(mask.sum(0), 1))
+        return Affine(
+            uniform(rng, bound, *mask.shape) * mask,
+            uniform(rng, bias / np.sqrt(len(mask)), mask.shape[1]),
+        )
+
+    ends = np.arange(variables)
+    units = np.repeat(ends, _UNITS_PER_VARIABLE)
+    return (
+        layer(ends[:, None] < units, gain=np.sqrt(2), bias=1),
+        layer(units[:, None] <= units, gain=np.sqrt(2), bias=1),
+        layer((units[:, None] <= ends) & (ends > 0), gain=0.2, bias=0),
+    )
 
 
 class Voronoi(NamedTuple):
@@ -36,7 +99,7 @@ class Voronoi(NamedTuple):
         """Images [rows, size, size, 3] of uint8. They have no noise, so `rng` is unused."""
         rows = max(1, _PIXELS_PER_CHUNK // len(self.weights) ** 2)
         frames = partial(_frames, self.flow, jnp.asarray(self.weights))
-        return map_chunks(frames, rows, factors)
+        return in_padded_blocks(frames, factors, rows)
 
 
 def random_voronoi(rng: np.random.Generator, variables: int, size: int) -> Voronoi:

@@ -5,7 +5,7 @@ import pytest
 
 from hcrl.data.worlds import generate
 from hcrl.data.worlds.graphs import random_graph
-from hcrl.data.worlds.rollouts import rollout
+from hcrl.data.worlds.process import rollout
 
 
 @cache

@@ -6,8 +6,7 @@ import pytest
 from scipy.optimize import root
 
 from hcrl.data.worlds import generate
-from hcrl.data.worlds.entangling import entangle
-from hcrl.data.worlds.voronoi import cell_weights, render
+from hcrl.data.worlds.voronoi import cell_weights, entangle, render
 
 
 @pytest.fixture(scope="module")

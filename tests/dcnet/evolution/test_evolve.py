@@ -163,7 +163,7 @@ def test_sought_data_is_asked_for_by_task_and_a_stopped_evolution_resumes_exactl
 
 
 def test_an_evolved_run_is_saved_and_reported(run, data, grown, tmp_path):
-    from hcrl.report import evolution
+    from hcrl.report.dynamics import evolution_section
 
     evolved = evolving.finished(run, run.best_seed, data.take(slice(20)), *grown)
     hcrl.save(evolved, tmp_path / "run")
@@ -171,7 +171,7 @@ def test_an_evolved_run_is_saved_and_reported(run, data, grown, tmp_path):
     assert storage.weights_digest(opened) == storage.weights_digest(evolved)
     [name] = grown[1].added
     assert opened.evolution == grown[1] and name in opened.primitives
-    page = evolution.section(opened, grown[1])
+    page = evolution_section(opened, grown[1])
     assert f'font-weight="bold">{name}</text>' in page and "reflect_1" in page
 
 

@@ -77,8 +77,8 @@ def _build_discs(
         }[look.shape]
         half = thing.values["radius"] * build
         place = np.insert(poses[:, index], 2, half[2], axis=1)
-        marks = upright(look.heading), CHARGES[look.charge]
-        solids.append(Solid(index + 1, shape, COLOURS[look.colour], half, place, *marks))
+        turn, spot = upright(look.heading), CHARGES[look.charge]
+        solids.append(Solid(index + 1, shape, COLOURS[look.colour], half, place, turn, spot))
     return solids, looking_at((0, 0, 0), edge)
 
 
@@ -127,10 +127,8 @@ def _build_agents(
             x, y, stock, flag = poses[:, index, :4].T
             # Those who share a cell stand side by side: blocks at its front, and agents behind.
             is_block, number = thing.kind == "block", int(thing.name.rpartition("_")[2])
-            across, along = (
-                (number % 3 - 1) * 0.32,
-                (number // 3) * 0.25 + (-0.35, 0.1)[not is_block],
-            )
+            across = (number % 3 - 1) * 0.32
+            along = (number // 3) * 0.25 + (-0.35 if is_block else 0.1)
             height = 0.08 + 0.03 * stock
             half = np.stack(np.broadcast_arrays(0.15, 0.15, height), 1)
             place = np.stack([x + across, y + along, height], 1)

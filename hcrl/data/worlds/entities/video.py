@@ -40,8 +40,8 @@ class Video:
     intrinsics: np.ndarray
     pose: np.ndarray
     rate: float
-    names: Any = None
-    labels: Any = None
+    names: np.ndarray = None  # type: ignore[assignment]  # `__post_init__` numbers the objects
+    labels: np.ndarray | None = None
     source: str = "the video"
 
     def __post_init__(self) -> None:

@@ -142,10 +142,8 @@ def word(question: Any, looks: Mapping[str, Look], rng: Rng) -> str:
     if question.ask == "acts":
         outcome, values["about"] = OUTCOMES["acts"], _phrase(question.about, looks, rng)
     else:
-        outcome, values["threshold"] = (
-            OUTCOMES[f"{question.about}_above"],
-            f"{question.threshold:g}",
-        )
+        outcome = OUTCOMES[f"{question.about}_above"]
+        values["threshold"] = f"{question.threshold:g}"
     text = compose(change, outcome, rng).format(**values)
     return re.sub(r"(^|[.?] )[a-z]", lambda found: found[0].upper(), text)
 

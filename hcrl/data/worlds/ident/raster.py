@@ -1,16 +1,46 @@
 """Views of a diced mesh: which point is nearest along each ray of a camera or a light."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from hcrl.data.worlds.ident.vectors import Vector
-
 # No point of any shape is farther than this from its centre.
 RADIUS = 3.5
 _EMPTY = np.uint32(2**32 - 1)
+
+
+@dataclass(frozen=True)
+class Vector:
+    """Vectors in space, as three separate arrays: XLA fuses and vectorises these, but not stacks.
+
+    The components broadcast against each other. `a @ b` is the dot product.
+    """
+
+    x: Any
+    y: Any
+    z: Any
+
+    def __add__(self, other: "Vector") -> "Vector":
+        return Vector(self.x + other.x, self.y + other.y, self.z + other.z)
+
+    def __sub__(self, other: "Vector") -> "Vector":
+        return self + other * -1
+
+    def __mul__(self, scale: Any) -> "Vector":
+        return Vector(self.x * scale, self.y * scale, self.z * scale)
+
+    def __matmul__(self, other: "Vector") -> Array:
+        return self.x * other.x + self.y * other.y + self.z * other.z
+
+    def cross(self, other: "Vector") -> "Vector":
+        a, b = self, other
+        return Vector(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x)
+
+    def unit(self) -> "Vector":
+        return self * (1 / jnp.sqrt(self @ self))
 
 
 class View(NamedTuple):

@@ -1,4 +1,4 @@
-"""A world's training set and held-out splits, each made when it is first asked for."""
+"""A world's training set and held-out splits, each made when first asked for, and their files."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -53,7 +53,13 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Episodes:
-    """A world of entities. Each split has episodes of its own, which `seed` decides."""
+    """What `generate` returns for a world of entities. Each split has episodes of its own.
+
+    Example:
+        >>> world = generate("collisions", episodes=10)
+        >>> world.twins("remove ball_0", episodes=[0]).states.shape[:2]
+        (1, 40)
+    """
 
     world: str
     config: ConfigDict
@@ -117,6 +123,7 @@ class Episodes:
             for episode, poses in zip(map(int, chosen), recorded, strict=True):
                 solids, camera = stage.build(every[episode], looks[episode], poses)
                 rgb, depth, masks = render(solids, camera, len(poses))
+                labels = np.array([look[:3] for look in looks[episode]])
                 yield Video(
                     rgb=rgb,
                     depth=depth,
@@ -124,8 +131,8 @@ class Episodes:
                     intrinsics=camera.intrinsics,
                     pose=camera.pose,
                     rate=stage.frames / stage.step,
-                    names=[thing.name for thing in every[episode]],
-                    labels=[look[:3] for look in looks[episode]] if split == "train" else None,
+                    names=np.array([thing.name for thing in every[episode]]),
+                    labels=labels if split == "train" else None,
                     source=f"video {episode} of {self.world} ({split})",
                 )
 
@@ -216,3 +223,17 @@ def _write_table(world: Episodes, name: str, file: BinaryIO) -> None:
         data = world.train if split == "train" else world.split(split).data
         table = graph_table(data) if name.endswith(_GRAPHS) else to_table(data)
     file.write(to_csv(table))
+
+
+def write_videos(world: Episodes, folder: Path) -> None:
+    """questions.csv, train/N.npz and test/N.npz. The same call completes an interrupted one."""
+
+    def video(split: str, episode: int, file: BinaryIO) -> None:
+        file.write(next(world.videos(split, [episode])).to_bytes())
+
+    config = world.config
+    about = description_of(world.world, config) | {"content": "videos"}
+    write_folder(folder, about, {"questions.csv": lambda file: file.write(to_csv(world.worded()))})
+    for split, count in (("train", config.episodes), ("test", config.test_episodes)):
+        writers = {f"{episode}.npz": partial(video, split, episode) for episode in range(count)}
+        write_folder(folder / split, about, writers)
