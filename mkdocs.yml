@@ -23,6 +23,7 @@ plugins:
             members: false
             separate_signature: true
             show_bases: false
+            show_if_no_docstring: true
             show_root_heading: true
             show_signature_annotations: true
             show_source: false
