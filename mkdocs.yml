@@ -88,3 +88,4 @@ nav:
           - tables/evolution_small.md
       - tables/joined_small.md
   - Contributing: source/CONTRIBUTING.md
+  - Changelog: source/CHANGELOG.md
