@@ -1,6 +1,7 @@
 """Scoring a level against ground truth."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,8 @@ def evaluate(
 
     As in the reference code, the probe sees the latents with the noise that they were trained
     with. `triplets` adds the triplet distance. Its `judge` reads the test set's factors off
-    observations; by default it is a small encoder trained on `test`.
+    observations; by default it is a small encoder trained on `test`. A factor that is constant in
+    `test` cannot be scored, and is left out with a warning.
     """
     chosen, data = run.up_to(level)[-1], for_run(run, test)
     if data.factors is None:
@@ -40,7 +42,10 @@ def evaluate(
             f"{data.source} has no ground truth. Name its columns with --factors, or give an "
             ".npz with `latents`."
         )
-    truth, warnings = (data.factors, data.factor_kinds), [*data.warnings, *empty_notes(run, level)]
+    unnamed = ~_members(chosen, data).any(1, keepdims=True)
+    data, judge = _without_constants(data, judge)
+    truth = np.asarray(data.factors), data.factor_kinds
+    warnings = [*data.warnings, *empty_notes(run, level)]
     if triplets is not None:
         triplets = _aligned(
             triplets if isinstance(triplets, Triplets) else load_triplets(triplets), data
@@ -49,9 +54,7 @@ def evaluate(
 
     names, assignment = chosen.names or ("",), chosen.assignment  # An empty block scores 0.
     found = metrics.correlations(latents, assignment, len(names), *truth)
-    holds = _members(chosen, data)
-    unnamed = holds.sum(1, keepdims=True) == 0
-    members = holds = holds | (unnamed & metrics.match_blocks(found.r2))
+    members = holds = _members(chosen, data) | (unnamed & metrics.match_blocks(found.r2))
     if not chosen.blocks.named_by_targets:
         names, assignment = tuple(data.factor_names), _merged(assignment, holds)
         found = metrics.correlations(latents, assignment, len(names), *truth)
@@ -88,6 +91,25 @@ def per_seed(scores: Scores) -> dict[str, list[float]]:
 
 def _lists(prefix: str, rows: list[Any]) -> Scores:
     return {prefix + field: [getattr(row, field) for row in rows] for field in rows[0]._fields}
+
+
+def _without_constants(data: Sequences, judge: Judge | None) -> tuple[Sequences, Judge | None]:
+    """The test set and its judge, for the factors that vary."""
+    factors, names = np.asarray(data.factors), np.array(data.factor_names)
+    varies = np.ptp(factors, axis=0) > 0
+    if varies.all():
+        return data, judge
+    if not varies.any():
+        raise InputError(f"Every factor is constant in {data.source}. Give data where some vary.")
+    note = f"Constant in {data.source}, and so left out of the scores: {listed(names[~varies])}."
+    kept = replace(
+        data,
+        factors=factors[:, varies],
+        factor_names=names[varies].tolist(),
+        factor_kinds=np.array(data.factor_kinds)[varies].tolist(),
+        warnings=(*data.warnings, note),
+    )
+    return kept, (lambda x: judge(x)[:, varies]) if judge else None
 
 
 def _members(level: Level, data: Sequences) -> np.ndarray:

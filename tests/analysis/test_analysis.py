@@ -75,6 +75,25 @@ def test_factors_with_other_names_are_matched_by_score_with_a_warning(
     assert "--groups" in scores["warnings"][0]
 
 
+def test_a_constant_factor_is_left_out_with_a_warning(sensor_run, sensor_world, sensor_scores):
+    test, triplets = sensor_world.test, sensor_world.triplets
+
+    def widened(factors):
+        return np.insert(factors, 0, 1.0, axis=1)
+
+    names = ("speed", *test.factor_names)
+    more = replace(test, factors=widened(test.factors), factor_names=names, factor_kinds=())
+    scores = hcrl.evaluate(
+        sensor_run, more, triplets=triplets, judge=lambda x: widened(triplets.factors[:, 2])
+    )
+    for name in ("factors", "r2", "r2_diag", "r2_sep_mean", "mcc", "dci_informativeness"):
+        assert scores[name] == sensor_scores[name]
+    assert scores["triplet_floor"] == 0
+    assert scores["warnings"][0].endswith("left out of the scores: speed.")
+    with pytest.raises(InputError, match="Every factor is constant"):
+        hcrl.evaluate(sensor_run, replace(test, factors=0 * test.factors))
+
+
 def test_triplet_distance_is_far_below_that_of_swapping_nothing(sensor_run, sensor_world):
     triplets = sensor_world.triplets
     scores = hcrl.evaluate(sensor_run, sensor_world.test, triplets=triplets)
