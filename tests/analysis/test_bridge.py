@@ -8,10 +8,11 @@ import hcrl
 from hcrl.cli import main
 from hcrl.data.interventions import parse_all
 from hcrl.data.io.writing import to_bytes
-from hcrl.hercules.autoencoder import Autoencoder
+from hcrl.encoders.none import NONE
+from hcrl.hercules.autoencoder import assemble
 from hcrl.hercules.config import make_config
 from hcrl.hercules.hierarchy import Level
-from hcrl.hercules.kinds.citris import hercules_level
+from hcrl.hercules.kinds.citris import CITRIS
 from hcrl.hercules.layout import Blocks, split_freely
 from hcrl.structural.bridge.edits import plan_edits
 
@@ -28,16 +29,12 @@ def bridge(data, tmp_path_factory):
     """On a hierarchy whose latents are the true variables, so that the simulator is the oracle."""
     config = make_config(settings={"autoencoder.kind": "none"})
     projection = {"mean": np.zeros(3), "scale": np.ones(3)}
-    first = Autoencoder(
-        config.autoencoder, (3,), tuple("xyz"), {"projection": projection}, {}, np.array([-1])
-    )
+    first = assemble(NONE, config.autoencoder, data, hcrl.Fitted({"projection": projection}))
     blocks = Blocks(
         tuple("xyz"), own := np.arange(3)[None], (-1,) * 3, (("x",), ("y",), ("z",)), own
     )
     parent = split_freely(blocks, [])
-    level = Level(
-        hercules_level(config.level), {}, parent, blocks, config.level, "", {}, np.array([-1])
-    )
+    level = Level(CITRIS, {}, parent, blocks, config.level, "", {}, np.array([-1]))
     run = hcrl.Run((0,), config, data.reading, first, data.observations[:8], (level,))
     out = tmp_path_factory.mktemp("bridge")
     hcrl.fit_dynamics(data, variables=run, seeds=1, settings={"steps": 800}, out=out)

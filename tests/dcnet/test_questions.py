@@ -9,7 +9,7 @@ import pytest
 
 import hcrl
 from hcrl import dcnet, render_report
-from hcrl.dcnet import experiment
+from hcrl.sweeps import dynamics
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def miss(found, truth):
 
 
 def test_a_stored_run_finds_the_graphs_and_answers_questions(run, world):
-    scores = experiment.score(run, world)
+    [scores] = dynamics.score(run, dynamics.of_world(world))
     assert scores["edge_f1"][0] > 0.93 > scores["trivial"]["distance threshold"]["edge_f1"]
     assert scores["cf_accuracy"][0] > 0.8
     assert scores["trivial"]["nothing changes"]["cf_accuracy"] == 0.5
