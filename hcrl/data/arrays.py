@@ -122,7 +122,7 @@ def byte_scale(array: np.ndarray) -> tuple[float, float] | None:
         return 0.0, 255.0
     if array.dtype.kind == "f" and low >= -1 - slack and high <= 1 + slack:
         return 1.0, 127.5
-    if low >= 0 and high <= 255 and (array.dtype.kind != "f" or _whole(array[0])):
+    if low >= 0 and high <= 255 and (array.dtype.kind != "f" or not (array[0] % 1).any()):
         return 0.0, 1.0
     return None
 
@@ -141,7 +141,3 @@ def _to_bytes(array: np.ndarray, place: str) -> np.ndarray:
         chunk = array[start : start + step].astype(np.float32)
         result[start : start + step] = np.rint((chunk + offset) * scale).clip(0, 255)
     return result
-
-
-def _whole(values: np.ndarray) -> bool:
-    return bool((values == np.round(values)).all())

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hcrl.core.errors import InputError
-from hcrl.data.names import check_unique, listed, name_key, positions, without
+from hcrl.data.names import among, check_unique, distinct, listed, name_key, positions, without
 from hcrl.data.reading import Expansions, parse_expansions
 from hcrl.data.sequences import Sequences
 
@@ -49,7 +49,7 @@ def expand(groups: Sequence[Group], expansions: Expansions) -> tuple[Group, ...]
     """Replace coarse members by the fine names they stand for, to any depth."""
     table = _expansion_table(expansions)
     expanded = tuple(
-        _distinct([leaf for member in group for leaf in _leaves(member, table)]) for group in groups
+        distinct(leaf for member in group for leaf in _leaves(member, table)) for group in groups
     )
     check_unique((member for group in expanded for member in group), "after --groups")
     return expanded
@@ -61,7 +61,7 @@ def expand_targets(data: Sequences, expansions: Expansions) -> Sequences:
     if data.targets is None or not table:
         return data
     leaves = [_leaves(name, table) for name in data.target_names]
-    names = _distinct([leaf for column in leaves for leaf in column])
+    names = distinct(leaf for column in leaves for leaf in column)
     targets = np.zeros((len(data), len(names)), bool)
     for column, fine in zip(data.targets.T, leaves, strict=True):
         targets[:, np.array(positions(fine, names))] |= column[:, None]
@@ -164,22 +164,14 @@ def _expansion_table(expansions: Expansions) -> dict[str, Group]:
 
 
 def _leaves(name: str, table: Mapping[str, Group], path: Group = ()) -> Group:
-    if not without([name], path):
+    if among([name], path):
         raise InputError(
             f"--groups goes in a circle: {' -> '.join((*path, name))}. "
             "Expand each name into other, finer names."
         )
-    if name_key(name) not in table:
+    if not (fine := table.get(name_key(name))):
         return (name,)
-    fine = table[name_key(name)]
     return tuple(leaf for member in fine for leaf in _leaves(member, table, (*path, name)))
-
-
-def _distinct(names: Sequence[str]) -> Group:
-    first: dict[str, str] = {}
-    for name in names:
-        first.setdefault(name_key(name), name)
-    return tuple(first.values())
 
 
 def _check_nesting(parents: Sequence[Group], groups: Sequence[Group], source: str) -> None:

@@ -16,6 +16,11 @@ def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
+def words(name: str) -> str:
+    """A name in lower case, with a space between its words: `envId` and `ENV_ID` are "env id"."""
+    return name_key(re.sub(r"(?<=[a-z])(?=[A-Z])|[-_./]", " ", name))
+
+
 def label(name: object) -> str:
     """One spelling for a name that is a whole number: 3 may be saved as 3.0 or 3.0e+00."""
     text = str(name).strip()
@@ -64,3 +69,17 @@ def without(names: Iterable[str], others: Iterable[str]) -> list[str]:
     """The names that are not among `others`."""
     keys = {name_key(other) for other in others}
     return [name for name in names if name_key(name) not in keys]
+
+
+def among(names: Iterable[str], others: Iterable[str]) -> list[str]:
+    """The names that are also in `others`."""
+    keys = {name_key(other) for other in others}
+    return [name for name in names if name_key(name) in keys]
+
+
+def distinct(names: Iterable[str]) -> tuple[str, ...]:
+    """Each name once, as it is first spelt."""
+    first: dict[str, str] = {}
+    for name in names:
+        first.setdefault(name_key(name), name)
+    return tuple(first.values())

@@ -7,16 +7,17 @@ import numpy as np
 from hcrl.core.errors import InputError
 from hcrl.data import limits
 from hcrl.data.io import gaps
-from hcrl.data.names import positions, without
+from hcrl.data.names import among, positions, without
 from hcrl.data.records import pack, unpack
 from hcrl.data.sequences import Sequences
+from hcrl.data.windows import places_in
 
 
 def with_actions(data: Sequences) -> Sequences:
     """`data`, with the sensors that its reading names as actions among those."""
-    kept = without(data.observation_names, data.reading.actions)
-    if not (moved := without(data.observation_names, kept)):
+    if not (moved := among(data.observation_names, data.reading.actions)):
         return data
+    kept = without(data.observation_names, moved)
     sensors, actions = (
         np.asarray(data.sensors)[:, np.array(positions(names, data.observation_names), int)]
         for names in (kept, moved)
@@ -53,7 +54,7 @@ def strided(data: Sequences, stride: int | None) -> Sequences:
     """
     if stride is None or stride == 1:
         return data
-    places = _places(data)
+    places = places_in(np.asarray(data.episodes))
     kept = np.flatnonzero(places % stride == 0)
     limits.check_unpacked(data.source, len(kept) * data.observations[:1].nbytes)
     first = np.where(places[kept] > 0, kept + 1 - stride, kept)
@@ -78,7 +79,7 @@ def stacked(data: Sequences, stack: int | None) -> Sequences:
     """
     if stack is None or stack == 1:
         return data
-    kept = np.flatnonzero(_places(data) >= stack - 1)
+    kept = np.flatnonzero(places_in(np.asarray(data.episodes)) >= stack - 1)
     if not len(kept):
         raise InputError(
             f"{data.source} has no episode of {stack} rows to stack. Lower --stack or --stride."
@@ -115,9 +116,3 @@ def newest(data: Sequences) -> Sequences:
         observation_names=data.observation_names[: len(data.observation_names) // stack],
         reading=replace(data.reading, stack=None),
     )
-
-
-def _places(data: Sequences) -> np.ndarray:
-    """Each row's position in its episode."""
-    episodes = np.asarray(data.episodes)
-    return np.arange(len(data)) - np.searchsorted(episodes, episodes)

@@ -4,15 +4,16 @@ import csv
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from itertools import combinations
 from numbers import Integral, Real
 from typing import Any, Self
 
 from hcrl.core.errors import InputError
 from hcrl.data import limits
-from hcrl.data.names import listed, name_key, without
+from hcrl.data.names import among, listed, name_key, without
 
 KINDS = ("continuous", "circular", "categorical")
 ROLES = ("episode", "step", "entity", "kind", "done", "variable", "value", "observation")
@@ -90,7 +91,7 @@ class Reading:
         if span is not None and not (len(span) == 2 and 0 < span[1] - span[0] < math.inf):
             raise InputError(f"--pixel-range is {listed(span)}. Give LOW,HIGH, such as 0,4095.")
         for (option, names), (other, more) in combinations(self.named.items(), 2):
-            if (both := without(names, without(names, more))) and "--time" not in (option, other):
+            if (both := among(names, more)) and "--time" not in (option, other):
                 raise InputError(f"{both[0]} is in both {option} and {other}. Keep it in one.")
 
     @property
@@ -114,43 +115,21 @@ class Reading:
         return self.video is not None and name_key(self.video) != "none"
 
     @classmethod
-    def parse(
-        cls,
-        *,
-        factors: Names = (),
-        ignore: Names = (),
-        groups: Expansions | None = None,
-        sep: str | None = None,
-        decimal: str | None = None,
-        header_row: int | None = None,
-        time: str | None = None,
-        timing: str | None = None,
-        video: str | os.PathLike[str] | None = None,
-        stride: int | None = None,
-        stack: int | None = None,
-        actions: Names = (),
-        roles: Expansions | None = None,
-        missing: Numbers | None = None,
-        pixel_range: Numbers | None = None,
-    ) -> Self:
-        """From options as they are typed: "a,b:circular", "arm=shoulder,elbow", "tab"."""
-        return cls(
-            factors=dict(map(_factor, _items(factors))),
-            ignore=_items(ignore),
-            groups=parse_expansions(groups or ()),
-            sep=sep and SEPARATOR_WORDS.get(sep.lower(), sep),
-            decimal=decimal,
-            header_row=header_row,
-            time=time,
-            timing=timing,
-            video=os.fspath(video) if video else None,
-            stride=stride,
-            stack=stack,
-            actions=_items(actions),
-            roles=_roles(roles or ()),
-            missing=_numbers(missing, "--missing"),
-            pixel_range=_numbers(pixel_range, "--pixel-range"),
-        )
+    def parse(cls, **options: Any) -> Self:
+        """From the options of `hcrl.load` as they are typed: "a,b:circular", "tab"."""
+        parsers: dict[str, Callable[[Any], Any]] = {
+            "factors": lambda names: dict(map(_factor, _items(names))),
+            "ignore": _items,
+            "groups": lambda groups: parse_expansions(groups or ()),
+            "sep": lambda sep: SEPARATOR_WORDS.get(sep.lower(), sep),
+            "video": lambda path: os.fspath(path) or None,
+            "actions": _items,
+            "roles": _roles,
+            "missing": partial(_numbers, option="--missing"),
+            "pixel_range": partial(_numbers, option="--pixel-range"),
+        }
+        given = {name: value for name, value in options.items() if value is not None}
+        return cls(**{k: parsers[k](v) if k in parsers else v for k, v in given.items()})
 
     def to_json(self) -> dict[str, Any]:
         """A dict for `json.dumps`, which `from_json` turns back."""
@@ -175,23 +154,18 @@ class Reading:
         factors = {name: older.factors[name] for name in without(older.factors, named)}
         factors |= {n: kind or old_kinds.get(name_key(n)) for n, kind in self.factors.items()}
         groups = {name: older.groups[name] for name in without(older.groups, self.groups)}
-        return Reading(
+        roles = {name: older.roles[name] for name in without(older.roles, named)}
+        given = {option: value for option, value in vars(self).items() if value is not None}
+        return replace(
+            replace(older, **given),
             factors=factors,
             ignore=(*without(older.ignore, named), *self.ignore),
-            groups=groups | dict(self.groups),
-            sep=self.sep or older.sep,
-            decimal=self.decimal or older.decimal,
-            header_row=self.header_row or older.header_row,
+            groups={**groups, **self.groups},
             time=self.time or (None if older.time in named else older.time),
             classes={**older.classes, **self.classes},
-            timing=self.timing or older.timing,
             video=self.video or (None if older.names_video else older.video),
-            stride=self.stride or older.stride,
-            stack=self.stack or older.stack,
             actions=(*without(older.actions, named), *self.actions),
-            roles={n: older.roles[n] for n in without(older.roles, named)} | dict(self.roles),
-            missing=older.missing if self.missing is None else self.missing,
-            pixel_range=self.pixel_range or older.pixel_range,
+            roles={**roles, **self.roles},
             observed=older.observed or self.observed,
         )
 
@@ -201,8 +175,7 @@ def parse_expansions(groups: Expansions) -> dict[str, tuple[str, ...]]:
     if isinstance(groups, Mapping):
         pairs = list(groups.items())
     else:
-        texts = [groups] if isinstance(groups, str) else groups
-        pairs = [text.partition("=")[::2] for text in texts]
+        pairs = [text.partition("=")[::2] for text in _one_or_more(groups)]
     expansions: dict[str, tuple[str, ...]] = {}
     for name, members in pairs:
         coarse, fine = name.strip(), _items(members)
@@ -211,7 +184,7 @@ def parse_expansions(groups: Expansions) -> dict[str, tuple[str, ...]]:
                 f"--groups cannot read the entry for {coarse!r}. "
                 "Write --groups arm=shoulder,elbow, once for each coarse name."
             )
-        if not without([coarse], expansions):
+        if among([coarse], expansions):
             raise InputError(f"--groups expands {coarse} twice. List its members in one entry.")
         expansions[coarse] = fine
     return expansions
@@ -219,10 +192,8 @@ def parse_expansions(groups: Expansions) -> dict[str, tuple[str, ...]]:
 
 def _items(names: Names) -> tuple[str, ...]:
     """Names between commas. As in a table, one in double quotes may hold a comma."""
-    texts = [names] if isinstance(names, str) else names
-    rows = (
-        next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True)) for text in texts
-    )
+    lines = (" ".join(text.splitlines()) for text in _one_or_more(names))
+    rows = (next(csv.reader([line], skipinitialspace=True)) for line in lines)
     return tuple(item.strip() for row in rows for item in row if item.strip())
 
 
@@ -246,7 +217,7 @@ def _roles(roles: Expansions) -> dict[str, str]:
                 f"--roles cannot read {item!r}. Write ROLE=COLUMN, as in entity=ID,step=Frame. "
                 f"The roles are {listed(ROLES)}."
             )
-        if not without([name], columns):
+        if among([name], columns):
             raise InputError(f"--roles names {name} twice. Give it one role.")
         columns[name] = role
     return columns
@@ -256,9 +227,7 @@ def _one_or_more(names: Names) -> Iterable[str]:
     return [names] if isinstance(names, str) else names
 
 
-def _numbers(given: Numbers | None, option: str) -> tuple[float, ...] | None:
-    if given is None:
-        return None
+def _numbers(given: Numbers, option: str) -> tuple[float, ...]:
     items: Any = _items(given) if isinstance(given, str) else given
     try:
         items = [items] if isinstance(items, Real) else items

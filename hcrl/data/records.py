@@ -12,7 +12,20 @@ FIELDS = ("image", "sensors")
 
 
 def with_sensors(images: ArrayLike, sensors: ArrayLike, place: str = "the data") -> np.ndarray:
-    """Observations [rows] with the fields `image` and `sensors`, for `Sequences`."""
+    """Join images and sensors into one array of observations, for `Sequences`.
+
+    Args:
+        images: [rows, height, width, channels], or another form that `Sequences` takes.
+        sensors: [rows, sensors].
+        place: what errors call the data.
+
+    Returns:
+        [rows] records with the fields `image` and `sensors`.
+
+    Example:
+        >>> with_sensors(np.zeros((3, 32, 48, 3)), np.zeros((3, 2)))["sensors"].shape
+        (3, 2)
+    """
     frames = arrays.images(arrays.numeric(images, f"{place}: images"), f"{place}: images")
     return pack(frames, arrays.matrix(sensors, len(frames), f"{place}: sensors"))
 

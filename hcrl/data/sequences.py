@@ -12,7 +12,7 @@ from hcrl.data.names import listed, positions, without
 from hcrl.data.origin import Origin
 from hcrl.data.reading import Reading
 from hcrl.data.records import is_packed, pack, unpack
-from hcrl.data.windows import window_ends
+from hcrl.data.windows import places_in, window_ends
 
 _BY_ROW = "observations", "targets", "actions", "factors", "rows"
 
@@ -45,6 +45,11 @@ class Sequences:
         labels, frames: [rows]; each row's episode as the input names it, and its place there, which
             dropped rows do not change. `places` gives them where they are None.
         origin: what generated it, if hcrl did.
+
+    Example:
+        >>> data = Sequences([0.1, 0.9, 0.8], targets=[0, 1, 0], target_names=["valve"])
+        >>> data.observations.shape, data.transitions.tolist()
+        ((3, 1), [1, 2])
     """
 
     observations: np.ndarray
@@ -70,43 +75,28 @@ class Sequences:
     origin: Origin | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        source = self.source
-        observations, observation_names = _observations(
+        source, checked = self.source, vars(self)  # The class is frozen, but its dict is not.
+        checked["observations"], checked["observation_names"] = _observations(
             self.observations, self.observation_names, source, self.reading.stack
         )
-        count = len(observations)
-        targets, target_names = _targets(self.targets, self.target_names, count, source)
-        actions, action_names = _columns(
+        count = len(self)
+        checked["targets"], checked["target_names"] = _targets(
+            self.targets, self.target_names, count, f"{source}: targets"
+        )
+        checked["actions"], checked["action_names"] = _columns(
             self.actions, self.action_names, count, "a", f"{source}: actions"
         )
-        factors, factor_names = _columns(
-            self.factors, self.factor_names, count, "c", f"{source}: factors"
-        )
-        kinds: tuple[str, ...] = ()
-        if factors is not None:
-            place = f"{source}: factors"
-            kinds = arrays.factor_kinds(self.factor_kinds, factors, factor_names, place)
+        place, kinds = f"{source}: factors", self.factor_kinds
+        factors, names = _columns(self.factors, self.factor_names, count, "c", place)
+        kinds = () if factors is None else arrays.factor_kinds(kinds, factors, names, place)
+        checked.update(factors=factors, factor_names=names, factor_kinds=kinds)
+        episodes = _episodes(self.episodes, count, source)
+        if self.labels is None and self.episodes is not None and (episodes != self.episodes).any():
+            checked["labels"] = np.asarray(self.episodes)
         rows = np.arange(count) if self.rows is None else self.rows
-        episodes, labels = _episodes(self.episodes, count, source), self.labels
-        if labels is None and self.episodes is not None and (episodes != self.episodes).any():
-            labels = np.asarray(self.episodes)
-        vars(self).update(
-            labels=labels,
-            observations=observations,
-            observation_names=observation_names,
-            targets=targets,
-            target_names=target_names,
-            episodes=episodes,
-            actions=actions,
-            action_names=action_names,
-            factors=factors,
-            factor_names=factor_names,
-            factor_kinds=kinds,
-            warnings=tuple(self.warnings),
-            rows=_vector(rows, count, f"{source}: rows").astype(np.int64),
-            ignored=tuple(self.ignored),
-            held=tuple(self.held),
-        )
+        rows = _vector(rows, count, f"{source}: rows").astype(np.int64)
+        checked.update(episodes=episodes, rows=rows)
+        checked.update({name: tuple(checked[name]) for name in ("warnings", "ignored", "held")})
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -132,18 +122,15 @@ class Sequences:
     def places(self) -> tuple[np.ndarray, np.ndarray]:
         """`labels` and `frames`. By default both count from 0."""
         episodes = np.asarray(self.episodes)
-        counted = np.arange(len(self)) - np.searchsorted(episodes, episodes)
-        return (
-            episodes if self.labels is None else self.labels,
-            counted if self.frames is None else self.frames,
-        )
+        labels = episodes if self.labels is None else self.labels
+        return labels, places_in(episodes) if self.frames is None else self.frames
 
     def thinned(self, rows: np.ndarray) -> "Sequences":
         """Like `take`, but each row keeps its label and its frame number."""
         labels, frames = self.places()
         return replace(self.take(rows), labels=labels[rows], frames=frames[rows])
 
-    def take(self, rows: Any) -> "Sequences":
+    def take(self, rows: slice | Sequence[int] | np.ndarray) -> "Sequences":
         """Some rows, by a slice, a mask or their positions. A gap begins a new episode."""
         index = np.arange(len(self))[rows]
         breaks = (np.diff(index) != 1) | (np.diff(np.asarray(self.episodes)[index]) != 0)
@@ -273,9 +260,8 @@ def _columns(
 
 
 def _targets(
-    values: Any, names: Sequence[str], count: int, source: str
+    values: Any, names: Sequence[str], count: int, place: str
 ) -> tuple[np.ndarray | None, tuple[str, ...]]:
-    place = f"{source}: targets"
     array = np.empty((count, 0)) if values is None else arrays.numeric(values, place)
     missing_rows = int(array.shape[:1] == (count - 1,))
     array = arrays.matrix(array, count - missing_rows, place)

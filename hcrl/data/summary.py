@@ -5,12 +5,24 @@ from typing import Any
 import numpy as np
 
 from hcrl.data.groups import find_groups, group_targets, target_warnings
-from hcrl.data.names import listed, typed, without
+from hcrl.data.names import among, listed, typed
 from hcrl.data.sequences import Sequences
 
 
 def describe(data: Sequences) -> dict[str, Any]:
-    """The output of `hcrl inspect --json`. Images have one mean a channel, from 0 to 255."""
+    """Sum up sequences in plain values, as `hcrl inspect --json` does.
+
+    Args:
+        data: what `load` returned, or `Sequences` made from arrays.
+
+    Returns:
+        The counts of rows and episodes, the columns of each role, the means, the groups of targets
+        with their interventions, and the warnings. Images have one mean a channel, from 0 to 255.
+
+    Example:
+        >>> describe(Sequences([0.1, 0.9, 0.8], targets=[0, 1, 0]))["interventions"]
+        [1]
+    """
     groups = find_groups(data)
     images, sensors = data.images, data.sensors
     means = (data.observations if images is None else images).mean(axis=0, dtype=np.float64)
@@ -34,8 +46,7 @@ def describe(data: Sequences) -> dict[str, Any]:
 
 def truth_warnings(data: Sequences) -> list[str]:
     """Sensors that are named like targets may be ground truth, which must not be learnt from."""
-    names = data.observation_names
-    truth = without(names, without(names, data.target_names))
+    truth = among(data.observation_names, data.target_names)
     note = (
         f"{data.source}: {listed(truth)}: read as observations, but named like targets, so they "
         f"may be ground truth. If so, pass --factors {typed(truth)}."

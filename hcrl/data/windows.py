@@ -17,3 +17,8 @@ def take_windows(values: np.ndarray, ends: np.ndarray, lags: int = 1) -> np.ndar
     if len(ends) and np.array_equal(ends, np.arange(lags, len(values))):
         return np.moveaxis(sliding_window_view(values, lags + 1, axis=0), -1, 1)
     return values[ends[:, None] + np.arange(-lags, 1)]
+
+
+def places_in(groups: np.ndarray) -> np.ndarray:
+    """Each row's position in its group, such as an episode. The groups count upwards."""
+    return np.arange(len(groups)) - np.searchsorted(groups, groups)

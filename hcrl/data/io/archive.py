@@ -80,11 +80,8 @@ class Archive:
     def _start(self, info: zipfile.ZipInfo) -> int:
         with self.path.open("rb") as file:
             file.seek(info.header_offset)
-            return (
-                file.tell()
-                + _LOCAL_HEADER.size
-                + sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size)))
-            )
+            lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
+            return file.tell() + sum(lengths)
 
     @contextmanager
     def _open(self) -> Iterator[zipfile.ZipFile]:

@@ -51,9 +51,8 @@ class Table:
     @property
     def all_names(self) -> list[str]:
         """Its own columns, and those that the file had before it was reshaped."""
-        return list(
-            dict.fromkeys((self.original.table.names if self.original else []) + self.names)
-        )
+        before = self.original.table.names if self.original else []
+        return list(dict.fromkeys(before + self.names))
 
     def place(self, row: int, name: str | None = None) -> str:
         if self.original and name and (own := self.original.rows[row, self.names.index(name)]) >= 0:
@@ -64,9 +63,8 @@ class Table:
         """The rows at these positions, in this order."""
         if np.array_equal(rows, np.arange(len(self))):
             return self
-        original = self.original and Original(
-            self.original.table, *(x[rows] for x in self.original[1:])
-        )
+        if original := self.original:
+            original = Original(original.table, original.rows[rows], original.columns[rows])
         return replace(self, frame=self.frame.iloc[rows], original=original)
 
     def refuse(self, bad: np.ndarray, name: str, remedy: str) -> None:

@@ -1,40 +1,28 @@
 """CLEVRER's annotation files: one episode each, with its collisions as the true graph."""
 
 import json
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from hcrl.core.errors import InputError
 from hcrl.data import limits
+from hcrl.data.names import natural_key
 from hcrl.data.trajectories.container import Trajectories
+from hcrl.data.trajectories.ragged import joined
 
 FEATURES = ("x", "y", "z", "vx", "vy", "vz")
 
 
-def read_annotations(paths: Sequence[Path], source: str) -> Trajectories:
+def read_annotations(path: Path) -> Trajectories:
     """An object is named by its colour, material and shape; the last two are its kind."""
-    scenes = [_scene(path) for path in paths]
-    length, size = np.max([scene.states.shape[1:3] for scene in scenes], axis=0)
-    limits.check_states(source, len(scenes) * length * size * len(FEATURES))
-
-    def padded(name: str, shape: tuple[int, ...], empty: Any) -> np.ndarray:
-        arrays = [getattr(scene, name)[0] for scene in scenes]
-        widths = [[(0, n - m) for n, m in zip(shape, a.shape, strict=True)] for a in arrays]
-        pairs = zip(arrays, widths, strict=True)
-        return np.stack([np.pad(array, width, constant_values=empty) for array, width in pairs])
-
-    return Trajectories(
-        padded("states", (length, size, len(FEATURES)), np.nan),
-        FEATURES,
-        entities=padded("entities", (size,), ""),
-        kinds=padded("kinds", (size,), ""),
-        graphs=padded("graphs", (length - 1, size, size), False),
-        episodes=[scene.episodes[0] for scene in scenes],
-        source=source,
-    )
+    if not (files := list(path.rglob("annotation_*.json")) if path.is_dir() else [path]):
+        raise InputError(f"{path} is a folder without annotation_*.json files. Name a table in it.")
+    files.sort(key=lambda file: natural_key(file.name))
+    scenes = [replace(_scene(file), source=str(path)) for file in files]
+    # Like any `replace`, this pads the scenes to one shape.
+    return replace(joined(scenes, list(np.arange(len(scenes))[:, None])))
 
 
 def _scene(path: Path) -> Trajectories:

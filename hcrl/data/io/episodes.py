@@ -8,23 +8,14 @@ import numpy as np
 from hcrl.core.errors import InputError
 from hcrl.data.io import labels as labelling
 from hcrl.data.io.cells import Table
-from hcrl.data.io.clocks import (
-    FEWEST_STEPS,
-    STEP,
-    Clock,
-    Rank,
-    find_clocks,
-    is_erratic,
-    is_part_of_time,
-    refuse_summary,
-    steps_of,
-)
-from hcrl.data.io.roles import EPISODE, Role, Roles, is_text, left_open, moved, words
-from hcrl.data.io.sampling import LONG_PAUSE, find_sampling
-from hcrl.data.names import listed, typed, without
-from hcrl.data.reading import Reading
+from hcrl.data.io.clocks import FEWEST_STEPS, STEP, Clock, Rank, find_clocks, is_part_of_time
+from hcrl.data.io.roles import EPISODE, LABELS, Role, Roles, is_text
+from hcrl.data.io.sampling import LONG_PAUSE, find_sampling, steps_of
+from hcrl.data.io.spelling import is_word
+from hcrl.data.io.stamps import is_stamp
+from hcrl.data.names import listed, typed, without, words
 
-_SAMPLED_ROWS = 5000
+_SAMPLED_ROWS, _SUMMARY_ROWS = 5000, 5
 
 
 class Timeline(NamedTuple):
@@ -46,13 +37,13 @@ class Timeline(NamedTuple):
     notes: list[str]
 
 
-def find_timeline(table: Table, roles: Roles, reading: Reading) -> Timeline:
-    roles, clocks = _labels_and_clocks(table, roles, reading)
+def find_timeline(table: Table, roles: Roles) -> Timeline:
+    roles, clocks = _labels_and_clocks(table, roles)
     groups, names = labelling.groups_by(table, roles[Role.EPISODE])
     order, series = _grouped(table, groups)
     notes = list(_label_notes(table, roles[Role.EPISODE], groups, names))
     for clock in clocks[:1]:
-        refuse_summary(table, clock.name)
+        _refuse_summary(table, clock.name)
         order, series, how = _oldest_first(table, clock, order, series)
         if how:
             notes.append(f"{table.source}: by {clock.name}, the rows are {how}.")
@@ -61,44 +52,44 @@ def find_timeline(table: Table, roles: Roles, reading: Reading) -> Timeline:
         starts[1:] |= (table.parse(name)[0] > 0)[:-1]
     for name in roles[Role.START]:
         starts |= table.parse(name)[0] > 0
-    if marks := roles[Role.END] + roles[Role.START]:
+    if marks := roles[Role.END, Role.START]:
         notes.append(f"{table.source}: the episodes are divided by {listed(marks)}.")
     is_named = roles[Role.EPISODE] and starts.sum() == series[-1] + 1
     skips = np.zeros(len(order), bool)
     trusted = [each for each in clocks if each.rank <= max(Rank.STEP, clocks[0].rank)]
     for i, each in enumerate(trusted):
         clock = each._replace(times=each.times[order])
-        if i == 0 or not is_erratic(clock, np.cumsum(starts)):
+        if i == 0 or not _is_erratic(clock, np.cumsum(starts)):
             notes += _follow(table, clock, starts, skips)
     recordings = np.cumsum(starts) - 1
     labels = names.astype(object)[groups[order]] if is_named else recordings
     return Timeline(order, recordings, labels, skips, roles, notes)
 
 
-def _labels_and_clocks(table: Table, roles: Roles, reading: Reading) -> tuple[Roles, list[Clock]]:
+def _labels_and_clocks(table: Table, roles: Roles) -> tuple[Roles, list[Clock]]:
     """Every label becomes an episode column, and what only has a label's name something else."""
-    named = [*roles[Role.EPISODE], *roles[Role.ENTITY], *roles[Role.IDENTIFIER]]
-    unsure = [name for name in left_open(named, reading) if not labelling.is_label(table, name)]
-    roles = moved(roles, without(named, unsure), Role.EPISODE)
+    named = roles[LABELS]
+    unsure = [name for name in roles.left_open(named) if not labelling.is_label(table, name)]
+    roles = roles.moved(without(named, unsure), Role.EPISODE)
     for name in unsure:
         role = Role.IDENTIFIER if words(name).endswith("id") else Role.OBSERVATION
-        roles = moved(roles, [name], Role.TEXT if is_text(table, name) else role)
+        roles = roles.moved([name], Role.TEXT if is_text(table, name) else role)
 
     def search() -> tuple[np.ndarray, list[Clock]]:
         groups, _ = labelling.groups_by(table, roles[Role.EPISODE])
-        return groups, find_clocks(table, roles, reading, *_grouped(table, groups))
+        return groups, find_clocks(table, roles, *_grouped(table, groups))
 
     groups, clocks = search()
     if clocks and clocks[0].rank <= Rank.STEP and len(table) >= 4:
-        others = [*unsure, *roles[Role.TEXT], *left_open(roles[Role.OBSERVATION], reading)]
+        others = [*unsure, *roles[Role.TEXT], *roles.left_open(roles[Role.OBSERVATION])]
         others = without(others, (clock.name for clock in clocks if clock.rank <= Rank.STEP))
         others = [name for name in others if not is_part_of_time(name)]
         if found := labelling.panel_label(table, others, groups, clocks[0].times):
-            roles, unsure = moved(roles, [found], Role.EPISODE), []
+            roles, unsure = roles.moved([found], Role.EPISODE), []
             groups, clocks = search()
     for name in unsure:
         labelling.refuse_unsure(table, name)
-    roles = moved(roles, [clock.name for clock in clocks], Role.CLOCK)
+    roles = roles.moved([clock.name for clock in clocks], Role.CLOCK)
     suspects = [*roles[Role.TEXT], *(clock.name for clock in clocks if clock.rank is Rank.UNNAMED)]
     sample = table.take(_grouped(table, groups)[0][:_SAMPLED_ROWS])
     labelling.refuse_hidden(sample, suspects, roles[Role.OBSERVATION])
@@ -201,3 +192,30 @@ def _label_notes(
     for oddity, rows in oddities.items():
         for row in np.flatnonzero(rows)[:1]:
             yield f'{table.place(row)}: episode "{names[groups[row]]}" {oddity}.'
+
+
+def _is_erratic(clock: Clock, series: np.ndarray) -> bool:
+    """Whether a clock, with its rows in order, often slips back, or counts by no usual step."""
+    steps = steps_of(clock.times, series)
+    forward = steps[steps > 0]
+    if not len(forward):
+        return True
+    # Unlike a fresh start, a slip leaves it nearer to where it was than to its lowest value.
+    slips = (steps < 0) & (-steps < clock.times - np.nanmin(clock.times))
+    commonest = np.unique(forward, return_counts=True)[1].max()
+    return bool(slips.sum() > max(2, len(forward) // 50)) or (
+        clock.counted and 2 * commonest < len(forward)
+    )
+
+
+def _refuse_summary(table: Table, name: str) -> None:
+    """A word such as "Total" under a clock's values, or a last gap, marks a row of sums."""
+    column, remedy = table.frame[name], "If this line sums up the others, delete it."
+    if len(column) > 1 and column.iloc[:-1].notna().all():
+        table.refuse(column.isna().to_numpy(), name, remedy)
+    first = column.iloc[0]
+    if table.is_text(name) and (is_stamp(first) or not is_word(str(first))):
+        last = column.tail(_SUMMARY_ROWS)
+        bad = np.zeros(len(column), bool)
+        bad[-len(last) :] = [is_word(str(cell)) and not is_stamp(cell) for cell in last]
+        table.refuse(bad, name, remedy)

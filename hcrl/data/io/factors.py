@@ -1,6 +1,6 @@
 """A table's columns of ground truth."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,8 @@ class Factors(NamedTuple):
 def read_factors(table: Table, names: Sequence[str], reading: Reading) -> Factors:
     """A column of words is categorical."""
     given = {name_key(name): kind for name, kind in reading.factors.items()}
-    values, kinds, classes = np.empty((len(table), len(names))), [], dict(reading.classes)
+    values, classes = np.empty((len(table), len(names))), dict(reading.classes)
+    kinds, notes = [], list[str]()
     for i, name in enumerate(names):
         key = name_key(name)
         numbers, unread = table.parse(name)
@@ -34,29 +35,22 @@ def read_factors(table: Table, names: Sequence[str], reading: Reading) -> Factor
         kind = given[key] or ("categorical" if words else "continuous")
         if kind == "categorical":
             values[:, i], classes[key] = _class_indices(table, name, classes.get(key, ()))
+            notes += _class_notes(table, name, values[:, i])
         else:
             values[:, i] = table.complete(name)
             remedy = "That is a fill code: delete the row, or pass --missing none if it is true."
             table.refuse(find_codes(numbers, reading.missing), name, remedy)
         kinds.append(kind)
-    return Factors(values, kinds, classes, _class_notes(table, names, values, kinds))
+    return Factors(values, kinds, classes, notes)
 
 
-def _class_notes(
-    table: Table, names: Sequence[str], values: np.ndarray, kinds: Sequence[str]
-) -> list[str]:
+def _class_notes(table: Table, name: str, indices: np.ndarray) -> Iterator[str]:
     """A word that only one row has, among classes that are common, may be misspelt."""
-    notes = []
-    for name, column, kind in zip(names, values.T, kinds, strict=True):
-        if kind == "categorical" and table.is_text(name):
-            _, first, counts = np.unique(column, return_index=True, return_counts=True)
-            if counts.min() == 1 and counts.max() >= COMMON_CLASS:
-                row = first[counts.argmin()]
-                notes.append(
-                    f'{table.place(row)}: no other {name} is "{table.frame[name].iloc[row]}". '
-                    "Check its spelling."
-                )
-    return notes
+    _, first, counts = np.unique(indices, return_index=True, return_counts=True)
+    if table.is_text(name) and counts.min() == 1 and counts.max() >= COMMON_CLASS:
+        row = first[counts.argmin()]
+        word = table.frame[name].iloc[row]
+        yield f'{table.place(row)}: no other {name} is "{word}". Check its spelling.'
 
 
 def _class_indices(

@@ -18,7 +18,7 @@ from hcrl.data.io.npz_layouts import read_archive, read_triplets, read_world_fol
 from hcrl.data.io.roles import check_named
 from hcrl.data.io.table_files import TABLES
 from hcrl.data.io.tables import read_table
-from hcrl.data.names import listed, name_key, typed
+from hcrl.data.names import among, listed, typed
 from hcrl.data.pixels import on_one_scale
 from hcrl.data.preparing import stacked, strided, with_actions, without_faults
 from hcrl.data.reading import Expansions, Names, Numbers, Reading
@@ -48,10 +48,14 @@ def load(
     """Read one level's data from a table, an .npz file, a video, or a folder or list of those.
 
     Args:
+        path: the file or folder, or several that are laid end to end.
         factors: ground-truth columns, as "a,b:circular,c:categorical" or a list of such items.
         ignore: columns that are not used.
         groups: the fine names of coarse targets, as a mapping or as "arm=shoulder,elbow".
-        sep, decimal, header_row, time: settle an ambiguous table; see `Reading`.
+        sep: a table's separator: a character, "tab" or "space". By default it is found.
+        decimal: its decimal mark, "." or ",". By default it is found.
+        header_row: the line of its column names, counted from 1. By default it is found.
+        time: the column of time stamps, or "none" if no column is one.
         video: the table's video, or "none". By default, one of the same name beside it.
         stride: keep one row in this many; a flag on any of them counts.
         stack: put this many consecutive rows into each observation, to show velocity.
@@ -59,6 +63,13 @@ def load(
         roles: the columns of some roles, as a mapping or as "episode=subject,step=year".
         missing: the codes for "no reading", or "none"; by default, the customary ones.
         pixel_range: the values of 16-bit pixels that become black and white; by default, their own.
+
+    Returns:
+        The episodes, oldest row first. Their `warnings` say what was left out, and why.
+
+    Example:
+        >>> hcrl.load("log.csv", actions="valve", ignore="operator").action_names
+        ('valve',)
     """
     reading = Reading.parse(
         factors=factors,
@@ -94,22 +105,22 @@ def read(
     paths = [Path(each).expanduser() for each in given]
     if not paths:
         raise InputError("The list of data files is empty. Give at least one path.")
-    parts, sizes, held, source = [], [], 0, listed(paths, 3)
+    parts, rows, held, source = [], 0, 0, listed(paths, 3)
     with file_errors(paths[0]):
         files = [file for each in paths for file in data_files(each)]
         _check_video(files, reading)
         for file in files:
-            part, size = _read_file(file, reading, remembered)
+            part = _read_file(file, reading, remembered)
             own = part.reading
             remembered = replace(remembered, classes=own.classes, observed=own.observed)
             parts.append(expand_targets(part, part.reading.groups))
-            sizes.append(size)
-            limits.check_rows(source, sum(sizes))
+            rows += part.input_rows or len(part)
+            limits.check_rows(source, rows)
             held += part.observations.nbytes
             if len(files) > 1:
                 limits.check_unpacked(source, held)
         check_named(_columns(parts), reading, source)
-        data = replace(join(parts, sizes, source), input_rows=sum(sizes))
+        data = join(parts, source)
         notes = [f"{data.source}: {note}" for note in (*_column_notes(data), *_image_notes(data))]
         return stacked(replace(data, warnings=(*data.warnings, *notes)), data.reading.stack)
 
@@ -126,7 +137,18 @@ def read_levels(paths: Sequence[Location], reading: Reading) -> list[Sequences]:
 
 
 def load_triplets(path: Location) -> Triplets:
-    """Read an .npz file of triplets, such as CITRIS's test_triplets.npz."""
+    """Read triplets of observations, which score how well single factors can be exchanged.
+
+    Args:
+        path: an .npz file, such as CITRIS's test_triplets.npz.
+
+    Returns:
+        Pairs of observations, each with a third that takes every factor from one of the two.
+
+    Example:
+        >>> load_triplets("test_triplets.npz").observations.shape
+        (1000, 3, 32, 32, 3)
+    """
     file = Path(path).expanduser()
     with file_errors(file):
         return read_triplets(file)
@@ -155,7 +177,7 @@ def _check_video(files: Sequence[Path], reading: Reading) -> None:
         )
 
 
-def _read_file(path: Path, reading: Reading, remembered: Reading) -> tuple[Sequences, int]:
+def _read_file(path: Path, reading: Reading, remembered: Reading) -> Sequences:
     if path.suffix.lower() in VIDEOS:
         if log := beside(path, TABLES):
             return read_table(log, replace(reading, video=reading.video or str(path)), remembered)
@@ -166,7 +188,7 @@ def _read_file(path: Path, reading: Reading, remembered: Reading) -> tuple[Seque
         data = read_archive(path, reading.over(remembered))
     else:
         return read_table(path, reading, remembered)
-    return strided(without_faults(with_actions(data)), data.reading.stride), len(data)
+    return strided(without_faults(with_actions(data)), data.reading.stride)
 
 
 def _columns(parts: Sequence[Sequences]) -> list[str]:
@@ -195,7 +217,7 @@ def _column_notes(data: Sequences) -> Iterator[str]:
         constant = np.array(names)[np.ptp(data.sensors, axis=0) == 0]
         if len(constant):
             yield f"{listed(constant)}: constant, so kept as observations but of no use."
-    if marks := [name for name in names if name_key(name) in ("flag", "intervention")]:
+    if marks := among(names, ("flag", "intervention")):
         yield (
             f"{listed(marks)}: read as observations. If they tell what was done, make them "
             f"do_NAME columns, or pass --actions {typed(marks)} or --ignore {typed(marks)}."

@@ -11,7 +11,7 @@ from hcrl.data.groups import FEWEST_INTERVENTIONS, count_interventions, find_gro
 from hcrl.data.io.frames import IMAGES, VIDEOS, stem
 from hcrl.data.io.npz_layouts import is_world_folder
 from hcrl.data.io.table_files import TABLES
-from hcrl.data.names import listed, name_key, natural_key, positions, without
+from hcrl.data.names import distinct, listed, name_key, natural_key, positions, without
 from hcrl.data.pixels import on_one_scale
 from hcrl.data.sequences import Sequences, conform
 
@@ -56,8 +56,8 @@ def data_files(path: Path) -> list[Path]:
     return files
 
 
-def join(parts: Sequence[Sequences], sizes: Sequence[int], source: str) -> Sequences:
-    """Lay files end to end, matching columns by name. `sizes` counts dropped rows too."""
+def join(parts: Sequence[Sequences], source: str) -> Sequences:
+    """Lay files end to end, matching columns by name."""
     first = parts[0]
     if len(parts) == 1:
         return first
@@ -68,20 +68,27 @@ def join(parts: Sequence[Sequences], sizes: Sequence[int], source: str) -> Seque
             "Give every log its video or images, or pass --video none."
         )
     parts = [conform(part, first.observation_names, first.shape) for part in on_one_scale(parts)]
-    target_names = _union([part.target_names for part in parts])
-    action_names = _union([part.action_names for part in parts])
-    factor_names = _union([part.factor_names for part in parts])
+    target_names = distinct(name for part in parts for name in part.target_names)
+    action_names = distinct(name for part in parts for name in part.action_names)
+    factor_names = distinct(name for part in parts for name in part.factor_names)
     notes = _merged_notes(parts) + _level_notes(parts)
     for part in parts:
         notes += _check_columns(part, target_names, action_names)
         if missing := without(factor_names, part.factor_names):
             notes.append(f"{part.source} lacks {listed(missing)}, so no file is scored on that.")
-            factor_names = without(factor_names, missing)
-    offsets = np.cumsum([0, *sizes[:-1]])
+            factor_names = tuple(without(factor_names, missing))
+    *offsets, total = np.cumsum([0, *(part.input_rows or len(part) for part in parts)]).tolist()
     kinds = dict(zip(first.factor_names, first.factor_kinds, strict=True))
 
     def joined(names: Sequence[str], field: str) -> np.ndarray:
-        return np.concatenate([_aligned(part, field, names) for part in parts])
+        """The targets, actions or factors under these names; zero where a part has no column."""
+        dtype = bool if field == "target" else np.float64
+        blocks = [np.zeros((len(part), len(names)), dtype) for part in parts]
+        for part, block in zip(parts, blocks, strict=True):
+            for i, j in enumerate(positions(names, getattr(part, f"{field}_names"))):
+                if j is not None:
+                    block[:, i] = getattr(part, f"{field}s")[:, j]
+        return np.concatenate(blocks)
 
     return Sequences(
         observations=np.concatenate([part.observations for part in parts]),
@@ -97,9 +104,10 @@ def join(parts: Sequence[Sequences], sizes: Sequence[int], source: str) -> Seque
         source=source,
         warnings=notes,
         rows=np.concatenate([p.rows + n for p, n in zip(parts, offsets, strict=True)]),
-        ignored=_union([part.ignored for part in parts]),
-        held=_union([part.held for part in parts]),
-        columns=_union([part.columns for part in parts]),
+        input_rows=total,
+        ignored=distinct(name for part in parts for name in part.ignored),
+        held=distinct(name for part in parts for name in part.held),
+        columns=distinct(name for part in parts for name in part.columns),
         reading=parts[-1].reading,
     )
 
@@ -118,22 +126,6 @@ def _merged_notes(parts: Sequence[Sequences]) -> list[str]:
         if others:
             notes[-1] += f" Likewise in {listed((Path(other).name for other in others), 3)}."
     return notes
-
-
-def _union(lists: Sequence[Sequence[str]]) -> list[str]:
-    names: list[str] = []
-    for more in lists:
-        names += without(more, names)
-    return names
-
-
-def _aligned(part: Sequences, field: str, names: Sequence[str]) -> np.ndarray:
-    """A part's targets, actions or factors under these names; zero where it has no column."""
-    values = np.zeros((len(part), len(names)), bool if field == "target" else np.float64)
-    for i, j in enumerate(positions(names, getattr(part, f"{field}_names"))):
-        if j is not None:
-            values[:, i] = getattr(part, f"{field}s")[:, j]
-    return values
 
 
 def _check_columns(part: Sequences, targets: Sequence[str], actions: Sequence[str]) -> list[str]:

@@ -155,8 +155,8 @@ def _frame_pixels(frame: Any) -> np.ndarray:
     return frame.to_ndarray(format="rgb24")
 
 
-def read_video(path: Path, reading: Reading) -> tuple[Sequences, int]:
-    """A video without a log, and the number of its frames."""
+def read_video(path: Path, reading: Reading) -> Sequences:
+    """A video without a log."""
     stride = reading.stride or 1
     with _video_stream(path) as stream:
         _check_size(path, stream, stream.frames // stride)
@@ -166,7 +166,7 @@ def read_video(path: Path, reading: Reading) -> tuple[Sequences, int]:
     rows = np.arange(0, count, stride)
     images, span = read_frames(path, rows, count, path, reading.pixel_range)
     reading = replace(reading, pixel_range=span)
-    return Sequences(images, source=str(path), rows=rows, reading=reading), count
+    return Sequences(images, source=str(path), rows=rows, reading=reading, input_rows=count)
 
 
 def _check_size(path: Path, picture: Any, frames: int) -> None:

@@ -7,8 +7,8 @@ import pandas as pd
 
 from hcrl.core.errors import InputError
 from hcrl.data.io.cells import Table
-from hcrl.data.io.roles import EPISODE, PLAIN_LABEL, Role, is_text, role_by_name, words
-from hcrl.data.names import label, name_key, typed
+from hcrl.data.io.roles import EPISODE, PLAIN_LABEL, Role, is_text, role_by_name
+from hcrl.data.names import label, name_key, typed, words
 
 # Recordings that take turns more often than this are interleaved.
 SHORTEST_BLOCK = 5

@@ -321,5 +321,6 @@ def _apply(data: Sequences, reading: Reading) -> Sequences:
         factor_names=factors.names,
         factor_kinds=[kinds.get(name_key(name), "continuous") for name in factors.names],
         ignored=ignored,
+        input_rows=len(data),
         reading=reading,
     )

@@ -10,12 +10,20 @@ import pandas as pd
 from hcrl.core.errors import InputError
 from hcrl.data import limits
 from hcrl.data.io.cells import Original, Table
-from hcrl.data.io.clocks import Rank, find_clocks, steps_of
+from hcrl.data.io.clocks import Rank, find_clocks
 from hcrl.data.io.labels import combined, groups_by, names_in
-from hcrl.data.io.roles import Role, Roles, assign_roles, is_text, keeps_spelling, left_open, words
-from hcrl.data.io.sampling import find_sampling
+from hcrl.data.io.roles import (
+    LABELS,
+    Role,
+    Roles,
+    assign_roles,
+    chosen_roles,
+    is_text,
+    keeps_spelling,
+)
+from hcrl.data.io.sampling import find_sampling, steps_of
 from hcrl.data.io.table_files import read_cells
-from hcrl.data.names import check_unique, listed, name_key, without
+from hcrl.data.names import among, check_unique, listed, name_key, without, words
 from hcrl.data.reading import Reading
 
 _VARIABLE = re.compile(
@@ -38,15 +46,14 @@ def open_table(path: Path, reading: Reading, remembered: Reading) -> Table:
 
 def _long_columns(table: Table, reading: Reading) -> tuple[str, str] | None:
     """The columns that name a variable and give its value, if each line is one reading."""
-    given = {name_key(name): role for name, role in reading.roles.items()}
-    roles = {name: given.get(name_key(name)) for name in table.names}
+    given = chosen_roles(reading)
 
-    def find(role: str, pattern: re.Pattern[str]) -> list[str]:
-        chosen = [name for name in table.names if roles[name] == role]
-        return chosen or [n for n in left_open(table.names, reading) if pattern.fullmatch(words(n))]
+    def find(role: Role, pattern: re.Pattern[str]) -> list[str]:
+        chosen = [name for name in table.names if given.get(name_key(name)) is role]
+        return chosen or [n for n in without(table.names, given) if pattern.fullmatch(words(n))]
 
-    variables, values = find("variable", _VARIABLE), find("value", _VALUE)
-    is_chosen = bool({"variable", "value"} & set(roles.values()))
+    variables, values = find(Role.VARIABLE, _VARIABLE), find(Role.VALUE, _VALUE)
+    is_chosen = bool(among([*variables, *values], given))
     if is_chosen and not (variables and values):
         raise InputError(f"{table.source}: give both, as in --roles variable=tag,value=reading.")
     values = sorted(values, key=lambda name: is_text(table, name))[:1]
@@ -64,7 +71,7 @@ def _widened(table: Table, variable: str, value: str, reading: Reading) -> Table
     limits.check_columns(table.source, len(names))
     rest = replace(table, frame=table.frame.drop(columns=[variable, value]))
     roles = assign_roles(rest, reading)
-    moments, others = _moments(rest, roles, reading, codes)
+    moments, others = _moments(rest, roles, codes)
     count = moments.max() + 1
     remedy = f"Check that {variable} names sensors, or pass --roles variable=COLUMN."
     limits.check_limit(table.source, count * len(names), limits.STATES, "cells", remedy)
@@ -79,14 +86,9 @@ def _widened(table: Table, variable: str, value: str, reading: Reading) -> Table
     shared = rest.frame[others].iloc[first]
     for name in roles[Role.TARGET]:
         shared[name] = pd.Series(table.numbers(name)).groupby(moments).max().to_numpy()
-    original = Original(
-        table,
-        np.hstack([np.tile(first[:, None], len(others)), rows]),
-        np.broadcast_to(
-            [table.names.index(name) for name in (*others, *[value] * len(names))],
-            (count, len(others) + len(names)),
-        ),
-    )
+    lines = np.hstack([np.tile(first[:, None], len(others)), rows])
+    columns = [table.names.index(name) for name in (*others, *[value] * len(names))]
+    original = Original(table, lines, np.broadcast_to(columns, lines.shape))
     notes = [f"{table.source}: each {variable} is a column, with its readings from {value}."]
     if unused := without(rest.names, others):
         notes.append(f"{table.source}: {listed(unused)}: of single readings, so not used.")
@@ -100,16 +102,13 @@ def _fastest(codes: np.ndarray) -> int:
     return int((counts >= 0.9 * counts.max()).argmax())
 
 
-def _moments(
-    table: Table, roles: Roles, reading: Reading, codes: np.ndarray
-) -> tuple[np.ndarray, list[str]]:
+def _moments(table: Table, roles: Roles, codes: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """The row of the wide table that each reading goes to, and the columns that rows share."""
-    labels = [*roles[Role.EPISODE], *roles[Role.ENTITY], *roles[Role.IDENTIFIER]]
-    labels = [name for name in labels if _is_shared(names_in(table, name, needed=False)[0], codes)]
+    labels = [name for name in roles[LABELS] if _is_shared(table, name, codes)]
     groups, _ = groups_by(table, labels)
     own = combined(groups, codes)
     order = np.argsort(own, kind="stable")
-    clocks = find_clocks(table, roles, reading, order, own[order])
+    clocks = find_clocks(table, roles, order, own[order])
     times = np.arange(len(table), dtype=float)
     if clocks and clocks[0].rank <= Rank.STEP:
         times = clocks[0].times
@@ -118,21 +117,21 @@ def _moments(
     if 4 * (moments.max() + 1) > 5 * np.bincount(codes).max():
         moments = _nearest(times, groups, codes)
     else:  # A coarse stamp may stand for several rounds.
-        moments = combined(
-            moments, pd.Series(codes).groupby([moments, codes]).cumcount().to_numpy()
-        )
+        rounds = pd.Series(codes).groupby([moments, codes]).cumcount()
+        moments = combined(moments, rounds.to_numpy())
     kept = [*labels, *(clock.name for clock in clocks if clock.rank <= Rank.STEP)]
-    kept += roles[Role.TARGET] + roles[Role.IGNORED]
+    kept += roles[Role.TARGET, Role.IGNORED]
     for name in without(table.names, kept):
         cells, distinct = table.texts(name)
-        is_idle = len(distinct) == 1 and name in left_open(roles[Role.OBSERVATION], reading)
+        is_idle = len(distinct) == 1 and name in roles.left_open(roles[Role.OBSERVATION])
         if not is_idle and combined(moments, cells).max() == moments.max():
             kept.append(name)
-    return moments, [name for name in table.names if name in kept]
+    return moments, among(table.names, kept)
 
 
-def _is_shared(labels: np.ndarray, codes: np.ndarray) -> bool:
-    """Whether some label has readings of several variables."""
+def _is_shared(table: Table, name: str, codes: np.ndarray) -> bool:
+    """Whether some label in a column has readings of several variables."""
+    labels, _ = names_in(table, name, needed=False)
     return bool(combined(labels, codes).max() > labels.max())
 
 
@@ -160,9 +159,9 @@ def _nearest(times: np.ndarray, groups: np.ndarray, codes: np.ndarray) -> np.nda
 
 def by_entity(table: Table) -> Table:
     """DeepLabCut's table with a row for each frame and body part. An unseen point is a gap."""
-    *owners, coordinates = (cells[1:] for cells in table.heading[1:])
+    *owners, coordinates = ([cell.strip() for cell in line[1:]] for line in table.heading[1:])
     owner, entities = pd.factorize(np.array(["_".join(each) for each in zip(*owners, strict=True)]))
-    place, features = pd.factorize(np.array([name.strip() for name in coordinates]))
+    place, features = pd.factorize(np.array(coordinates))
     columns = np.full((len(entities), len(features)), -1)
     columns[owner, place] = np.arange(1, len(owner) + 1)
     values = table.matrix(table.names[1:])[:, columns - 1]

@@ -5,6 +5,7 @@ Sequences and trajectories share these rules. Those that need the rows in order 
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from enum import Enum
 
 import numpy as np
@@ -13,7 +14,7 @@ from hcrl.core.errors import InputError
 from hcrl.data.io import gaps, spelling
 from hcrl.data.io.cells import Table
 from hcrl.data.io.stamps import holds_stamps
-from hcrl.data.names import listed, name_key, typed, without
+from hcrl.data.names import among, listed, name_key, typed, without, words
 from hcrl.data.reading import Reading
 
 ACTION = "action_"
@@ -39,8 +40,33 @@ class Role(Enum):
     OBSERVATION = "observation"
 
 
-Roles = dict[Role, list[str]]
+@dataclass(frozen=True)
+class Roles:
+    """The role `of` each column, and the `reading` by which the user chose some of them."""
 
+    of: dict[str, Role]
+    reading: Reading
+
+    def __getitem__(self, roles: Role | tuple[Role, ...]) -> list[str]:
+        """The columns of one role after another. Those that were moved into a role come last."""
+        wanted = roles if isinstance(roles, tuple) else (roles,)
+        return [name for role in wanted for name, own in self.of.items() if own is role]
+
+    def moved(self, names: Sequence[str], role: Role) -> "Roles":
+        """These roles, with some columns in another."""
+        rest = {name: own for name, own in self.of.items() if name not in names}
+        return Roles(rest | dict.fromkeys(names, role), self.reading)
+
+    def chosen(self, role: Role) -> list[str]:
+        """The columns that the user gave a role."""
+        return among(self[role], chosen_roles(self.reading))
+
+    def left_open(self, names: Iterable[str]) -> list[str]:
+        """Those of `names` whose role the user has not chosen."""
+        return without(names, chosen_roles(self.reading))
+
+
+LABELS = (Role.EPISODE, Role.ENTITY, Role.IDENTIFIER)
 _ID = r"( ?(id|idx|index|no|nr|num|number|name|label))"
 EPISODE = re.compile(rf"episode{_ID}?")
 # Whatever their values, these name what the rows belong to.
@@ -78,12 +104,6 @@ _ACTION = re.compile(r"(?i:action)(?:_ ?|[- .](?=\w))(.+)|[aA]ction([A-Z][a-z].*
 _ACTION_VECTOR = re.compile(r"actions?(\d+|[_.:/(\[].+)?", re.IGNORECASE)
 _OXYGEN = re.compile(r"DO.*|(?i:do[^_].*|do_(mg|ug|ppm|ppb|sat|pct|percent|%|conc).*)")
 _NOTE = re.compile(r"(.+ )?(notes?|comments?|remarks?|description|message|msg|annotation)")
-_LABELS = (Role.EPISODE, Role.ENTITY, Role.IDENTIFIER)
-
-
-def words(name: str) -> str:
-    """A name in lower case, with a space between its words: `envId` and `ENV_ID` are "env id"."""
-    return name_key(re.sub(r"(?<=[a-z])(?=[A-Z])|[-_./]", " ", name))
 
 
 def role_by_name(name: str) -> Role:
@@ -116,7 +136,7 @@ def chosen_roles(reading: Reading) -> dict[str, Role]:
 
 def keeps_spelling(reading: Reading) -> Callable[[str], bool]:
     """Whether a column of some name may hold labels, among which 1.1 is not 1.10."""
-    chosen, kept = chosen_roles(reading), (*_LABELS, Role.IMAGE, Role.KIND, Role.VARIABLE)
+    chosen, kept = chosen_roles(reading), (*LABELS, Role.IMAGE, Role.KIND, Role.VARIABLE)
     return lambda name: (
         (chosen.get(name_key(name)) or role_by_name(name)) in kept or words(name) == "kind"
     )
@@ -125,26 +145,8 @@ def keeps_spelling(reading: Reading) -> Callable[[str], bool]:
 def assign_roles(table: Table, reading: Reading) -> Roles:
     """The columns of each role, in the file's order. Counters are still among the observations."""
     chosen, keys = chosen_roles(reading), set(map(words, table.names))
-    roles: Roles = {role: [] for role in Role}
-    for name in table.names:
-        roles[chosen.get(name_key(name)) or _role(table, name, keys, reading)].append(name)
-    return roles
-
-
-def moved(roles: Roles, names: Sequence[str], role: Role) -> Roles:
-    """`roles`, with these columns in another."""
-    rest = {each: [name for name in own if name not in names] for each, own in roles.items()}
-    return rest | {role: [*rest[role], *names]}
-
-
-def left_open(names: Iterable[str], reading: Reading) -> list[str]:
-    """Those of `names` whose role the user has not chosen."""
-    return without(names, chosen_roles(reading))
-
-
-def chosen_among(names: Sequence[str], reading: Reading) -> list[str]:
-    """Those of `names` whose role the user has chosen."""
-    return without(names, left_open(names, reading))
+    of = {n: chosen.get(name_key(n)) or _role(table, n, keys, reading) for n in table.names}
+    return Roles(of, reading)
 
 
 def _role(table: Table, name: str, keys: set[str], reading: Reading) -> Role:
@@ -166,7 +168,7 @@ def _role(table: Table, name: str, keys: set[str], reading: Reading) -> Role:
         fits = is_flag.all() and not unread.any() and not is_switch
     else:
         is_whole = len(known) > 0 and (known == np.rint(known)).all()
-        fits = role in _LABELS and (is_whole or (unread.any() and is_text(table, name)))
+        fits = role in LABELS and (is_whole or (unread.any() and is_text(table, name)))
     if fits:
         return role
     if is_text(table, name) or _is_dead(known, reading):
@@ -206,11 +208,6 @@ def check_named(columns: Sequence[str], reading: Reading, source: str) -> None:
             )
 
 
-def in_file_order(table: Table, names: Sequence[str]) -> list[str]:
-    wanted = set(names)
-    return [name for name in table.names if name in wanted]
-
-
 def single(table: Table, names: Sequence[str]) -> str | None:
     """The one column of a role that only one can have."""
     if len(names) > 1:
@@ -228,10 +225,9 @@ def unused_notes(table: Table, roles: Roles) -> list[str]:
     }
     notes = []
     for role, reason in reasons.items():
-        if not (names := roles[role]):
-            continue
-        note, first = f"{table.source}: {listed(names)}: {reason}.", names[0]
-        if role is not Role.TEXT and not table.is_text(first) and "time" not in words(first):
-            note += f" To observe it, pass --roles {typed([f'observation={first}'])}."
-        notes.append(note)
+        if names := roles[role]:
+            note, first = f"{table.source}: {listed(names)}: {reason}.", names[0]
+            if role is not Role.TEXT and not table.is_text(first) and "time" not in words(first):
+                note += f" To observe it, pass --roles {typed([f'observation={first}'])}."
+            notes.append(note)
     return notes

@@ -66,3 +66,8 @@ def _shortest_common(steps: np.ndarray) -> tuple[float, float]:
         if not len(near) or (period := near.mean()) == near[0]:
             break
     return period, len(near) / len(steps)
+
+
+def steps_of(values: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """Each row's value less that of the row before; NaN where a series starts."""
+    return np.where(np.diff(series, prepend=-1) == 0, np.diff(values, prepend=np.nan), np.nan)

@@ -2,13 +2,14 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from hcrl.data.io.cells import Table
-from hcrl.data.names import name_key
+from hcrl.data.names import name_key, without, words
 
 DAY = 86_400
 
@@ -22,6 +23,17 @@ _TIME_OF_DAY = r"^(\d+):(\d\d)(?::(\d\d))?([.,]\d+)? ?(?:([ap])\.?m\.?)?$"
 _DIGIT_FORMS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 # So many numbers do not all look like dates or times by chance.
 _FEWEST_DIGITS = 20
+# The spellings of each part of a date and a time, and its lowest and highest value.
+_CALENDAR = {
+    "year": (("year", "yr", "yy", "yyyy"), 0, 9999),
+    "month": (("month", "mo", "mm"), 1, 12),
+    "day": (("day", "dd", "dy"), 0, np.inf),
+    "doy": (("doy", "day of year"), 0, 366),
+    "hour": (("hour", "hr", "hh"), 0, 24),
+    "minute": (("minute",), 0, 59),
+    "second": (("second",), 0, 60),
+}
+_SECONDS = {"hour": 3600, "minute": 60, "second": 1}
 
 
 def is_stamp(cell: object) -> bool:
@@ -35,14 +47,14 @@ def holds_stamps(table: Table, name: str) -> bool:
     return 2 * sum(map(is_stamp, cells.dropna())) > len(cells)
 
 
-def is_time_of_day(table: Table, name: str) -> bool:
+def _is_time_of_day(table: Table, name: str) -> bool:
     cells = table.frame[name].head(100).dropna() if table.is_text(name) else ()
     return any(re.match(_TIME_OF_DAY, name_key(str(cell))) for cell in cells)
 
 
 def seconds(table: Table, name: str) -> np.ndarray:
     """A clock's values, NaN where unknown. Numbers that are no dates stay as they are."""
-    if is_time_of_day(table, name):
+    if _is_time_of_day(table, name):
         return _time_of_day(table.frame[name].astype("str").str.strip().str.lower())
     if table.is_text(name) and holds_stamps(table, name):
         return _dates(table.frame[name].astype("str").str.strip())
@@ -52,7 +64,7 @@ def seconds(table: Table, name: str) -> np.ndarray:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def calendar(parts: dict[str, np.ndarray]) -> np.ndarray:
+def _calendar(parts: dict[str, np.ndarray]) -> np.ndarray:
     """Seconds from a year, with a month and perhaps a day, or with a day of the year."""
     year = parts["year"]
     date = {"month": 1, "day": 1} | {k: parts[k] for k in ("year", "month", "day") if k in parts}
@@ -61,7 +73,7 @@ def calendar(parts: dict[str, np.ndarray]) -> np.ndarray:
     return times if "month" in parts else times + DAY * parts["doy"]
 
 
-def digit_times(values: np.ndarray) -> np.ndarray | None:
+def _digit_times(values: np.ndarray) -> np.ndarray | None:
     """Seconds, if numbers are times of day such as 1359 or 135959, and steadier when so read."""
     if len(values) < _FEWEST_DIGITS or not (values >= 0).all() or not 100 <= values.max() <= 24e4:
         return None
@@ -126,3 +138,62 @@ def _untidiness(times: np.ndarray) -> tuple[int, int, float]:
     steps = np.diff(times)
     against = min((steps < 0).sum(), (steps > 0).sum())
     return int(np.isnan(times).sum()), int(against), float(np.nansum(np.abs(steps)))
+
+
+def stated_times(
+    table: Table, names: Sequence[str], others: Sequence[str], order: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The times of the columns `names`, and of the parts of a date among the `others`.
+
+    A date and a time of day make one clock. A time of day alone runs on through midnight.
+    """
+    times = {name: seconds(table, name) for name in names}
+    daily = [name for name in names if _is_time_of_day(table, name)]
+    dates = [name for name in without(names, daily) if _holds_days(table, name, times[name])]
+    for name in without(names, [*daily, *dates]):
+        if words(name) == "time" and (read := _digit_times(times[name])) is not None:
+            times[name] = read
+            daily.append(name)
+    daily, dates = daily[:1], dates[:1]
+
+    columns = _calendar_columns(table, others)
+    parts = {part: table.parse(name)[0] for part, name in columns.items()}
+    if "year" in parts and ("month" in parts or "doy" in parts):
+        dates = [name for part, name in columns.items() if part not in _SECONDS]
+        times |= dict.fromkeys(dates, _calendar(parts))
+    elif "day" in parts and "hour" in parts and not names:
+        dates = [columns["day"]]
+        times[dates[0]] = DAY * parts["day"]
+    if dates and not daily and "hour" in parts:
+        daily = [name for part, name in columns.items() if part in _SECONDS]
+        times[daily[0]] = np.sum([_SECONDS[p] * parts[p] for p in _SECONDS if p in parts], axis=0)
+
+    if daily and dates:
+        times |= dict.fromkeys([*dates, *daily], times[dates[0]] + times[daily[0]])
+    elif daily:
+        times[daily[0]] = unwrapped(times[daily[0]], order, DAY)
+    return times
+
+
+def _holds_days(table: Table, name: str, times: np.ndarray) -> bool:
+    is_date = holds_stamps(table, name) or "date" in words(name)
+    return is_date and not (times % DAY > 0).any()
+
+
+def _calendar_columns(table: Table, names: Sequence[str]) -> dict[str, str]:
+    """The column of each part of a date and a time. `hr` may also be a heart rate."""
+    found = {}
+    for name in names:
+        for part, (spellings, lowest, highest) in _CALENDAR.items():
+            if words(name) in spellings:
+                values = table.parse(name)[0]
+                is_whole = part == "second" or not (np.floor(values) < values).any()
+                if is_whole and not ((values < lowest) | (values > highest)).any():
+                    found[part] = name
+    return found
+
+
+def unwrapped(values: np.ndarray, order: np.ndarray, period: float) -> np.ndarray:
+    known, values = order[np.isfinite(values[order])], values.copy()
+    values[known] = np.unwrap(values[known], period=period)
+    return values

@@ -10,7 +10,7 @@ import numpy as np
 from hcrl.core.errors import InputError
 from hcrl.data.io import gaps, spelling
 from hcrl.data.io.cells import Table
-from hcrl.data.io.clocks import FEWEST_STEPS, steps_of
+from hcrl.data.io.clocks import FEWEST_STEPS
 from hcrl.data.io.episodes import Timeline, find_timeline
 from hcrl.data.io.factors import read_factors
 from hcrl.data.io.frames import names_images, read_frames, read_images, video_of
@@ -22,37 +22,34 @@ from hcrl.data.io.roles import (
     Roles,
     assign_roles,
     bare_name,
-    in_file_order,
     is_text,
-    left_open,
-    moved,
     role_by_name,
     single,
     unused_notes,
-    words,
 )
-from hcrl.data.names import listed, name_key, typed, without
+from hcrl.data.io.sampling import steps_of
+from hcrl.data.names import among, listed, typed, without, words
 from hcrl.data.preparing import strided
 from hcrl.data.reading import Reading
 from hcrl.data.records import pack
 from hcrl.data.sequences import Sequences
+from hcrl.data.windows import places_in
 
 CHAMBER_TARGETS = ("red", "green", "blue", "pol_1", "pol_2")
 _USED = (Role.OBSERVATION, Role.TARGET, Role.ACTION, Role.FACTOR, Role.IMAGE)
 
 
-def read_table(path: Path, reading: Reading, remembered: Reading) -> tuple[Sequences, int]:
-    """The table's sequences, and the number of its data rows, dropped ones included."""
+def read_table(path: Path, reading: Reading, remembered: Reading) -> Sequences:
     table, reading = open_table(path, reading, remembered), reading.over(remembered)
     columns = table.all_names
     table = _with_chamber_targets(table, reading)
     roles = assign_roles(table, reading)
     if len(table.heading) > 1:
-        scores = [name for name in left_open(table.names, reading) if name.endswith(" likelihood")]
-        roles = moved(roles, scores, Role.IGNORED)
-    timeline = find_timeline(table, roles, reading)
+        scores = [name for name in roles.left_open(table.names) if name.endswith(" likelihood")]
+        roles = roles.moved(scores, Role.IGNORED)
+    timeline = find_timeline(table, roles)
     table, roles = table.take(timeline.order), timeline.roles
-    sensors = in_file_order(table, roles[Role.OBSERVATION])
+    sensors = among(table.names, roles[Role.OBSERVATION])
     image = single(table, roles[Role.IMAGE])
     notes = [*table.notes, *timeline.notes, *unused_notes(table, roles), *_hints(table, roles)]
     if image and reading.names_video:
@@ -65,23 +62,20 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> tuple[Seque
             "an image_file column or a video of the same name, or pass --roles observation=COLUMN."
         )
     if len(sensors) == 1 and not (image or video or table.original):
-        _refuse_long(table, roles, sensors[0], reading)
+        _refuse_long(table, roles, sensors[0])
 
-    readings, slow, more = _readings(
-        table, sensors, roles[Role.ACTION], timeline.recordings, reading
-    )
+    readings, slow, more = _readings(table, roles, sensors, timeline.recordings)
     if not (image or video or reading.stride or without(sensors, slow)):
         _check_pace(table, sensors)
     values, actions = np.hsplit(readings, [len(sensors)])
     missing = np.column_stack([np.isnan(readings), *(_blank(table, image) if image else ())])
     keep = np.asarray(~missing.any(axis=1))
-    notes += more + _gap_notes(table, missing, [*sensors, *roles[Role.ACTION], *roles[Role.IMAGE]])
+    notes += more + _gap_notes(table, missing, [*sensors, *roles[Role.ACTION, Role.IMAGE]])
     notes += _sensor_notes(table, sensors, values, timeline.recordings, reading)
     kept = table.take(np.flatnonzero(keep))
     factors = read_factors(kept, roles[Role.FACTOR], reading)
     starts = (np.diff(timeline.recordings, prepend=-1) != 0) | timeline.skips | ~keep
-    frames = np.arange(len(keep)) - np.searchsorted(timeline.recordings, timeline.recordings)
-    unused = without(table.names, [name for role in _USED for name in roles[role]])
+    unused = without(table.names, roles[_USED])
     data = Sequences(
         observations=values[keep] if sensors else np.zeros(keep.sum()),
         observation_names=sensors,
@@ -97,7 +91,8 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> tuple[Seque
         warnings=notes + factors.notes,
         rows=timeline.order[keep],
         labels=timeline.labels[keep],
-        frames=frames[keep],
+        frames=places_in(timeline.recordings)[keep],
+        input_rows=len(keep),
         columns=columns,
         ignored=[name for name in unused if not EPISODE.fullmatch(words(name))],
         held=without(slow, roles[Role.ACTION]),
@@ -112,11 +107,10 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> tuple[Seque
     elif image:
         images, span = read_images(table.take(places), image, reading.pixel_range)
     else:
-        return data, len(keep)
+        return data
     observations = pack(images, data.observations if sensors else None)
     reading = replace(data.reading, pixel_range=span)
-    data = replace(data, observations=observations, observation_names=sensors, reading=reading)
-    return data, len(keep)
+    return replace(data, observations=observations, observation_names=sensors, reading=reading)
 
 
 def _hints(table: Table, roles: Roles) -> Iterator[str]:
@@ -127,9 +121,9 @@ def _hints(table: Table, roles: Roles) -> Iterator[str]:
         yield f"{table.source}: these look like trajectories, for `dynamics` or `--trajectories`."
 
 
-def _refuse_long(table: Table, roles: Roles, sensor: str, reading: Reading) -> None:
+def _refuse_long(table: Table, roles: Roles, sensor: str) -> None:
     """Refuse a single sensor beside words that may name the sensors of a long log."""
-    for name in left_open([*roles[Role.EPISODE], *roles[Role.TEXT]], reading):
+    for name in roles.left_open(roles[Role.EPISODE, Role.TEXT]):
         if role_by_name(name) is Role.EPISODE or not is_text(table, name):
             continue
         codes, names = names_in(table, name, needed=False)
@@ -146,7 +140,7 @@ def _refuse_long(table: Table, roles: Roles, sensor: str, reading: Reading) -> N
 def _with_chamber_targets(table: Table, reading: Reading) -> Table:
     """The Causal Chambers light tunnel numbers each row's one target in a column `flag`."""
     columns = table.names
-    flags = [name for name in without(columns, reading.ignore) if name_key(name) == "flag"]
+    flags = among(without(columns, reading.ignore), ["flag"])
     if not flags or without(CHAMBER_TARGETS, columns) or Role.TARGET in map(role_by_name, columns):
         return table
     codes = table.numbers(flags[0])
@@ -160,11 +154,12 @@ def _with_chamber_targets(table: Table, reading: Reading) -> Table:
 
 
 def _readings(
-    table: Table, sensors: Sequence[str], actions: Sequence[str], series: np.ndarray, how: Reading
+    table: Table, roles: Roles, sensors: Sequence[str], series: np.ndarray
 ) -> tuple[np.ndarray, list[str], list[str]]:
     """Sensors and then actions, with NaN for gaps; the slow ones' names; and notes on both."""
+    actions = roles[Role.ACTION]
     raw = table.matrix(names := [*sensors, *actions])
-    faults = gaps.find_faults(raw, series, how.missing, sensors)
+    faults = gaps.find_faults(raw, series, roles.reading.missing, sensors)
     values, is_slow = gaps.held(np.where(faults, np.nan, raw), series)
     # An action that is seldom given may last, or be 0 in between. In a long log it lasts.
     for i, name in enumerate(() if table.original else actions, len(sensors)):

@@ -1,5 +1,6 @@
 """From paths to trajectories and their true graphs, and from those back to tables."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,13 +14,15 @@ from hcrl.data.io.clevrer import read_annotations
 from hcrl.data.io.files import file_errors
 from hcrl.data.io.labels import names_in
 from hcrl.data.io.roles import ACTION
-from hcrl.data.io.tracks import read_keyed, read_table
+from hcrl.data.io.table_files import read_cells
+from hcrl.data.io.tracks import read_tracks
 from hcrl.data.io.writing import rewritten
-from hcrl.data.names import name_key, natural_key, positions
+from hcrl.data.names import listed, name_key, positions, without
 from hcrl.data.reading import Expansions, Names, Numbers, Reading
 from hcrl.data.trajectories.container import Trajectories
 from hcrl.data.trajectories.timing import steps_at
 
+_LABELS = ("episode", "entity", "source", "target")
 _EDGE_KEYS = ("episode", "step", "source", "target")
 
 
@@ -39,11 +42,24 @@ def load_trajectories(
     """Read a table of entities, a CLEVRER annotation file, or a folder of those files.
 
     Args:
+        path: the file or folder. A table has a row for each episode, step and entity.
         graphs: a table of the true edges.
         timing: whether an edge or an action is listed under the step that it starts from, or
             under the one at its end.
+        ignore: columns that are not used.
+        sep: the table's separator: a character, "tab" or "space". By default it is found.
+        decimal: its decimal mark, "." or ",". By default it is found.
+        header_row: the line of its column names, counted from 1. By default it is found.
+        actions: columns that are actions, whatever their names.
         roles: the columns of some roles, as a mapping or as "entity=ID,step=Frame".
-        ignore, sep, decimal, header_row, actions, missing: as in `hcrl.load`.
+        missing: the codes for "no reading", or "none"; by default, the customary ones.
+
+    Returns:
+        The episodes. Their `warnings` say what was left out, and why.
+
+    Example:
+        >>> hcrl.load_trajectories("tracks.csv", roles="entity=ID,step=Frame").features
+        ('x', 'y')
     """
     reading = Reading.parse(
         ignore=ignore,
@@ -66,28 +82,19 @@ def read_trajectories(
 ) -> Trajectories:
     """Like `load_trajectories`, with the choices made now and those that a run remembers."""
     file, reading = Path(path).expanduser(), reading or Reading()
-    if given := [
-        name for name in ("video", "stride", "stack", "pixel_range") if getattr(reading, name)
-    ]:
-        option = given[0].replace("_", "-")
-        raise InputError(f"--{option} is for sequences, not for trajectories. Leave it out.")
+    for option in ("video", "stride", "stack", "pixel-range"):
+        if getattr(reading, option.replace("-", "_")):
+            raise InputError(f"--{option} is for sequences, not for trajectories. Leave it out.")
     with file_errors(file):
         if file.is_dir() or file.suffix.lower() == ".json":
-            data = read_annotations(_annotation_files(file), str(file))
+            data = read_annotations(file)
         else:
-            data = read_table(file, reading, remembered or Reading())
+            data = read_tracks(file, reading, remembered or Reading())
         late = data.reading.timing == "end"
         if late:
             earlier = (replace(part, actions=np.roll(part.actions, -1, 1)) for part in data.parts)
             data = data.with_parts(list(earlier))
         return data if graphs is None else _with_graphs(data, Path(graphs).expanduser(), late=late)
-
-
-def _annotation_files(path: Path) -> list[Path]:
-    found = list(path.rglob("annotation_*.json")) if path.is_dir() else [path]
-    if not found:
-        raise InputError(f"{path} is a folder without annotation_*.json files. Name a table in it.")
-    return sorted(found, key=lambda file: natural_key(file.name))
 
 
 def to_table(data: Trajectories) -> pd.DataFrame:
@@ -112,11 +119,10 @@ def _rows_of(data: Trajectories) -> pd.DataFrame:
 
 def _with_graphs(data: Trajectories, path: Path, *, late: bool) -> Trajectories:
     """An edge's step is the one that it starts from or, if `late`, the one that it produces."""
-    table, keys = read_keyed(path, _EDGE_KEYS, Reading(), data.reading)
+    table, keys = read_keyed(path, _EDGE_KEYS, data.reading)
     codes, names = names_in(table, keys[0])
-    episode = np.array([-1 if i is None else i for i in positions(list(names), data.episodes)])[
-        codes
-    ]
+    found = positions(names.tolist(), data.episodes.tolist())
+    episode = np.array([-1 if i is None else i for i in found])[codes]
     table.refuse(episode < 0, keys[0], f"{data.source} has no such episode.")
 
     times = table.complete(keys[1])
@@ -155,3 +161,14 @@ def graph_table(data: Trajectories) -> pd.DataFrame:
     ends = data.entities[episode, source], data.entities[episode, target]
     columns = data.episodes[episode], data.steps[episode, step], *ends
     return pd.DataFrame(dict(zip(_EDGE_KEYS, columns, strict=True)))
+
+
+def read_keyed(path: Path, keys: Sequence[str], remembered: Reading) -> tuple[Table, list[str]]:
+    """A table, and how it spells the columns `keys`."""
+    table = read_cells(path, Reading(), remembered, lambda name: name_key(name) in _LABELS)
+    if missing := without(keys, table.names):
+        raise InputError(
+            f"{path} has no column {listed(missing)}. It needs {listed(keys)}, "
+            f"and has {listed(table.names, 30)}."
+        )
+    return table, [table.names[i] for i in positions(keys, table.names) if i is not None]

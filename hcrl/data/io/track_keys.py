@@ -11,21 +11,10 @@ from hcrl.data import limits
 from hcrl.data.io import clocks, stamps
 from hcrl.data.io.cells import Table
 from hcrl.data.io.labels import combined, groups_by, is_interleaved, names_in
-from hcrl.data.io.roles import (
-    ENTITIES,
-    EPISODE,
-    PLAIN_LABEL,
-    Role,
-    Roles,
-    chosen_among,
-    is_text,
-    left_open,
-    single,
-    words,
-)
-from hcrl.data.io.sampling import LONG_PAUSE, find_sampling
-from hcrl.data.names import listed, typed, without
-from hcrl.data.reading import Reading
+from hcrl.data.io.roles import ENTITIES, EPISODE, PLAIN_LABEL, Role, Roles, is_text, single
+from hcrl.data.io.sampling import LONG_PAUSE, find_sampling, steps_of
+from hcrl.data.names import listed, typed, without, words
+from hcrl.data.windows import places_in
 
 _NAMES = ("name", "label", "bodypart", "body part", "keypoint", "marker")
 _X = re.compile(r"x ?\d+|(?!.*\b(v|a|f|vel\w*|acc\w*|force|speed)\b)(.+ x|x .+)")
@@ -52,13 +41,13 @@ class Keys(NamedTuple):
     columns: list[str]
 
 
-def find_keys(table: Table, roles: Roles, reading: Reading) -> Keys:
-    clock = _step_column(table, roles, reading)
-    times = _times(table, clock, roles, reading)
+def find_keys(table: Table, roles: Roles) -> Keys:
+    clock = _step_column(table, roles)
+    times = _times(table, clock, roles)
     table.refuse(~(np.abs(times) < 1e30), clock, "Give every row its step.")
-    owners = _entity_columns(table, roles, reading, times)
+    owners = _entity_columns(table, roles, times)
     codes, names = groups_by(table, owners, needed=True)
-    labels = _episode_columns(table, roles, reading, combined(codes, times))
+    labels = _episode_columns(table, roles, combined(codes, times))
     episode, episodes = groups_by(table, labels, needed=True)
     if not labels:
         episode = _restarts(codes, times)
@@ -89,10 +78,10 @@ def _repeats(*codes: np.ndarray) -> int:
     return int(len(codes[0]) - 1 - combined(*codes).max())
 
 
-def _step_column(table: Table, roles: Roles, reading: Reading) -> str:
-    if chosen := single(table, chosen_among(roles[Role.CLOCK], reading)):
+def _step_column(table: Table, roles: Roles) -> str:
+    if chosen := single(table, roles.chosen(Role.CLOCK)):
         return chosen
-    names = sorted(left_open(table.names, reading), key=lambda name: (len(name), name != "step"))
+    names = sorted(roles.left_open(table.names), key=lambda name: (len(name), name != "step"))
     found = [
         name
         for pattern in (clocks.STEP, clocks.TIME, clocks.ELAPSED, clocks.PERIOD)
@@ -109,24 +98,24 @@ def _step_column(table: Table, roles: Roles, reading: Reading) -> str:
     return min(found, key=is_doubtful)
 
 
-def _times(table: Table, clock: str, roles: Roles, reading: Reading) -> np.ndarray:
+def _times(table: Table, clock: str, roles: Roles) -> np.ndarray:
     """A date is joined with its time of day, and a year with its month."""
     if not stamps.holds_stamps(table, clock) and words(clock) != "year":
         return table.complete(clock)
-    others = left_open(roles[Role.OBSERVATION], reading)
+    others = roles.left_open(roles[Role.OBSERVATION])
     # No rows are given as being in order, so a time of day does not run on through midnight.
-    stated = clocks.stated_times(table, roles[Role.CLOCK], others, np.empty(0, int))
+    stated = stamps.stated_times(table, roles[Role.CLOCK], others, np.empty(0, int))
     return stated[clock] if clock in stated else stamps.seconds(table, clock)
 
 
-def _entity_columns(table: Table, roles: Roles, reading: Reading, times: np.ndarray) -> list[str]:
+def _entity_columns(table: Table, roles: Roles, times: np.ndarray) -> list[str]:
     """Of the columns that are named like entities, the one that best tells rows apart."""
-    if chosen := chosen_among(roles[Role.ENTITY], reading):
+    if chosen := roles.chosen(Role.ENTITY):
         return chosen
     found = [n for each in ENTITIES for n in roles[Role.ENTITY] if each.fullmatch(words(n))]
     if found and ENTITIES[0].fullmatch(words(found[0])):
         return found[:1]
-    found += [name for name in left_open(table.names, reading) if words(name) in _NAMES]
+    found += [name for name in roles.left_open(table.names) if words(name) in _NAMES]
     if not found and len(roles[Role.IDENTIFIER]) == 1:
         found = roles[Role.IDENTIFIER]
     moments = combined(groups_by(table, roles[Role.EPISODE])[0], times)
@@ -150,10 +139,10 @@ def _entity_columns(table: Table, roles: Roles, reading: Reading, times: np.ndar
     return []
 
 
-def _episode_columns(table: Table, roles: Roles, reading: Reading, states: np.ndarray) -> list[str]:
+def _episode_columns(table: Table, roles: Roles, states: np.ndarray) -> list[str]:
     """Those that are plainly so, and any that tell apart rows with one of the `states`."""
     named = roles[Role.EPISODE]
-    columns = chosen_among(named, reading) or [n for n in named if EPISODE.fullmatch(words(n))]
+    columns = roles.chosen(Role.EPISODE) or [n for n in named if EPISODE.fullmatch(words(n))]
     for name in without(named, columns):
         codes, episode = names_in(table, name, needed=False)[0], groups_by(table, columns)[0]
         spelt = words(name)
@@ -205,9 +194,9 @@ def _steps(
     Stamps may jitter or be rounded. A pause takes `LONG_PAUSE` steps at most, to bound the memory.
     """
     order = np.lexsort((times, episode))
-    apart = clocks.steps_of(times[order], episode[order])
+    apart = steps_of(times[order], episode[order])
     by_track = np.lexsort((times, track))
-    own = clocks.steps_of(times[by_track], track[by_track])
+    own = steps_of(times[by_track], track[by_track])
     counted = bool(clocks.STEP.fullmatch(words(column))) and not (times % 1).any()
     least = _SAME_MOMENT * find_sampling(own, counted=counted).period
     # Each entity may have a stamp of its own for one moment.
@@ -217,7 +206,7 @@ def _steps(
     first = np.unique(moment, return_index=True)[1]
     labels = pd.Series(times).groupby(moment).median().to_numpy() if is_staggered else times[first]
 
-    steps = clocks.steps_of(labels, owner := episode[first])
+    steps = steps_of(labels, owner := episode[first])
     period, periods, _ = find_sampling(steps, counted=counted)
     sizes = np.bincount(owner)[owner]
     piece = np.cumsum(np.isnan(steps) | (periods > np.maximum(sizes, LONG_PAUSE)))
@@ -243,7 +232,7 @@ def _slots(
     """Each row's entity within its episode, and each episode's names."""
     pairs, pair = np.unique(episode * len(names) + codes, return_inverse=True)
     owner = pairs // len(names)
-    slot = np.arange(len(pairs)) - np.searchsorted(owner, owner)
+    slot = places_in(owner)
     limits.check_entities(table.source, slot.max() + 1)
     entities = np.full((episode.max() + 1, slot.max() + 1), "", names.dtype)
     entities[owner, slot] = names[pairs % len(names)]

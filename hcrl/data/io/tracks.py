@@ -1,7 +1,6 @@
 """Trajectories from a table with one row for each episode, step and entity."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hcrl.core.errors import InputError
+from hcrl.data import limits
 from hcrl.data.io import clocks, gaps
 from hcrl.data.io.cells import Table
 from hcrl.data.io.labels import combined, groups_by, names_in
@@ -19,49 +19,32 @@ from hcrl.data.io.roles import (
     assign_roles,
     bare_name,
     check_named,
-    in_file_order,
     is_text,
-    left_open,
-    moved,
     single,
     unused_notes,
-    words,
 )
-from hcrl.data.io.table_files import read_cells
+from hcrl.data.io.sampling import steps_of
 from hcrl.data.io.track_keys import Keys, find_keys
-from hcrl.data.names import listed, name_key, positions, without
+from hcrl.data.names import among, listed, without, words
 from hcrl.data.reading import Reading
-from hcrl.data.trajectories.assembly import assemble
 from hcrl.data.trajectories.container import Trajectories
+from hcrl.data.trajectories.ragged import alike, joined
+from hcrl.data.trajectories.timing import filled
 
-_LABELS = ("episode", "entity", "source", "target")
 _COORDINATE = re.compile(r"(.+ )?([pv]?[xyz]|pos|position|row|col|column|angle)( .+|\d)?")
 
 
-def read_keyed(
-    path: Path, keys: Sequence[str], reading: Reading, remembered: Reading
-) -> tuple[Table, list[str]]:
-    """A table, and how it spells the columns `keys`."""
-    table = read_cells(path, reading, remembered, lambda name: name_key(name) in _LABELS)
-    if missing := without(keys, table.names):
-        raise InputError(
-            f"{path} has no column {listed(missing)}. It needs {listed(keys)}, "
-            f"and has {listed(table.names, 30)}."
-        )
-    return table, [table.names[i] for i in positions(keys, table.names) if i is not None]
-
-
-def read_table(path: Path, reading: Reading, remembered: Reading) -> Trajectories:
+def read_tracks(path: Path, reading: Reading, remembered: Reading) -> Trajectories:
     table = open_table(path, reading, remembered)
     table = by_entity(table) if len(table.heading) > 1 else table
     check_named(table.all_names, reading, str(path))
     reading = reading.over(remembered)
     roles = assign_roles(table, reading)
-    keys = find_keys(table, roles, reading)
+    keys = find_keys(table, roles)
     tracks = combined(keys.episode, keys.entity)
     order = np.lexsort((keys.step, tracks))
-    roles = _other_roles(table, roles, reading, keys, order, tracks)
-    features, actions = in_file_order(table, roles[Role.OBSERVATION]), roles[Role.ACTION]
+    roles = _other_roles(table, roles, keys, order, tracks)
+    features, actions = among(table.names, roles[Role.OBSERVATION]), roles[Role.ACTION]
     if not features:
         raise InputError(
             f"{table.source} has no numeric feature. Add a column for each, or name one with "
@@ -72,47 +55,72 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> Trajectorie
         raise InputError(f"{table.source}: every row lacks a feature. Fill in {listed(features)}.")
     notes = [*table.notes, *unused_notes(table, roles), *notes, *_lone_entities(table, keys)]
     kind, back = single(table, roles[Role.KIND]), np.argsort(order)
-    return assemble(
-        keys.episode,
-        keys.step,
-        keys.entity,
-        values[back],
-        moves[back],
-        features=features,
-        action_names=[bare_name(name) for name in actions],
-        entities=keys.entities,
-        kinds=_kinds(table, kind, keys) if kind else None,
-        episodes=keys.episodes,
-        times=keys.times,
-        spacing=keys.spacing,
-        source=str(path),
-        warnings=notes,
-        reading=replace(reading, observed=reading.observed or (*features,)),
-        table=table,
-    )
+    kinds, values, moves = _kinds(table, kind, keys) if kind else None, values[back], moves[back]
+
+    def part(group: np.ndarray, shape: tuple[int, ...]) -> Trajectories:
+        """Some episodes, with each of their rows in its place. A row of NaN is a gap."""
+        rows = np.flatnonzero(np.isin(keys.episode, group))
+        place = np.searchsorted(group, keys.episode[rows]), keys.step[rows], keys.entity[rows]
+        return Trajectories(
+            _spread(values[rows], place, shape, np.nan),
+            features,
+            entities=keys.entities[group, : shape[2]],
+            kinds=None if kinds is None else kinds[group, : shape[2]],
+            actions=_spread(moves[rows], place, shape, 0.0),
+            action_names=[bare_name(name) for name in actions],
+            episodes=keys.episodes[group],
+            steps=filled(_spread(keys.times[rows], place[:2], shape[:2], np.nan), keys.spacing),
+            rows=_spread(rows, place, shape, -1),
+            source=str(path),
+            warnings=notes,
+            reading=replace(reading, observed=reading.observed or (*features,)),
+            table=table,
+        )
+
+    groups, shapes = _parts(keys)
+    limits.check_states(str(path), np.prod(shapes, 1, float).sum() * len(features + actions))
+    return joined(list(map(part, groups, shapes)), groups)
+
+
+def _parts(keys: Keys) -> tuple[list[np.ndarray], list[tuple[int, ...]]]:
+    """Groups of episodes of like size, and the shape [episode, step, entity] of each."""
+    extents = np.zeros((len(keys.episodes), 2), int)
+    np.maximum.at(extents, keys.episode, np.stack([keys.step, keys.entity], 1) + 1)
+    groups = alike(*extents.T)
+    if len(groups) > 1:  # Every part needs room for a change.
+        extents[:, 0] = np.maximum(extents[:, 0], 2)
+    return groups, [(len(group), *extents[group].max(0)) for group in groups]
+
+
+def _spread(
+    rows: np.ndarray, place: tuple[np.ndarray, ...], shape: tuple[int, ...], empty: float
+) -> np.ndarray:
+    padded = np.full((*shape, *rows.shape[1:]), empty)
+    padded[place] = rows
+    return padded
 
 
 def _other_roles(
-    table: Table, roles: Roles, reading: Reading, keys: Keys, order: np.ndarray, tracks: np.ndarray
+    table: Table, roles: Roles, keys: Keys, order: np.ndarray, tracks: np.ndarray
 ) -> Roles:
     """`roles`, with what is neither a key nor a feature set apart. `order` is track by track."""
-    roles = moved(roles, keys.columns, Role.IGNORED)
+    roles = roles.moved(keys.columns, Role.IGNORED)
     if not roles[Role.KIND]:
-        kinds = [name for name in left_open(table.names, reading) if words(name) == "kind"]
-        roles = moved(roles, kinds, Role.KIND)
-    roles = moved(roles, roles[Role.TARGET], Role.OBSERVATION)
-    roles = moved(roles, roles[Role.END] + roles[Role.START], Role.IDENTIFIER)
-    labels = roles[Role.EPISODE] + roles[Role.ENTITY] + left_open(roles[Role.IDENTIFIER], reading)
+        kinds = [name for name in roles.left_open(table.names) if words(name) == "kind"]
+        roles = roles.moved(kinds, Role.KIND)
+    roles = roles.moved(roles[Role.TARGET], Role.OBSERVATION)
+    roles = roles.moved(roles[Role.END, Role.START], Role.IDENTIFIER)
+    labels = roles[Role.EPISODE, Role.ENTITY] + roles.left_open(roles[Role.IDENTIFIER])
     for name in labels:
         if is_text(table, name) or _only_names(table.texts(name)[0], keys, tracks):
-            roles = moved(roles, [name], Role.IDENTIFIER)
+            roles = roles.moved([name], Role.IDENTIFIER)
         elif name not in roles[Role.IDENTIFIER] or words(name).endswith(" id"):
-            roles = moved(roles, [name], Role.OBSERVATION)
-    found = clocks.find_clocks(table, roles, reading, order, tracks[order])
+            roles = roles.moved([name], Role.OBSERVATION)
+    found = clocks.find_clocks(table, roles, order, tracks[order])
     counters = [clock.name for clock in found if _is_no_feature(table, clock, order, tracks[order])]
-    others = without(left_open(roles[Role.OBSERVATION], reading), counters)
+    others = without(roles.left_open(roles[Role.OBSERVATION]), counters)
     counters += [name for name in others if _keeps_time(table.parse(name)[0], keys)]
-    return moved(roles, counters, Role.CLOCK)
+    return roles.moved(counters, Role.CLOCK)
 
 
 def _only_names(codes: np.ndarray, keys: Keys, tracks: np.ndarray) -> bool:
@@ -128,7 +136,7 @@ def _is_no_feature(
     """A body may move evenly, so a column that is not named like a clock must count by ones."""
     if clock.rank is not clocks.Rank.UNNAMED or words(clock.name).startswith("unnamed"):
         return True
-    by_ones = np.nanmedian(clocks.steps_of(clock.times[order], tracks)) == 1
+    by_ones = np.nanmedian(steps_of(clock.times[order], tracks)) == 1
     return bool(clock.counted and by_ones and not _COORDINATE.fullmatch(words(clock.name)))
 
 

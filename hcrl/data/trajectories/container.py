@@ -15,11 +15,13 @@ from hcrl.data.reading import Reading
 from hcrl.data.trajectories.timing import step_lengths
 
 BY_EPISODE = ("states", "entities", "kinds", "actions", "graphs", "episodes", "steps", "rows")
+# The constructor puts an array in its place.
+_UNSET: Any = None
 
 
 @dataclass(frozen=True, eq=False)
 class Trajectories:
-    """Only `states` and `features` are needed; the rest has defaults.
+    """Episodes of entities over time. Only `states` and `features` are needed.
 
     Episodes of very unlike size are read into several `parts`, and an array of them all is padded
     when it is asked for. Code that must scale with the rows works part by part.
@@ -34,17 +36,22 @@ class Trajectories:
         episodes, steps: the labels [episode] and [episode, step] that a table gives them.
         table, rows: the table that this was read from, and each state's row in it or -1.
         origin: what generated it, if hcrl did.
+
+    Example:
+        >>> data = Trajectories(np.zeros((5, 20, 2, 3)), ["x", "vx", "mass"], ["cart", "ball"])
+        >>> len(data), data.entities.shape
+        (5, (5, 2))
     """
 
     states: np.ndarray
     features: Sequence[str]
-    entities: Any = None
-    kinds: Any = None
-    actions: Any = None
+    entities: np.ndarray = _UNSET
+    kinds: np.ndarray = _UNSET
+    actions: np.ndarray = _UNSET
     action_names: Sequence[str] = ()
     graphs: np.ndarray | None = None
-    episodes: Any = None
-    steps: Any = None
+    episodes: np.ndarray = _UNSET
+    steps: np.ndarray = _UNSET
     source: str = "the trajectories"
     warnings: Sequence[str] = ()
     reading: Reading = field(default_factory=Reading)
@@ -77,9 +84,8 @@ class Trajectories:
             raise InputError(f"{self.source}: a state is infinite, or an action is not a number.")
 
     def _fill(self, name: str, default: Any, shape: tuple[int, ...], dtype: type) -> None:
-        value: np.ndarray = np.asarray(
-            default if getattr(self, name) is None else getattr(self, name), dtype
-        )
+        given = getattr(self, name)
+        value: np.ndarray = np.asarray(default if given is None else given, dtype)
         try:
             object.__setattr__(self, name, np.broadcast_to(value, shape))
         except ValueError:

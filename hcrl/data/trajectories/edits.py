@@ -9,8 +9,8 @@ import numpy as np
 
 from hcrl.core.errors import InputError
 from hcrl.data.interventions import Intervention
-from hcrl.data.names import listed, name_key, positions
-from hcrl.data.trajectories.container import Trajectories, label
+from hcrl.data.names import label, listed, name_key, positions
+from hcrl.data.trajectories.container import Trajectories
 from hcrl.data.trajectories.timing import steps_at
 
 

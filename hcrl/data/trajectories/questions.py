@@ -13,7 +13,7 @@ from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
 from hcrl.data.io.files import file_errors
 from hcrl.data.io.labels import names_in
-from hcrl.data.io.tracks import read_keyed
+from hcrl.data.io.track_files import read_keyed
 from hcrl.data.names import name_key, positions
 from hcrl.data.reading import Reading
 from hcrl.data.trajectories.container import Trajectories
@@ -26,7 +26,7 @@ def read_questions(path: Location, remembered: Reading | None = None) -> pd.Data
     """`remembered` settles the spelling of an ambiguous table."""
     file = Path(path).expanduser()
     with file_errors(file):
-        table, keys = read_keyed(file, COLUMNS, Reading(), remembered or Reading())
+        table, keys = read_keyed(file, COLUMNS, remembered or Reading())
     columns = {}
     for name, key in zip(COLUMNS[:5], keys, strict=False):
         codes, names = names_in(table, key)
