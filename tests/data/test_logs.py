@@ -412,17 +412,31 @@ def test_one_observation_beside_words_may_be_a_long_log(save):
 def test_units_under_the_header(save):
     header, *lines = CLEAN.to_csv(index=False).splitlines()
     check(load(save("\n".join([header, "V,1/s,-", *lines]))))
+    data = load(save("\n".join([header, "-,-,", *lines])))
+    check(data)
+    assert data.input_rows == N
     path = save("\n".join([header, "V,degC,flag", ",Avg,Smp", *lines]))
     with pytest.raises(InputError, match="--header-row 1"):
         load(path)
     check(load(path, header_row=1))
 
 
+def test_fill_codes_in_several_columns_give_one_note(save):
+    data = load(save(with_cells([5, 9], -127, "b", with_cells([9], -9999))))
+    check(data, gone=[5, 9])
+    [note] = [note for note in data.warnings if "--missing none" in note]
+    assert "line 7: 3 value(s) of a, b are taken for gaps: -127, -9999." in note
+
+
 def test_a_folder_gives_each_note_once(save, tmp_path):
     for i in range(6):
         save(with_cells([5 + i], -9999, "ab"[i == 5]).assign(time=ROW), f"run{i}.csv")
     notes = load(tmp_path).warnings
-    assert [sum(text in note for note in notes) for text in ("a is", "b is", "stamp")] == [1, 1, 1]
+    assert [sum(text in note for note in notes) for text in ("a are", "b are", "stamp")] == [
+        1,
+        1,
+        1,
+    ]
     assert notes[0].endswith("Likewise in run1.csv, run2.csv, run3.csv and 2 more.")
 
 

@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import hcrl
-from experiments.hercules import layout
+from experiments import writer
+from hcrl.data.interventions import parse_all
 from hcrl.data.io.writing import to_bytes
-from hcrl.data.trajectories import interventions
-from hcrl.structural.bridge import questions
+from hcrl.data.trajectories.edits import plan_edits
+from hcrl.structural.bridge import edits as learned_edits
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 NAMES = ("ball", "Arm 2", "link.3", "cut", "remove", "é-1")
@@ -79,8 +80,8 @@ def test_any_cells_are_read_as_trajectories_or_refused(tmp_path_factory, lines):
 def test_an_edit_does_its_arithmetic_on_one_value(entity, feature, verb, value, step, gap):
     sign = "=" if verb == "=" else f"{verb}="
     words = f"{NAMES[entity].upper()}.{SCENE.features[feature]}", sign, str(-value), "@", str(step)
-    plan = interventions.parse_all(gap.join(words))
-    edits = interventions.plan_edits(SCENE, [plan], SCENE.features)
+    plan = parse_all(gap.join(words))
+    edits = plan_edits(SCENE, [plan], SCENE.features)
     results = {"=": -value, "*": 3 * -value, "/": 3 / -value, "+": 3 - value, "-": 3 + value}
     expected = SCENE.states.copy()
     expected[0, step, entity, feature] = results[verb]
@@ -93,9 +94,9 @@ def test_both_languages_mark_the_rows_named(source, target, frame, first, last, 
     (first, last), names = sorted((first, last)), (NAMES[source], NAMES[target])
     when = gap.join(["", "@", str(first), ":", str(last)])
     cut = f"cut {names[0]}{gap}->{gap}{names[1]}{when}"
-    asked = questions.parse(f"{cut};{gap}{names[0]}{gap}={gap}frame({frame}){when}", NAMES)
-    learned = questions.plan_edits(asked, np.arange(5), len(NAMES))
-    named = interventions.plan_edits(SCENE, [interventions.parse_all(cut)], SCENE.features)
+    asked = parse_all(f"{cut};{gap}{names[0]}{gap}={gap}frame({frame}){when}")
+    learned = learned_edits.plan_edits(asked, np.arange(5), NAMES)
+    named = plan_edits(SCENE, [parse_all(cut)], SCENE.features)
     held = [[row, source] for row in range(first, last + 1)]
     assert np.argwhere(learned.source >= 0).tolist() == held
     assert learned.source.max() == frame
@@ -107,10 +108,11 @@ def test_both_languages_mark_the_rows_named(source, target, frame, first, last, 
 @given(noise)
 def test_any_do_is_planned_or_refused(text):
     with suppress(hcrl.InputError):
-        edits = interventions.plan_edits(SCENE, [interventions.parse_all(text)], SCENE.features)
+        edits = plan_edits(SCENE, [parse_all(text)], SCENE.features)
         assert np.isfinite([edits.scale, edits.shift]).all()
     with suppress(hcrl.InputError):
-        assert all(0 <= each.block < len(NAMES) for each in questions.parse(text, NAMES))
+        for item in parse_all(text):
+            assert all(0 <= block < len(NAMES) for block in learned_edits.blocks_of(item, NAMES))
 
 
 def test_names_stay_text_in_a_table_and_are_read_back(tmp_path):
@@ -123,8 +125,8 @@ def test_names_stay_text_in_a_table_and_are_read_back(tmp_path):
 
 def test_names_stay_text_in_latex_and_markdown():
     tables = {"Scores": pd.DataFrame({r"[a_1]|\b": ["*<i>&%"]})}
-    lines = layout.latex(tables).splitlines()
+    lines = writer.latex(tables).splitlines()
     assert r"{[}a\_1]\textbar{}\textbackslash b \\" in lines
     assert r"{*}\textless{}i\textgreater{}\&\% \\" in lines
-    lines = layout.markdown("Title", "", tables).splitlines()
+    lines = writer.markdown("Title", "", tables).splitlines()
     assert lines[-3:] == [r"| [a_1]\|\\b |", "| --- |", r"| *\<i>&% |"]

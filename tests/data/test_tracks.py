@@ -201,6 +201,34 @@ def test_deeplabcut(load, levels, prefix):
     assert data.entities.tolist() == [[f"{prefix}nose", f"{prefix}tail"]]
 
 
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: "\n".join('"' + row.replace(",", '","') + '"' for row in text.splitlines()),
+        lambda text: "sep=;\n" + text.replace(",", ";"),
+        lambda text: "Mouse 3, open field\n\n" + text,
+        lambda text: text.replace("\n", "\n\n"),
+        lambda text: text.replace(",", " , ").replace("scorer", "Scorer"),
+    ],
+    ids=["quoted", "sep line", "title", "blank lines", "padded"],
+)
+def test_deeplabcut_as_other_programs_save_it(load, saved):
+    check(data := load(saved(poses())), load(poses()).states)
+    assert data.entities.tolist() == [["nose", "tail"]]
+
+
+def test_dashes_under_the_header_are_units(load):
+    check(load(CLEAN.to_csv(index=False).replace("\n", "\n-,-,,-,-\n", 1)))
+
+
+@pytest.mark.parametrize("start", ["23:59:45", "00:00:00", "23:59:30"])
+def test_a_time_of_day_runs_on_through_midnight(load, start):
+    times = pd.Timestamp(f"2026-01-31 {start}") + pd.to_timedelta(STEP, "s")
+    table = CLEAN.drop(columns="step").assign(time=times.strftime("%H:%M:%S"))
+    check(load(table))
+    check(load(table.sort_values(["episode", "entity", "x"])))
+
+
 def test_deeplabcut_is_written_in_its_own_layout(load):
     data = load(text := poses())
     states = data.states.copy()

@@ -48,13 +48,15 @@ def _scene(path: Path) -> Trajectories:
             closing = (states[:, first, 3:] - states[:, second, 3:])[start : start + 3]
             step = start + np.linalg.norm(np.diff(closing, axis=0), axis=1).argmax()
             graphs[step, [first, second], [second, first]] = True
-        kinds = [f"{thing['material']}_{thing['shape']}" for thing in things]
+        kinds = np.array([f"{thing['material']}_{thing['shape']}" for thing in things])
         names = [f"{thing['color']}_{kind}" for thing, kind in zip(things, kinds, strict=True)]
-        episodes = [scene["scene_index"]]
+        index = scene["scene_index"]
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, IndexError) as error:
         raise InputError(
             f"{path} is not a CLEVRER annotation file ({type(error).__name__}: {error})."
         ) from error
-    return Trajectories(states[None], FEATURES, names, kinds, graphs=graphs, episodes=episodes)
+    return Trajectories(
+        states[None], FEATURES, np.array(names), kinds, graphs=graphs, episodes=[index]
+    )

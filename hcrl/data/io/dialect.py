@@ -9,13 +9,19 @@ from typing import NamedTuple
 from hcrl.core.errors import InputError
 from hcrl.data import limits
 from hcrl.data.io.spelling import is_ambiguous, is_word, number
-from hcrl.data.names import listed
+from hcrl.data.names import listed, name_key
 from hcrl.data.reading import Reading
 
 HEAD_LINES = 200
 SAMPLE_CELLS = 20_000
 
 _COMMENT = re.compile(r"#(?![,;|\t])|%\s|//")
+# The first cells of DeepLabCut's header lines, and how the first of those begins.
+_POSE_HEADINGS = (
+    ["scorer", "bodyparts", "coords"],
+    ["scorer", "individuals", "bodyparts", "coords"],
+)
+_SCORER = re.compile(r'[ "]*scorer[ "]*([,;\t])', re.IGNORECASE)
 
 
 class Record(NamedTuple):
@@ -55,10 +61,12 @@ def uncommented(head: Sequence[str]) -> list[str]:
     return lines
 
 
-def find_header(
+def find_heading(
     lines: Sequence[str], source: str, reading: Reading, remembered: Reading
-) -> tuple[str, Record]:
-    """The separator, and the row of column names."""
+) -> tuple[str, list[Record]]:
+    """The separator, and the rows that name the columns: one, or DeepLabCut's several."""
+    if found := _pose_heading(lines):
+        return found
     first = reading.header_row or 1
     head = lines[first - 1 : first - 1 + HEAD_LINES]
     if not any(line.strip() for line in head):
@@ -69,7 +77,7 @@ def find_header(
     candidates = sample[:1] if reading.header_row else _header_candidates(sample)
     for record in candidates or sample[:1]:
         if record.line == (reading.header_row or remembered.header_row):
-            return sep, record
+            return sep, [record]
     if reading.header_row or not candidates:
         raise InputError(
             f"{source}, line {first}: found no column names. "
@@ -83,7 +91,7 @@ def find_header(
             "Choose the one with the columns' names, as in "
             f"--header-row {best[0].line}."
         )
-    return sep, best[0]
+    return sep, best
 
 
 def find_decimal(
@@ -108,6 +116,18 @@ def find_decimal(
         f'{source}, line {unclear[0]}: the mark in "{unclear[1]}" may be a decimal mark or '
         "may separate thousands. Name the decimal mark with --decimal . or --decimal ,"
     )
+
+
+def _pose_heading(lines: Sequence[str]) -> tuple[str, list[Record]] | None:
+    for start, line in enumerate(lines):
+        if match := _SCORER.match(line):
+            top = _filled_records(lines[start:], match[1], start + 1)
+            for firsts in _POSE_HEADINGS:
+                heading = top[: len(firsts)]
+                is_even = len({len(record.cells) for record in heading}) == 1
+                if is_even and [name_key(record.cells[0]) for record in heading] == firsts:
+                    return match[1], heading
+    return None
 
 
 def _find_separator(head: Sequence[str], source: str, remembered: str | None) -> str:

@@ -149,16 +149,16 @@ def held(values: np.ndarray, series: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def fault_notes(
     values: np.ndarray, faults: np.ndarray, names: Sequence[str], place: Callable[[int, str], str]
 ) -> list[str]:
-    """What was taken for a gap. `place` says where a row's cell stands."""
-    notes = []
-    for i in np.flatnonzero(faults.any(axis=0)).tolist():
-        rows = np.flatnonzero(faults[:, i])
-        shown = listed((f"{value:.9g}" for value in pd.unique(values[rows, i])), 3)
-        notes.append(
-            f"{place(rows[0], names[i])}: {names[i]} is {shown} in {len(rows)} row(s), which is "
-            "taken for a gap. If those are true readings, pass --missing none."
-        )
-    return notes
+    """One note on all that was taken for a gap, if any. `place` says where a row's cell stands."""
+    rows, columns = np.nonzero(faults)
+    if not len(rows):
+        return []
+    shown = listed((f"{value:.9g}" for value in pd.unique(values[faults])), 3)
+    affected = listed(names[i] for i in np.unique(columns))
+    return [
+        f"{place(rows[0], names[columns[0]])}: {len(rows)} value(s) of {affected} are taken for "
+        f"gaps: {shown}. If those are true readings, pass --missing none."
+    ]
 
 
 def hold_notes(source: str, names: Sequence[str]) -> list[str]:

@@ -141,11 +141,12 @@ def _untidiness(times: np.ndarray) -> tuple[int, int, float]:
 
 
 def stated_times(
-    table: Table, names: Sequence[str], others: Sequence[str], order: np.ndarray
+    table: Table, names: Sequence[str], others: Sequence[str], order: np.ndarray | None
 ) -> dict[str, np.ndarray]:
     """The times of the columns `names`, and of the parts of a date among the `others`.
 
-    A date and a time of day make one clock. A time of day alone runs on through midnight.
+    A date and a time of day make one clock. A time of day alone runs on through midnight,
+    in the `order` of the rows if that is known.
     """
     times = {name: seconds(table, name) for name in names}
     daily = [name for name in names if _is_time_of_day(table, name)]
@@ -171,7 +172,8 @@ def stated_times(
     if daily and dates:
         times |= dict.fromkeys([*dates, *daily], times[dates[0]] + times[daily[0]])
     elif daily:
-        times[daily[0]] = unwrapped(times[daily[0]], order, DAY)
+        own = times[daily[0]]
+        times[daily[0]] = _past_midnight(own) if order is None else unwrapped(own, order, DAY)
     return times
 
 
@@ -197,3 +199,12 @@ def unwrapped(values: np.ndarray, order: np.ndarray, period: float) -> np.ndarra
     known, values = order[np.isfinite(values[order])], values.copy()
     values[known] = np.unwrap(values[known], period=period)
     return values
+
+
+def _past_midnight(times: np.ndarray) -> np.ndarray:
+    """Times of under half a day that keep their pace across midnight run on through it."""
+    moments = np.unique(times[np.isfinite(times)])
+    waits = np.diff(moments, append=moments[:1] + DAY)
+    if len(waits) > 2 and waits[-1] <= 2 * np.median(waits) < DAY / 2 < waits.max():
+        return times + DAY * (times <= moments[waits.argmax()])
+    return times

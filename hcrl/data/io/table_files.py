@@ -26,11 +26,6 @@ from hcrl.data.reading import Reading
 TEXT = (".csv", ".tsv", ".txt", ".dat")
 PARQUET = (".parquet", ".pq")
 TABLES = (*TEXT, *(f"{suffix}.gz" for suffix in TEXT), *PARQUET)
-# The first cells of DeepLabCut's header lines.
-POSE_HEADINGS = (
-    ["scorer", "bodyparts", "coords"],
-    ["scorer", "individuals", "bodyparts", "coords"],
-)
 _MOST_UNIT_LINES = 3
 _FIGURE = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ eETZ]*")
 _SPLIT = "Split it into a folder of smaller files."
@@ -112,7 +107,7 @@ def _read_text(
         head = _read_lines(islice(file, (reading.header_row or 0) + dialect.HEAD_LINES), source)
         skipped = (reading.header_row or 1) - 1
         head[skipped:] = dialect.uncommented(head[skipped:])
-        sep, heading = _heading(head, source, reading, remembered)
+        sep, heading = dialect.find_heading(head, source, reading, remembered)
         limits.check_columns(source, len(heading[-1].cells))
         body = head[heading[-1].last_line :] + _read_lines(file, source)
     limits.check_rows(source, len(body))
@@ -149,11 +144,12 @@ def _read_text(
 
 
 def _unit_lines(body: Sequence[str], sep: str) -> int:
-    """How many lines under the header hold no number, but words above the data's numbers."""
+    """How many lines under the header hold just dashes, or words above the data's numbers."""
     top = [record.cells for record in records(body[: _MOST_UNIT_LINES + 1], sep)]
     first = next((i for i, cells in enumerate(top) if any(map(_is_figure, cells))), 0)
     pairs = (pair for cells in top[:first] for pair in zip(cells, top[first], strict=False))
     has_units = any(spelling.is_word(above) and _is_figure(cell) for above, cell in pairs)
+    has_units |= {cell.strip() for cells in top[:first] for cell in cells} - {""} == {"-"}
     return first if has_units and not any(map(dialect.is_comment, body[: first + 1])) else 0
 
 
@@ -188,21 +184,6 @@ def _read_lines(file: Iterable[str], source: str) -> list[str]:
     if any("\0" in line for line in lines):
         raise InputError(not_text)
     return lines
-
-
-def _heading(
-    head: Sequence[str], source: str, reading: Reading, remembered: Reading
-) -> tuple[str, list[Record]]:
-    """The separator, and the lines that name the columns."""
-    for sep in ",;\t":
-        top = list(records(head[:4], sep)) if head and head[0].startswith(f"scorer{sep}") else []
-        for firsts in POSE_HEADINGS:
-            lines = top[: len(firsts)]
-            is_even = len({len(record.cells) for record in lines}) == 1
-            if is_even and ["".join(record.cells[:1]) for record in lines] == firsts:
-                return sep, lines
-    sep, header = dialect.find_header(head, source, reading, remembered)
-    return sep, [header]
 
 
 def _names(heading: Sequence[Record]) -> list[str]:

@@ -103,8 +103,7 @@ def _times(table: Table, clock: str, roles: Roles) -> np.ndarray:
     if not stamps.holds_stamps(table, clock) and words(clock) != "year":
         return table.complete(clock)
     others = roles.left_open(roles[Role.OBSERVATION])
-    # No rows are given as being in order, so a time of day does not run on through midnight.
-    stated = stamps.stated_times(table, roles[Role.CLOCK], others, np.empty(0, int))
+    stated = stamps.stated_times(table, roles[Role.CLOCK], others, order=None)
     return stated[clock] if clock in stated else stamps.seconds(table, clock)
 
 

@@ -55,7 +55,8 @@ def read_tracks(path: Path, reading: Reading, remembered: Reading) -> Trajectori
         raise InputError(f"{table.source}: every row lacks a feature. Fill in {listed(features)}.")
     notes = [*table.notes, *unused_notes(table, roles), *notes, *_lone_entities(table, keys)]
     kind, back = single(table, roles[Role.KIND]), np.argsort(order)
-    kinds, values, moves = _kinds(table, kind, keys) if kind else None, values[back], moves[back]
+    kinds = _kinds(table, kind, keys) if kind else np.full(keys.entities.shape, "")
+    values, moves = values[back], moves[back]
 
     def part(group: np.ndarray, shape: tuple[int, ...]) -> Trajectories:
         """Some episodes, with each of their rows in its place. A row of NaN is a gap."""
@@ -65,7 +66,7 @@ def read_tracks(path: Path, reading: Reading, remembered: Reading) -> Trajectori
             _spread(values[rows], place, shape, np.nan),
             features,
             entities=keys.entities[group, : shape[2]],
-            kinds=None if kinds is None else kinds[group, : shape[2]],
+            kinds=kinds[group, : shape[2]],
             actions=_spread(moves[rows], place, shape, 0.0),
             action_names=[bare_name(name) for name in actions],
             episodes=keys.episodes[group],

@@ -50,7 +50,7 @@ class Trajectories:
     actions: np.ndarray = _UNSET
     action_names: Sequence[str] = ()
     graphs: np.ndarray | None = None
-    episodes: np.ndarray = _UNSET
+    episodes: Any = None
     steps: np.ndarray = _UNSET
     source: str = "the trajectories"
     warnings: Sequence[str] = ()
