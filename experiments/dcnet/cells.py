@@ -9,8 +9,8 @@ import hcrl
 from experiments.store import lines
 from hcrl.data.worlds.entities.episodes import Split
 from hcrl.dcnet import scoring
-from hcrl.dcnet.primitives.description import describe
 from hcrl.dcnet.primitives.seed import SEED_LIBRARY
+from hcrl.dcnet.storage import describe
 from hcrl.sweeps.cells import deciding, fingerprint
 
 

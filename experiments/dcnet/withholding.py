@@ -19,12 +19,11 @@ from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.evolution.actions import GENTLY
 from hcrl.dcnet.evolution.config import make_config
 from hcrl.dcnet.evolution.evolving import evolved, starting_point
-from hcrl.dcnet.evolution.lab import Lab
+from hcrl.dcnet.evolution.lab import Lab, rates
 from hcrl.dcnet.evolution.record import ACCEPTED, UNSAFE, Evolution
 from hcrl.dcnet.evolution.sandbox import Sandbox
 from hcrl.dcnet.evolution.surgery import Variant, switched_off
 from hcrl.dcnet.evolution.tasks import find_tasks, losses
-from hcrl.dcnet.evolution.trial import rates
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.primitives.primitive import Primitive
 from hcrl.dcnet.sampling import Rows

@@ -8,7 +8,7 @@ from hcrl.dcnet.graph.scm import SCM, to_scm
 from hcrl.dcnet.primitives.pair import Pair
 from hcrl.dcnet.primitives.primitive import Primitive
 from hcrl.dcnet.primitives.seed import SEED_LIBRARY
-from hcrl.dcnet.trained import context, primitive
+from hcrl.dcnet.run import context, primitive
 
 Law = Primitive  # The manual's word for one that is written as directions and gains.
 

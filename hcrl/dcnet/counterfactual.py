@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from hcrl.causal import mechanism as causal
 from hcrl.data.trajectories.edits import Edits
@@ -23,7 +24,6 @@ from hcrl.dcnet.stepping import (
     steps_at_once,
 )
 
-Array = jax.Array
 # Far from the data, a law's learnt deviation can be many times any change that was ever seen. So
 # it is held to this share of a change's limit, which in space is a quarter of the highest speed.
 _WIDEST_DRAW = 1 / 16

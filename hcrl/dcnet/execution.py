@@ -5,10 +5,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from hcrl.dcnet.layers import Params, Rng, init_mlp, mlp
 
-Array = jax.Array
 CAUSAL_THRESHOLD = 0.1
 _HIDDEN = 16
 

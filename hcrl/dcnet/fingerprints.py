@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from hcrl.core.errors import InputError
 from hcrl.dcnet.layers import Params
@@ -23,7 +24,6 @@ from hcrl.dcnet.scenes.encoding import Constants, Entity
 from hcrl.runs.code import program_digest
 from hcrl.training.devices import exact_jit
 
-Array = jax.Array
 _PROBE_SIZES = np.geomspace(0.1, 20, 8, dtype=np.float32)
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -17,12 +18,12 @@ from hcrl.data.trajectories.ragged import tiled
 from hcrl.dcnet import storage
 from hcrl.dcnet.calibration import beats_persistence, calibrate, node_counts
 from hcrl.dcnet.config import make_config, names
+from hcrl.dcnet.fingerprints import code_digests
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.primitives.library import Library
 from hcrl.dcnet.primitives.primitive import Primitive
 from hcrl.dcnet.recognition import train_recognition
-from hcrl.dcnet.request import labels_of, request_of
 from hcrl.dcnet.run import NOTHING_LEARNT, Dynamics
 from hcrl.dcnet.sampling import rows_of
 from hcrl.dcnet.scenes.encoding import Entity, encode
@@ -30,7 +31,7 @@ from hcrl.dcnet.scenes.free import residuals
 from hcrl.dcnet.scenes.hidden import with_hidden
 from hcrl.dcnet.scenes.survey import survey
 from hcrl.dcnet.training import train_seeds
-from hcrl.runs.requests import Request, settings_request
+from hcrl.runs.requests import CODE, Request, data_request, settings_request
 from hcrl.runs.resuming import Work, resumable
 from hcrl.runs.seeds import check_seeds
 from hcrl.training.monitor import Monitor
@@ -221,3 +222,23 @@ def _timing_notes(model: Model, data: Trajectories) -> list[str]:
     if timing == (data.reading.timing or "start"):
         remedy = f"List each edge one step {'earlier' if timing == 'end' else 'later'}"
     return [f"The graphs seem to be one step out of line with the states. {remedy}."]
+
+
+def request_of(model: Model, data: Trajectories) -> Request:
+    """The data, and the user's code in the primitives."""
+    return {
+        **data_request(data.origin, *_of_parts(data, "states", "actions", "kinds", "graphs")),
+        **labels_of(data),
+        CODE: code_digests(model) or None,
+    }
+
+
+def labels_of(data: Trajectories) -> Request:
+    return {
+        "columns": [data.features, data.action_names],
+        "entities, episodes or steps": digest(_of_parts(data, "entities", "episodes", "steps")),
+    }
+
+
+def _of_parts(data: Trajectories, *names: str) -> list[Any]:
+    return [getattr(part, name) for part in data.parts for name in names]

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 
 Params = dict[str, Any]
 Rng = np.random.Generator
@@ -20,7 +21,7 @@ def init_dense(rng: Rng, inputs: int, outputs: int, scale: float = 1.0) -> Param
     return {"kernel": kernel, "bias": np.zeros(outputs, np.float32)}
 
 
-def dense(params: Params, inputs: jax.Array) -> jax.Array:
+def dense(params: Params, inputs: Array) -> Array:
     return inputs @ params["kernel"] + params["bias"]
 
 
@@ -30,7 +31,7 @@ def init_mlp(rng: Rng, sizes: Sequence[int], last_scale: float = 1.0) -> Params:
     return {str(i): init_dense(rng, *shape, scale) for i, (shape, scale) in layers}
 
 
-def mlp(params: Params, inputs: jax.Array) -> jax.Array:
+def mlp(params: Params, inputs: Array) -> Array:
     for index in range(len(params) - 1):
         inputs = jax.nn.silu(dense(params[str(index)], inputs))
     return dense(params[str(len(params) - 1)], inputs)

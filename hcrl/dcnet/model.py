@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from ml_collections import ConfigDict
 
 from hcrl.dcnet.execution import init_messages
@@ -13,16 +14,13 @@ from hcrl.dcnet.layers import Params, Rng, init_dense, init_mlp, normal
 from hcrl.dcnet.primitives.custom import first_params
 from hcrl.dcnet.primitives.executors import FAMILIES
 from hcrl.dcnet.primitives.library import Bank, Library
-from hcrl.dcnet.primitives.pair import Pair
+from hcrl.dcnet.primitives.pair import Pair, readings
 from hcrl.dcnet.primitives.primitive import LAYERS, Primitive
-from hcrl.dcnet.primitives.sensing import readings
 from hcrl.dcnet.routing.attention import Clusters, find_clusters
-from hcrl.dcnet.routing.knowledge import Knowledge, gather
-from hcrl.dcnet.routing.symbolic import init_symbolic
+from hcrl.dcnet.routing.symbolic import Knowledge, gather, init_symbolic
 from hcrl.dcnet.scenes.encoding import Constants, Entity
 from hcrl.dcnet.scenes.schema import HISTORY, Schema
 
-Array = jax.Array
 NEVER = -1e4  # The logit of a node that cannot fire.
 LEARNT_CONSTANTS = ("radius", "walls", "action_effect")
 _EMBEDDING = 16

@@ -11,20 +11,18 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from hcrl.dcnet.layers import Params, dense, mlp
 from hcrl.dcnet.model import NEVER, Model
-from hcrl.dcnet.primitives.algebra import Response
 from hcrl.dcnet.primitives.custom import own_terms
 from hcrl.dcnet.primitives.executors import FAMILIES
-from hcrl.dcnet.primitives.pair import Pair
-from hcrl.dcnet.primitives.primitive import Primitive
-from hcrl.dcnet.primitives.sensing import readings, recent_changes
+from hcrl.dcnet.primitives.pair import Pair, readings, recent_changes
+from hcrl.dcnet.primitives.primitive import Primitive, Response
 from hcrl.dcnet.primitives.vocabulary import CUES, DIRECTIONS, FACTS
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scenes.free import LEAST_NOISE, usual_noise
 
-Array = jax.Array
 FIRST_SLOPE, LOGIT_SCALE = 4.0, 3.0
 _CERTAIN_LOGIT, _CERTAIN_UNCERTAINTY = 60.0, 0.03
 _COUNT_NOISE, _LEAST_SIZE = 0.1, 0.1

@@ -10,12 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax import Array
 from scipy.ndimage import maximum_filter1d
 
 from hcrl.dcnet.layers import Params, init_mlp, mlp
 from hcrl.dcnet.model import Model
-from hcrl.dcnet.primitives.pair import Pair, norm
-from hcrl.dcnet.primitives.sensing import readings
+from hcrl.dcnet.primitives.pair import Pair, norm, readings
 from hcrl.dcnet.primitives.vocabulary import DIRECTIONS, FACTS
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scenes.free import free_change
@@ -23,7 +23,6 @@ from hcrl.training.devices import exact_jit
 from hcrl.training.loop import Metrics, minimise, train
 from hcrl.training.optimisers import adamw
 
-Array = jax.Array
 _MOST_PAIRS, _BATCH_PAIRS, _FAVOURED, _AROUND, _FAINT = 600_000, 768, 5.0, 3, 0.02
 
 

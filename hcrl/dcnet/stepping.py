@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from hcrl.dcnet.execution import Edges, Nodes, execute
 from hcrl.dcnet.layers import Params
@@ -16,7 +17,6 @@ from hcrl.dcnet.routing.wiring import total_effect, wire
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scenes.free import free_change
 
-Array = jax.Array
 LAST_PRICE = 6.0
 _MARGIN, _UNBOUNDED = 0.5, 1e9
 # The pairs of entities that are worked on at once, and how many edges cost as much as a pair.

@@ -1,11 +1,15 @@
-"""The folder of a dynamics run: `run.json` describes it, and `dynamics.npz` holds its arrays."""
+"""The folder of a dynamics run: `run.json` describes it, and `dynamics.npz` holds its arrays.
+
+A primitive is stored as JSON. Its code never is: it is found again among what the user names.
+"""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from etils import epath
 
+from hcrl.core.errors import InputError
 from hcrl.core.plugins import Plugin, parts_of
 from hcrl.core.renamed import upgraded
 from hcrl.data import Reading
@@ -14,19 +18,57 @@ from hcrl.dcnet.config import declared_settings, make_config
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.fingerprints import check_code, probes
 from hcrl.dcnet.model import Model
-from hcrl.dcnet.primitives.description import Entry, describe, rebuild
 from hcrl.dcnet.primitives.library import Bank, Library
 from hcrl.dcnet.primitives.primitive import Primitive
 from hcrl.dcnet.routing.attention import Clusters
-from hcrl.dcnet.routing.knowledge import Knowledge
+from hcrl.dcnet.routing.symbolic import Knowledge
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.schema import Schema
 from hcrl.runs.format import Manifest, Storage, Tree, read_tree
 
+Entry = dict[str, Any]
+_PLAIN = "name", "layer", "needs", "gives", "cue", "logit", "exclusive", "certain", "signed"
 _ARRAYS = "dynamics.npz"
 _OF_EXAMPLES = ("states", "entities", "kinds", "actions", "episodes", "steps")
 _STRUCTURE = {"bank": Bank, "knowledge": Knowledge, "clusters": Clusters}
 _OF_SEEDS = ("history", "diverged_at", "validation", "usage", "params")
+
+
+def describe(law: Primitive) -> Entry:
+    """A direction that is a function is null, and "code" lists what else the entry cannot hold."""
+    entry = {key: getattr(law, key) for key in _PLAIN}
+    entry["directions"] = [
+        (None if callable(each) else each, gain) for each, gain in law.directions.items()
+    ]
+    if law.parts:
+        return entry | {"operator": law.operator, "parts": [describe(part) for part in law.parts]}
+    code = [key for key in ("init", "condition", "effect") if getattr(law, key)]
+    code += [f"{key} {kind}" for key in ("takes", "returns") if (kind := getattr(law, key))]
+    code += [f"setting {key}" for key in sorted(law.settings)]
+    return entry | {"code": code} if code else entry
+
+
+def rebuild(entry: Entry, given: Sequence[Primitive]) -> Primitive:
+    """The primitive that was described. Its code comes from `given`, or from their parts."""
+    entry = upgraded(entry)
+    plain, directions = {key: entry[key] for key in _PLAIN}, entry["directions"]
+    if "parts" in entry:
+        first, second = (rebuild(part, given) for part in entry["parts"])
+        return replace(first + second if entry["operator"] == "+" else first >> second, **plain)
+    if "code" not in entry and all(name for name, _ in directions):
+        return Primitive(directions=dict(directions), **plain)
+    for law in (leaf for each in given for leaf in each.leaves):
+        if _outline(describe(law)) == _outline(entry):
+            gains = {key: gain for key, (_, gain) in zip(law.directions, directions, strict=True)}
+            return replace(law, directions=gains, **plain)
+    raise InputError(
+        f"The run has the primitive {entry['name']!r}, whose code is not part of hcrl. Name its "
+        "module, as it was in training, with --plugin my_file.py (in Python, plugins= or laws=)."
+    )
+
+
+def _outline(entry: Entry) -> tuple[object, ...]:
+    return entry["name"], [name for name, _ in entry["directions"]], entry.get("code")
 
 
 def describe_laws(library: Library) -> list[Entry]:
@@ -51,7 +93,7 @@ def _arrays(run: Dynamics) -> dict[str, Tree]:
     return {_ARRAYS: tree | {"constants": run.model.constants, "examples": examples}}
 
 
-def _describe(run: Dynamics) -> Manifest:
+def _manifest(run: Dynamics) -> Manifest:
     return {
         "seeds": run.seeds,
         "supervised": run.supervised,
@@ -100,5 +142,5 @@ def read_dynamics(folder: epath.Path, manifest: Manifest, plugins: Sequence[Plug
     return run
 
 
-STORAGE = Storage("hcp-dcnet", _arrays, _describe, read_dynamics)
+STORAGE = Storage("hcp-dcnet", _arrays, _manifest, read_dynamics)
 weights_digest = STORAGE.digest

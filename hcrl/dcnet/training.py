@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax import Array
 
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model, init_params
 from hcrl.dcnet.proposals import Proposals, propose
-from hcrl.dcnet.routing.firing import Observed, costs, group_logits, infer
-from hcrl.dcnet.routing.marginal import count_cost
+from hcrl.dcnet.routing.firing import Observed, costs, count_cost, group_logits, infer
 from hcrl.dcnet.routing.wiring import total_effect, with_scores
 from hcrl.dcnet.sampling import Rows
 from hcrl.dcnet.scenes.encoding import pick
@@ -23,7 +23,6 @@ from hcrl.training.loop import Metrics, Result, Trainer, train
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw
 
-Array = jax.Array
 _FIRST_PRICE = 1.0
 # Until these shares of training, counts are explained apart, and a target's own laws come first.
 _APART, _OWN_FIRST = 0.3, 0.5

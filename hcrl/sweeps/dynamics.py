@@ -19,9 +19,8 @@ from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.questions import read_questions, scenarios
 from hcrl.data.worlds.entities import Episodes, generate_episodes
 from hcrl.dcnet.config import choose_primitives, declared_settings, names
-from hcrl.dcnet.fitting import fit_dynamics
+from hcrl.dcnet.fitting import fit_dynamics, labels_of
 from hcrl.dcnet.primitives.primitive import Primitive
-from hcrl.dcnet.request import labels_of
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scoring import evaluate_dynamics, per_seed
 from hcrl.runs.scores import Scores, keep_scores

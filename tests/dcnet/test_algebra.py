@@ -7,8 +7,7 @@ from hypothesis import given, settings, strategies as st
 
 from hcrl import InputError
 from hcrl.dcnet import Primitive
-from hcrl.dcnet.primitives.algebra import Response
-from hcrl.dcnet.primitives.primitive import LAYERS
+from hcrl.dcnet.primitives.primitive import LAYERS, Response
 from hcrl.dcnet.types import (
     EVENT,
     PHYS,

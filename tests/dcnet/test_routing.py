@@ -16,11 +16,10 @@ from hcrl.dcnet.layers import mlp
 from hcrl.dcnet.model import Model, init_params
 from hcrl.dcnet.primitives.library import Library
 from hcrl.dcnet.proposals import Proposals
-from hcrl.dcnet.routing import attention, fusion, knowledge, symbolic
+from hcrl.dcnet.routing import attention, symbolic
 from hcrl.dcnet.routing.entailment import entails
-from hcrl.dcnet.routing.firing import Observed
-from hcrl.dcnet.routing.marginal import count_cost
-from hcrl.dcnet.routing.wiring import wire, with_scores
+from hcrl.dcnet.routing.firing import Observed, count_cost
+from hcrl.dcnet.routing.wiring import fuse, wire, with_scores
 from hcrl.dcnet.scenes.schema import Schema
 from tests.accelerator import MANTISSA_BITS, shortened_products
 
@@ -72,7 +71,7 @@ def test_fusion_reaches_the_optimum_that_scipy_finds(rng):
         return (over**2).sum() + ((weights - symbolic) ** 2 + (weights - neural) ** 2).sum() / 2
 
     best = minimize(objective, np.zeros(16), bounds=[(0, int(each)) for each in allowed.ravel()])
-    found = np.asarray(fusion.fuse(symbolic, neural, allowed, capacity, external, iterations=80))
+    found = np.asarray(fuse(symbolic, neural, allowed, capacity, external, iterations=80))
     np.testing.assert_allclose(found.ravel(), best.x, atol=2e-3)
     assert np.abs(found - (symbolic + neural) / 2)[allowed].max() > 0.02
 
@@ -97,7 +96,7 @@ def test_the_entailment_network_agrees_with_a_sat_solver():
     formulas, labels = random_problems(200, seed=7)
     assert 0.3 < labels.mean() < 0.7
     assert np.mean((entails(formulas) > 0.5) == labels) >= 0.98
-    problems = knowledge.entailment_problems(Library.choose(EVERYTHING, ()), TRAITS)
+    problems = symbolic.entailment_problems(Library.choose(EVERYTHING, ()), TRAITS)
     problems = problems.reshape(-1, *problems.shape[2:])
     truth = np.array([has_no_model(problem) for problem in problems])
     found = entails(problems) > 0.5
@@ -106,7 +105,7 @@ def test_the_entailment_network_agrees_with_a_sat_solver():
 
 def test_compgcn_is_its_sum_over_triples(rng):
     triples = np.array([[0, 0, 1], [2, 1, 1], [1, 0, 3]])
-    params = symbolic.init_symbolic(rng, knowledge.Knowledge(triples, None, None))
+    params = symbolic.init_symbolic(rng, symbolic.Knowledge(triples, None, None))
     own, relations, (forward, backward, loop, _) = map(params.get, ("entities", "relations", "mix"))
     heard = (own[0] * relations[0] + own[2] * relations[1]) / 2 @ forward
     expected = np.tanh(heard + own[3] * relations[0] @ backward + own[1] * relations[2] @ loop)
@@ -121,10 +120,10 @@ def test_a_conceptnet_file_adds_what_touches_known_concepts(tmp_path):
         "/a/2\t/r/IsA\t/c/en/cat\t/c/en/animal\t{}\n"
         "/a/3\t/r/Synonym\t/c/de/reibung\t/c/en/friction\t{}\n"
     )
-    assert knowledge.read_conceptnet(path, {"friction"}) == [("friction", "/r/Causes", "heat")]
+    assert symbolic.read_conceptnet(path, {"friction"}) == [("friction", "/r/Causes", "heat")]
     path.write_text("a,b\n1,2\n")
     with pytest.raises(InputError, match="not a ConceptNet"):
-        knowledge.read_conceptnet(path, {"friction"})
+        symbolic.read_conceptnet(path, {"friction"})
 
 
 def test_message_passing_is_its_loop_over_edges(rng):

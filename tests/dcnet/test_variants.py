@@ -18,7 +18,7 @@ from hcrl.dcnet.primitives.library import Library
 from hcrl.dcnet.proposals import propose
 from hcrl.dcnet.recognition import recognised
 from hcrl.dcnet.routing.firing import costs, select
-from hcrl.dcnet.routing.fusion import fuse
+from hcrl.dcnet.routing.wiring import fuse
 from hcrl.dcnet.scenes.encoding import pick
 from hcrl.dcnet.scenes.survey import survey
 from hcrl.dcnet.stepping import observe

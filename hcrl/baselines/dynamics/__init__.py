@@ -1,27 +1,17 @@
 """The methods that HCP-DCNet is compared with. The manual says how each was adapted."""
 
-from hcrl.baselines.dynamics import (
-    causal_vae,
-    citris,
-    cophy,
-    dag_gnn,
-    dreamer,
-    interaction,
-    ltn,
-    notears,
-    planet,
-)
+from hcrl.baselines.dynamics import citris, cophy, dags, ltn, network, rssm
 from hcrl.baselines.dynamics.baseline import Baseline, fit_baseline
 from hcrl.baselines.dynamics.inputs import Inputs, prepare
 from hcrl.baselines.dynamics.training import Budget, Trial
 
 METHODS = {
-    "interaction-network": interaction.METHOD,
-    "notears": notears.METHOD,
-    "dag-gnn": dag_gnn.METHOD,
-    "causalvae": causal_vae.METHOD,
-    "dreamerv2": dreamer.METHOD,
-    "planet": planet.METHOD,
+    "interaction-network": network.INTERACTION_NETWORK,
+    "notears": dags.NOTEARS,
+    "dag-gnn": dags.DAG_GNN,
+    "causalvae": dags.CAUSAL_VAE,
+    "dreamerv2": rssm.DREAMER,
+    "planet": rssm.PLANET,
     "citris": citris.METHOD,
     "cophy": cophy.METHOD,
     "ltn": ltn.METHOD,

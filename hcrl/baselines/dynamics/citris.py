@@ -9,9 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax import Array
 
 from hcrl.baselines.dynamics import dags, network
-from hcrl.baselines.dynamics.method import Array, Code, Method, Row, View
+from hcrl.baselines.dynamics.method import Code, Method, Row, View
 from hcrl.baselines.dynamics.views import squash
 from hcrl.dcnet.layers import Params, Rng, dense, init_dense, init_mlp, mlp
 from hcrl.training.trainer import Metrics
@@ -78,8 +79,7 @@ def loss(params: Params, row: Row, key: Array) -> Metrics:
     return {
         "likelihood": params["weight"] * likelihood,
         "classifier": params["weight"] * _classifier_cost(params, latent, targets),
-        "change": network.miss((chances * means).sum(0) @ mix, row),
-        **network.edge_costs(params, code, row),
+        **network.costs(params, code, row, (chances * means).sum(0) @ mix),
     }
 
 

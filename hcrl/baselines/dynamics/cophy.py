@@ -7,9 +7,10 @@ confounders. A learnt stability holds an entity still. The weight is that of the
 import jax
 import jax.numpy as jnp
 import optax
+from jax import Array
 
 from hcrl.baselines.dynamics import network
-from hcrl.baselines.dynamics.method import Array, Code, Method, Row, View
+from hcrl.baselines.dynamics.method import Code, Method, Row, View
 from hcrl.dcnet.layers import Params, Rng, dense, init_dense, init_mlp, mlp
 from hcrl.training.trainer import Metrics
 
@@ -57,8 +58,7 @@ def loss(params: Params, row: Row, key: Array) -> Metrics:
     wrong = optax.sigmoid_binary_cross_entropy(stability, 1.0 * is_still)
     return {
         "stability": params["weight"] * wrong,
-        "change": network.miss(change(params, code, row.view, row.causes), row),
-        **network.edge_costs(params, code, row),
+        **network.costs(params, code, row, change(params, code, row.view, row.causes)),
     }
 
 

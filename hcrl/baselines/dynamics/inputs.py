@@ -6,9 +6,10 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from hcrl.baselines.dynamics import views
-from hcrl.baselines.dynamics.method import Array, Row
+from hcrl.baselines.dynamics.method import Row
 from hcrl.core.errors import InputError
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.config import make_config

@@ -7,10 +7,11 @@ and truths are kept as logarithms. The weight is that of the axioms that use no 
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 from jax.nn import log_sigmoid
 
 from hcrl.baselines.dynamics import network
-from hcrl.baselines.dynamics.method import Array, Code, Method, Row, View
+from hcrl.baselines.dynamics.method import Code, Method, Row, View
 from hcrl.dcnet.layers import Params, Rng, dense, init_dense
 from hcrl.training.trainer import Metrics
 

@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
+from jax import Array
 
 from hcrl.dcnet.layers import Params, Rng
 from hcrl.dcnet.scenes.encoding import Leaf
 from hcrl.training.trainer import Metrics
-
-Array = jax.Array
 
 
 class View(NamedTuple):

@@ -1,11 +1,15 @@
-"""The graph network that every baseline is built around, and its two supervised heads for edges."""
+"""The graph network that every baseline is built around, and its two supervised heads for edges.
+
+By itself it is the interaction network (Battaglia et al., 2016).
+"""
 
 import jax
 import jax.numpy as jnp
 import optax
+from jax import Array
 from jax.nn import silu
 
-from hcrl.baselines.dynamics.method import Array, Code, Row, View
+from hcrl.baselines.dynamics.method import Code, Method, Row, View
 from hcrl.dcnet.layers import Params, Rng, dense, init_dense, init_mlp, mlp
 from hcrl.training.trainer import Metrics
 
@@ -79,14 +83,13 @@ def explain(params: Params, code: Code, view: View, seen: Array) -> Array:
     return jnp.where(view.is_other, logits, _NEVER)
 
 
-def edge_costs(params: Params, code: Code, row: Row) -> Metrics:
-    """The cross-entropy of the true edges, before the outcome is seen and after."""
+def costs(params: Params, code: Code, row: Row, guess: Array) -> Metrics:
+    """That of a `guess` at the change, and the edges' before the outcome is seen and after."""
+    found, weight = {"change": miss(guess, row)}, EDGE_WEIGHT * row.weight * row.view.is_other
     logits = {"forecast": code.logits, "edges": explain(params, code, row.view, row.seen)}
-    weight = EDGE_WEIGHT * row.weight * row.view.is_other
-    return {
-        name: weight @ optax.sigmoid_binary_cross_entropy(each, 1.0 * row.causes)
-        for name, each in logits.items()
-    }
+    for name, each in logits.items():
+        found[name] = weight @ optax.sigmoid_binary_cross_entropy(each, 1.0 * row.causes)
+    return found
 
 
 def miss(guess: Array, row: Row) -> Array:
@@ -125,3 +128,16 @@ def gru(params: Params, state: Array, inputs: Array) -> Array:
     kept = jnp.split(dense(params["state"], state), 3, -1)
     reset, update = (jax.nn.sigmoid(given[i] + kept[i]) for i in range(2))
     return state + update * (jnp.tanh(given[2] + reset * kept[2]) - state)
+
+
+def _gated_change(params: Params, code: Code, view: View, edges: Array) -> Array:
+    """The weight is how far edges gate the messages. At 0 all pairs are heard, as in the paper."""
+    return change(params, code, view, 1 - params["weight"] * ~edges)
+
+
+def _loss(params: Params, row: Row, key: Array) -> Metrics:
+    code = encode(params, row.view)
+    return costs(params, code, row, _gated_change(params, code, row.view, row.causes))
+
+
+INTERACTION_NETWORK = Method(init, encode, _gated_change, _loss, weights=(0.0, 1.0))

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from hcrl.baselines.dynamics import network, views
-from hcrl.baselines.dynamics.method import Array, Method
+from hcrl.baselines.dynamics.method import Method
 from hcrl.causal import mechanism as causal
 from hcrl.data.trajectories.edits import Edits
 from hcrl.dcnet.counterfactual import Action, History, edited, intervened, recorded

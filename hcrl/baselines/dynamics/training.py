@@ -8,17 +8,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax import Array
 from jax.flatten_util import ravel_pytree
 from ml_collections import ConfigDict
 
-from hcrl.baselines.dynamics import dags
-from hcrl.baselines.dynamics.method import Array, Method, Row
+from hcrl.baselines.dynamics.method import Method, Row
 from hcrl.dcnet.config import make_config
 from hcrl.dcnet.layers import Params
 from hcrl.training.loop import HEALTHY, Metrics, Trainer, train
 from hcrl.training.optimisers import adamw
 
-_DUAL_STEPS = 20
+_DUAL_STEPS, _GROWTH, _ENOUGH, _MOST_PENALTY = 20, 10.0, 0.25, 1e5
 
 
 class Trial(NamedTuple):
@@ -35,12 +35,26 @@ class Budget(NamedTuple):
     units: int = 64
 
 
+class Multipliers(NamedTuple):
+    """Of the augmented Lagrangian. `violation` is the constraint's value at the last update."""
+
+    alpha: Array | float = 0.0
+    rho: Array | float = 1.0
+    violation: Array | float = 1e9
+
+    def ascend(self, violation: Array) -> "Multipliers":
+        """One dual step. The penalty grows unless the violation has fallen to a quarter."""
+        grown = jnp.minimum(_GROWTH * self.rho, _MOST_PENALTY)
+        rho = jnp.where(violation > _ENOUGH * self.violation, grown, self.rho)
+        return Multipliers(self.alpha + self.rho * violation, rho, violation)
+
+
 class State(NamedTuple):
     """The parameters are one long vector, which compiles in far less time than a tree."""
 
     vector: Array
     opt_state: optax.OptState
-    multipliers: dags.Multipliers
+    multipliers: Multipliers
     step: Array
 
 
@@ -54,7 +68,7 @@ def train_trials(
     first = [method.init(np.random.default_rng(seed), example, budget.units) for seed in seeds]
     marks = jax.tree.map_with_path(lambda p, x: np.full_like(x, p[-1].key == "kernel"), first[0])
     is_kernel, unravel = ravel_pytree(marks)
-    numbers = np.array([trial[1:] for trial in trials], np.float32)
+    numbers = np.array([(trial.learning_rate, trial.weight) for trial in trials], np.float32)
     result = train(
         partial(_trainer, method, budget.steps, unravel, np.asarray(is_kernel)),
         rows,
@@ -85,16 +99,17 @@ def _trainer(
         keys = jax.random.split(key, len(rows.weight))
         value = jnp.mean(sum(jax.vmap(partial(method.loss, params))(rows, keys).values()))
         violation = method.constraint(params) if method.constraint else jnp.zeros(())
-        return value + dags.penalty(state.multipliers, violation), violation
+        alpha, rho, _ = state.multipliers
+        return value + (alpha * violation + rho / 2 * violation**2), violation
 
     def step(state: State, rows: Row, key: Array) -> tuple[State, Metrics]:
         gradient = jax.value_and_grad(loss, has_aux=True)
         (value, violation), grads = gradient(state.vector, state, rows, key)
         updates, opt_state = tx.update(grads, state.opt_state, state.vector)
         is_due = (state.step + 1) % max(steps // _DUAL_STEPS, 1) == 0
-        raised = dags.ascend(state.multipliers, violation)
+        raised = state.multipliers.ascend(violation)
         multipliers = jax.tree.map(partial(jnp.where, is_due), raised, state.multipliers)
         after = State(state.vector + updates, opt_state, multipliers, state.step + 1)
         return after, {"loss": value}
 
-    return Trainer(lambda *_: State(first, tx.init(first), dags.Multipliers(), jnp.int32(0)), step)
+    return Trainer(lambda *_: State(first, tx.init(first), Multipliers(), jnp.int32(0)), step)

@@ -2,11 +2,11 @@
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
-from hcrl.baselines.dynamics.method import Array, View
+from hcrl.baselines.dynamics.method import View
 from hcrl.dcnet.model import Model
-from hcrl.dcnet.primitives.pair import Pair, norm
-from hcrl.dcnet.primitives.sensing import readings
+from hcrl.dcnet.primitives.pair import Pair, norm, readings
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scenes.free import free_change
 

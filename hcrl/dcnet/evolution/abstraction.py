@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcrl.dcnet.evolution.patterns import FEWEST
 from hcrl.dcnet.evolution.sandbox import View
 from hcrl.dcnet.evolution.tasks import MISS, NOTICED, losses, missed
 from hcrl.dcnet.layers import Rng
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.primitives.vocabulary import DIRECTIONS
 
+FEWEST = 10  # The least number of rows that make a pattern.
 _COVERED, _EXCLUDED, _WORTH_A_TERM = 0.97, 0.2, 0.95
 _MOST_EXAMPLES, _REASSIGNMENTS = 1500, 3
 _ON_COUNTS = (

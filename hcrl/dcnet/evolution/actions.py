@@ -7,10 +7,9 @@ from functools import partial
 import numpy as np
 
 from hcrl.dcnet.evolution.discovery import add
-from hcrl.dcnet.evolution.lab import Focus, sample
+from hcrl.dcnet.evolution.lab import Focus, Scene, Trial, rates, sample
 from hcrl.dcnet.evolution.surgery import with_bank, with_law
 from hcrl.dcnet.evolution.tasks import NOTICED, losses, missed, situations
-from hcrl.dcnet.evolution.trial import Scene, Trial, rates
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.sampling import take
 

@@ -8,13 +8,11 @@ import jax
 import numpy as np
 
 from hcrl.dcnet.evolution.actions import ACTIONS
-from hcrl.dcnet.evolution.cpo import init_policy, log_chances
-from hcrl.dcnet.evolution.lab import Lab, Measure
+from hcrl.dcnet.evolution.lab import Lab, Measure, Scene, Trial
 from hcrl.dcnet.evolution.performance import PerformanceGraph
-from hcrl.dcnet.evolution.planning import Transitions, fit_forecast, plan
+from hcrl.dcnet.evolution.policy import Transitions, fit_forecast, init_policy, log_chances, plan
 from hcrl.dcnet.evolution.record import ACCEPTED, IDLE, UNSAFE, USELESS, Entry, Evolution
 from hcrl.dcnet.evolution.surgery import Variant, switched_off
-from hcrl.dcnet.evolution.trial import Scene, Trial
 from hcrl.dcnet.layers import Params, Rng
 from hcrl.dcnet.sampling import Rows, joined, take
 

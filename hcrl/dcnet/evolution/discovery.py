@@ -1,24 +1,33 @@
-"""Primitive discovery (Definition 13): mine a pattern, abstract a law, and validate it."""
+"""Primitive discovery (Definition 13): mine a pattern, abstract a law, and validate it.
 
+To mine patterns, a VAE embeds the unexplained transitions, and a mixture groups them.
+"""
+
+import warnings
 from collections.abc import Iterator
 from itertools import count
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
+from jax import Array
 
-from hcrl.dcnet.evolution.abstraction import Evidence, Hypothesis, abstract, describe
-from hcrl.dcnet.evolution.lab import Focus, Measure, sample
-from hcrl.dcnet.evolution.patterns import find_patterns
+from hcrl.dcnet.evolution.abstraction import FEWEST, Evidence, Hypothesis, abstract, describe
+from hcrl.dcnet.evolution.lab import Focus, Measure, Scene, Trial, rates, sample
 from hcrl.dcnet.evolution.surgery import Variant, columns_of_row, switched_off, with_law
-from hcrl.dcnet.evolution.trial import Scene, Trial, rates
 from hcrl.dcnet.execution import Nodes
+from hcrl.dcnet.layers import Params, Rng, init_mlp, mlp
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.primitives.primitive import Direction, Primitive
 from hcrl.dcnet.proposals import FIRST_SLOPE, LOGIT_SCALE
 from hcrl.dcnet.sampling import Rows, take
+from hcrl.training.devices import exact_jit
 
 _PREFIX, _ROWS, _EAGER, _EXPLORING, _STANDS_IN = "discovered_", 8192, 12.0, 0.4, 0.3
 # Shares of the loss that a law must promise to save and then save, and by how many standard errors.
 _WORTH_TRYING, _LEAST_GAIN, _SIGNIFICANT = 0.005, 0.02, 3.0
+_EMBEDDED_ROWS, _UNITS, _LATENTS, _STEPS, _MOST_PATTERNS = 256, 32, 4, 300, 5
 
 
 def add(scene: Scene) -> Trial | None:
@@ -114,3 +123,48 @@ def _installed(scene: Scene, found: Hypothesis) -> tuple[Variant, int]:
     bias = params["banks"][found.layer]["rows"]["bias"][columns_of_row(grown.model, row)]
     bias[gains.shape[1] :][: gains.size] = (gains if is_physical else 2 * gains - 1).ravel()
     return grown, row
+
+
+def _posterior(params: Params, features: Array) -> list[Array]:
+    return jnp.split(mlp(params["encoder"], features), 2, axis=-1)
+
+
+def _negative_elbo(params: Params, features: Array, key: Array) -> Array:
+    mean, log_variance = _posterior(params, features)
+    drawn = mean + jnp.exp(log_variance / 2) * jax.random.normal(key, mean.shape)
+    divergence = (mean**2 + jnp.exp(log_variance) - log_variance - 1).sum()
+    return (((mlp(params["decoder"], drawn) - features) ** 2).sum() + divergence) / len(mean) / 2
+
+
+@exact_jit
+def _embedded(params: Params, features: Array, key: Array) -> Array:
+    tx = optax.flatten(optax.adam(1e-2))
+
+    def step(carry: tuple, key: Array) -> tuple[tuple, None]:
+        updates, moments = tx.update(jax.grad(_negative_elbo)(carry[0], features, key), carry[1])
+        return (optax.apply_updates(carry[0], updates), moments), None
+
+    (params, _), _ = jax.lax.scan(step, (params, tx.init(params)), jax.random.split(key, _STEPS))
+    return _posterior(params, features)[0]
+
+
+def find_patterns(features: np.ndarray, rng: Rng) -> list[np.ndarray]:
+    """Recurring groups among 256 rows of `features` at most, each as the indices of its rows."""
+    from sklearn.mixture import GaussianMixture  # slow to import
+
+    if len(features) < FEWEST:
+        return []
+    chosen, width = rng.permutation(len(features))[:_EMBEDDED_ROWS], features.shape[1]
+    scaled = (features - features.mean(0)) / np.maximum(features.std(0), 0.3)
+    params = {
+        "encoder": init_mlp(rng, (width, _UNITS, 2 * _LATENTS), 0.1),
+        "decoder": init_mlp(rng, (_LATENTS, _UNITS, width), 0.3),
+    }
+    key = rng.integers(2**32, size=2, dtype=np.uint32)
+    latents = _embedded(params, scaled[np.resize(chosen, _EMBEDDED_ROWS)].astype(np.float32), key)
+    latents = np.asarray(latents, float)[: len(chosen)]
+    counts = range(1, min(_MOST_PATTERNS, len(chosen) // FEWEST) + 1)
+    with warnings.catch_warnings(action="ignore"):  # Equal rows may leave a component unused.
+        fits = [GaussianMixture(n, reg_covar=0.05, random_state=0).fit(latents) for n in counts]
+    labels = min(fits, key=lambda fit: fit.bic(latents)).predict(latents)
+    return [own for label in np.unique(labels) if len(own := chosen[labels == label]) >= FEWEST]

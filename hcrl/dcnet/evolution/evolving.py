@@ -1,5 +1,6 @@
 """`evolve`: meta-episodes on one seed of a run, resumably."""
 
+import json
 import logging
 import time
 from collections.abc import Callable
@@ -11,23 +12,22 @@ from etils import epath
 
 from hcrl.core.errors import InputError
 from hcrl.core.settings import Settings
-from hcrl.core.storage import Location
+from hcrl.core.storage import Location, to_json
 from hcrl.data.names import without
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet import storage
 from hcrl.dcnet.calibration import beats_persistence, calibrate, node_counts
-from hcrl.dcnet.evolution import checkpoint
 from hcrl.dcnet.evolution.config import make_config
-from hcrl.dcnet.evolution.controller import advance, begin
+from hcrl.dcnet.evolution.controller import Progress, advance, begin
 from hcrl.dcnet.evolution.lab import Lab
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.evolution.sandbox import Sandbox
 from hcrl.dcnet.evolution.surgery import Variant, with_room, without_room
-from hcrl.dcnet.fitting import checked, recognition_of, split
-from hcrl.dcnet.request import labels_of, request_of
+from hcrl.dcnet.fitting import checked, labels_of, recognition_of, request_of, split
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.sampling import Rows, rows_of
 from hcrl.runs.code import python_digest
+from hcrl.runs.format import damage_check, read_tree, write_tree
 from hcrl.runs.requests import Request, settings_request
 from hcrl.runs.resuming import Work, resumable
 from hcrl.training.monitor import Monitor, progress_bar
@@ -94,7 +94,7 @@ def evolve(
         request=request,
         assumed=lambda: make_config(None).to_dict() | labels_of(data),
         plugins=run.model.library.laws,
-        checkpoints=checkpoint.NAME,
+        checkpoints="checkpoint.npz",
     )
     return resumable(work, out)
 
@@ -111,7 +111,7 @@ def evolved(
     now = begin(lab, _rng(seed, 1))
     if path and path.exists():
         try:
-            now = checkpoint.read(path, now)
+            now = _read_checkpoint(path, now)
         except InputError:
             _log.warning("%s is damaged, so the evolution starts again.", path)
     measure, saved_at, done = lab.measure(now.variant), time.monotonic(), len(now.record.log)
@@ -122,11 +122,11 @@ def evolved(
                 bar.set_postfix_str(f"loss {lab.loss(measure):.3f}", refresh=False)
                 bar.update()
                 if path and time.monotonic() - saved_at >= lab.config.checkpoint_seconds:
-                    checkpoint.write(path, now)
+                    _write_checkpoint(path, now)
                     saved_at = time.monotonic()
     finally:
         if path:
-            checkpoint.write(path, now)
+            _write_checkpoint(path, now)
     return now.variant, now.record
 
 
@@ -165,3 +165,35 @@ def finished(
 
 def _rng(*numbers: int) -> np.random.Generator:
     return np.random.default_rng(numbers)
+
+
+def _write_checkpoint(path: epath.Path, now: Progress) -> None:
+    model = now.variant.model
+    words = {"laws": storage.describe_laws(model.library), "record": now.record.to_json()}
+    tree = storage.structure_of(model) | {
+        "params": now.variant.params,
+        "policy": now.policy,
+        "states": now.states,
+        "sought": {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(now.sought))},
+        "words": np.frombuffer(to_json(words).encode(), np.uint8),
+    }
+    write_tree(path, tree)
+
+
+def _read_checkpoint(path: epath.Path, first: Progress) -> Progress:
+    """`first` is the same evolution at its start."""
+    model = first.variant.model
+    with damage_check(path):
+        saved = read_tree(path)
+        words = json.loads(saved["words"].tobytes())
+        laws = storage.read_laws(words["laws"], model.library.laws)
+        library = replace(model.library, laws=laws)
+        model = replace(model, library=library, **storage.read_structure(saved))
+        blank, shape = jax.tree.flatten(first.sought)
+        return Progress(
+            Variant(model, {"constants": {}} | saved["params"]),
+            saved["policy"],
+            saved["states"],
+            Evolution.from_json(words["record"]),
+            jax.tree.unflatten(shape, [saved["sought"][str(i)] for i in range(len(blank))]),
+        )

@@ -1,25 +1,28 @@
-"""What every meta-episode shares: the rows to learn from, the tasks, and the constraints."""
+"""What the meta-actions work with: the rows to learn from, the tasks, and the constraints."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from ml_collections import ConfigDict
 
 from hcrl.data.trajectories import Trajectories
+from hcrl.dcnet.evolution.performance import PerformanceGraph
 from hcrl.dcnet.evolution.sandbox import CHUNK, Predicted, Sandbox
-from hcrl.dcnet.evolution.surgery import Variant
+from hcrl.dcnet.evolution.surgery import Variant, columns_of_row
 from hcrl.dcnet.evolution.tasks import Tasks, find_tasks, losses, missed
 from hcrl.dcnet.fitting import split
-from hcrl.dcnet.layers import Rng
+from hcrl.dcnet.layers import Params, Rng
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.sampling import Rows, joined, rows_of, take
 
 _SCREENED, _EARLIER_ROWS, _FOCUS_SHARE, _LEAST_WEIGHT = 6, 200, 0.25, 0.1
 # How far the nodes on a target, and the largest change, may grow beyond what was first seen.
 _MOST_NODES, _MOST_CHANGE = 1.5, 2.0
+_DISCOURAGED, _OWN_RATE = 0.2, 5.0
 
 
 class Measure(NamedTuple):
@@ -140,3 +143,51 @@ def _distinct(rows: Rows) -> Rows:
     """A row that was drawn twice would count twice in a test of significance."""
     keys = np.column_stack([rows.scene.state.reshape(len(rows.target), -1), rows.target])
     return take(rows, np.sort(np.unique(keys, axis=0, return_index=True)[1]))
+
+
+class Scene(NamedTuple):
+    """The model as it stands. `failures` counts the trials that were rolled back, by subject."""
+
+    lab: Lab
+    variant: Variant
+    measure: Measure
+    pool: Rows
+    graph: PerformanceGraph
+    failures: Mapping[str, int]
+    rng: Rng
+
+    def appeal(self, subject: str) -> float:
+        return _DISCOURAGED ** self.failures.get(subject, 0)
+
+
+class Trial(NamedTuple):
+    """A changed model, yet to be judged.
+
+    Attributes:
+        steps: of training that it took, those of any control included.
+        rejection: why its own validation failed, if it did.
+        sought: rows that were newly gathered.
+    """
+
+    variant: Variant
+    subject: str
+    steps: int = 0
+    rejection: str = ""
+    sought: Rows | None = None
+
+
+def rates(variant: Variant, peak: float, parts: Collection[str], row: int | None = None) -> Params:
+    """A learning rate for each parameter: `peak` in `parts`, more in a primitive's own `row`."""
+    found = {
+        part: jax.tree.map(lambda leaf, part=part: np.full_like(leaf, peak * (part in parts)), own)
+        for part, own in variant.params.items()
+    }
+    if row is not None:
+        law = variant.model.library.laws[row]
+        rows = found["banks"][law.layer]["rows"]
+        rows["bias"][columns_of_row(variant.model, row)] = _OWN_RATE * peak
+        for leaf in (*found["conditions"].values(), found["slopes"]):
+            leaf[..., row] = _OWN_RATE * peak
+        for leaf in jax.tree.leaves(found.get("own", {}).get(law.name)):
+            leaf[...] = peak
+    return found

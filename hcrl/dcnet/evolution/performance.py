@@ -1,18 +1,26 @@
-"""The performance graph (Algorithm 1): which parts of the model each task's score depends on."""
+"""The performance graph (Algorithm 1): which parts of the model each task's score depends on.
+
+Causes are screened by the kernel test of conditional independence (Zhang et al., 2011), with a
+gamma null, and weighed by NOTEARS (Zheng et al., 2018), a sparse linear model without cycles.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+import networkx as nx
 import numpy as np
 import pandas as pd
-
-from hcrl.dcnet.evolution.independence import independence
-from hcrl.dcnet.evolution.notears import notears
+from scipy.linalg import expm
+from scipy.optimize import minimize
+from scipy.spatial.distance import pdist, squareform
+from scipy.stats import gamma
 
 WINDOW = 100
 # CUSUM's allowance and alarm, in least effects.
 _ALLOWANCE, _ALARM = 0.75, 2.5
 _FEWEST, _LEVEL, _BASE = 12, 0.01, ""
+_RIDGE = 1e-3
+_ACYCLIC, _HARDEST = 1e-6, 1e10
 
 
 @dataclass(frozen=True)
@@ -128,3 +136,66 @@ def _refit(
         weakest = free[1 + sizes.argmin()]
         return _refit(table, task, {c: w for c, w in equation.items() if c != weakest}, least)
     return fixed | dict(zip(free, weights.tolist(), strict=True))
+
+
+def _kernel(values: np.ndarray) -> np.ndarray:
+    """A centred Gaussian kernel on [row, variable], as wide as the median distance."""
+    squares = pdist(values / np.maximum(values.std(0), 1e-12), "sqeuclidean")
+    width = np.median(squares[squares > 0]) if squares.any() else 1.0
+    kernel = np.exp(-squareform(squares) / (2 * width))
+    return kernel - kernel.mean(0) - kernel.mean(1, keepdims=True) + kernel.mean()
+
+
+def independence(first: np.ndarray, second: np.ndarray, given: np.ndarray) -> float:
+    """The p-value of `first` [row] being independent of `second`, given [row, variable]."""
+    beyond = np.eye(len(given))
+    if given.shape[1]:
+        beyond = _RIDGE * np.linalg.inv(_kernel(given) + _RIDGE * beyond)
+    ours, theirs = (beyond @ _kernel(each[:, None]) @ beyond for each in (first, second))
+    products = ours * theirs
+    # Under the null, the rows of one residual may be shuffled against those of the other.
+    mean = np.trace(ours) * np.trace(theirs) / len(given)
+    variance = 2 * (ours**2).sum() * (theirs**2).sum() / len(given) ** 2
+    if variance < 1e-24:
+        return 1.0
+    return float(gamma.sf(products.sum(), mean**2 / variance, scale=variance / mean))
+
+
+def notears(
+    data: np.ndarray, allowed: np.ndarray, sparsity: float = 0.01, threshold: float = 0.01
+) -> np.ndarray:
+    """Weights [cause, effect] for `data` [row, variable], which are 0 where not `allowed`."""
+    covariance, places = np.cov(data.T, bias=True), np.nonzero(allowed)
+
+    def matrix(halves: np.ndarray) -> np.ndarray:
+        """The positive parts less the negative ones, so that the L1 norm is smooth."""
+        weights = np.zeros(allowed.shape)
+        weights[places] = np.subtract(*halves.reshape(2, -1))
+        return weights
+
+    def objective(halves: np.ndarray, penalty: float, price: float) -> tuple[float, np.ndarray]:
+        weights = matrix(halves)
+        left, walks = np.eye(len(weights)) - weights, expm(weights**2)
+        cycles, pull = np.trace(walks) - len(weights), covariance @ left
+        value = (left * pull).sum() / 2 + (penalty / 2 * cycles + price) * cycles
+        gradient = ((penalty * cycles + price) * 2 * walks.T * weights - pull)[places]
+        return value + sparsity * halves.sum(), np.concatenate([gradient, -gradient]) + sparsity
+
+    halves, penalty, price, cycles = np.zeros(2 * len(places[0])), 1.0, 0.0, np.inf
+    while len(halves) and cycles > _ACYCLIC and penalty < _HARDEST:
+        options = {"jac": True, "method": "L-BFGS-B", "bounds": [(0, 5)] * len(halves)}
+        halves = minimize(objective, halves, (penalty, price), **options).x
+        before, cycles = cycles, np.trace(expm(matrix(halves) ** 2)) - len(allowed)
+        price += penalty * cycles
+        penalty *= 10 if cycles > before / 4 else 1
+    weights = matrix(halves)
+    weights[np.abs(weights) < threshold] = 0
+    return _acyclic(weights)
+
+
+def _acyclic(weights: np.ndarray) -> np.ndarray:
+    """Cut each cycle that the tolerance has left at its weakest edge."""
+    while cycle := next(nx.simple_cycles(nx.DiGraph(weights)), None):
+        edges = zip(cycle, np.roll(cycle, -1), strict=True)
+        weights[min(edges, key=lambda edge: abs(weights[edge]))] = 0
+    return weights

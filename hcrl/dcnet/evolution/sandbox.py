@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax import Array
 
 from hcrl.dcnet.evolution.surgery import Variant
 from hcrl.dcnet.execution import Nodes
@@ -18,7 +19,7 @@ from hcrl.dcnet.layers import Params, Rng
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.primitives.vocabulary import CUES, DIRECTIONS, FACTS
 from hcrl.dcnet.proposals import embed, propose
-from hcrl.dcnet.routing.knowledge import capacity
+from hcrl.dcnet.routing.symbolic import capacity
 from hcrl.dcnet.routing.wiring import with_scores
 from hcrl.dcnet.sampling import Rows, take
 from hcrl.dcnet.scenes.encoding import Entity, pick
@@ -26,7 +27,6 @@ from hcrl.dcnet.stepping import explain, predict, settle
 from hcrl.dcnet.training import batch_loss
 from hcrl.training.devices import exact_jit
 
-Array = jax.Array
 CHUNK, _ROWS_AT_ONCE = 10, 256
 
 

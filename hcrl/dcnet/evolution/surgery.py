@@ -12,7 +12,7 @@ from hcrl.dcnet.model import Model, bank_of
 from hcrl.dcnet.primitives.library import Library, admitted_words
 from hcrl.dcnet.primitives.primitive import LAYERS, Primitive
 from hcrl.dcnet.routing.attention import Clusters, seated
-from hcrl.dcnet.routing.knowledge import revise
+from hcrl.dcnet.routing.symbolic import revise
 
 _SPARE, _NEVER, _TERMS = "spare row ", ("alone", "apart"), 4
 # The layers in which a law can be discovered, and its exclusive group there.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from hcrl.causal import mechanism as causal
 from hcrl.core.errors import InputError
@@ -20,8 +21,6 @@ from hcrl.dcnet.model import Model
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.stepping import Plan, Replayed, replay, settle, shifted_history, steps_at_once
-
-Array = jax.Array
 
 
 class Node(NamedTuple):

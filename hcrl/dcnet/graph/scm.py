@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import networkx as nx
 import numpy as np
+from jax import Array
 from numpy.typing import ArrayLike
 
 from hcrl.core.errors import InputError
@@ -151,9 +152,9 @@ class _Mechanism:
 
 
 def _for_samples(
-    model: Model, params: Params, scene: Entity, plan: Plan, states: jax.Array, changes: jax.Array
-) -> jax.Array:
-    def one(state: jax.Array, changes: jax.Array) -> jax.Array:
+    model: Model, params: Params, scene: Entity, plan: Plan, states: Array, changes: Array
+) -> Array:
+    def one(state: Array, changes: Array) -> Array:
         return advance(model, params, scene._replace(state=state, changes=changes), plan)[0]
 
     return jax.vmap(one)(states, changes)

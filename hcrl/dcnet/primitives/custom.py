@@ -2,17 +2,15 @@
 
 from collections.abc import Mapping
 
-import jax
 import jax.numpy as jnp
 from flax.traverse_util import flatten_dict, unflatten_dict
+from jax import Array
 from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.primitives.pair import Pair
 from hcrl.dcnet.primitives.primitive import Primitive
-
-Array = jax.Array
 
 
 def settings_of(law: Primitive, config: ConfigDict) -> ConfigDict:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from hcrl.dcnet.layers import Params, Rng, dense, init_dense, init_mlp, mlp, normal
 from hcrl.dcnet.scenes.schema import HISTORY
 
-Array = jax.Array
 _STATES, _HEADS = 4, 2
 
 

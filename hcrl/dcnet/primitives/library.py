@@ -13,9 +13,8 @@ import numpy as np
 
 from hcrl.core.errors import InputError
 from hcrl.data.names import check_unique, listed
-from hcrl.dcnet.primitives.flat import flattened
 from hcrl.dcnet.primitives.primitive import LAYERS, Direction, Primitive
-from hcrl.dcnet.primitives.seed import SEED_LIBRARY
+from hcrl.dcnet.primitives.seed import SEED_LIBRARY, flattened
 from hcrl.dcnet.primitives.vocabulary import CUES, DIRECTIONS, FACTS, IMPLIES, TRAITS
 from hcrl.dcnet.scenes.schema import Schema
 from hcrl.dcnet.types import is_subtype

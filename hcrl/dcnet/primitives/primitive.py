@@ -9,19 +9,19 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
+from jax import Array
 from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
 from hcrl.core.settings import Setting
 from hcrl.data.names import listed
 from hcrl.dcnet.layers import Params
-from hcrl.dcnet.primitives.algebra import Response, in_parallel, in_sequence
 from hcrl.dcnet.primitives.pair import Pair
 from hcrl.dcnet.primitives.vocabulary import CUES, DIRECTIONS, FACTS, TRAITS
 from hcrl.dcnet.scenes.encoding import Entity
 from hcrl.dcnet.types import EVENT, PHYS, RULE, STATE, Sum, Tensor, Type, is_subtype, join, meet
 
-Array = jax.Array
 Direction = str | Callable[[Pair], Array]
 PairFunction = Callable[[Params, Pair, ConfigDict], Array]
 
@@ -33,6 +33,47 @@ _TYPES = {
     "rule": ((STATE, EVENT, RULE), RULE),
 }
 LAYERS = tuple(_TYPES)
+
+
+class Response(NamedTuple):
+    """What a primitive does to one target. All but `logit` are [changing value].
+
+    Attributes:
+        logit: of firing. Its sigmoid is the activation.
+        move, chance: if it fires, it makes that move with that chance, which is 1 but on counts.
+        output: what it passes on: its effect, scaled by the activation.
+        variance: of the effect.
+    """
+
+    logit: Array
+    move: Array
+    chance: Array
+    output: Array
+    variance: Array
+
+
+def in_parallel(first: Response, second: Response) -> Response:
+    """It fires as the likelier part does, and the other adds its move in proportion."""
+    logit = jnp.maximum(first.logit, second.logit)
+
+    def share(part: Response) -> Array:
+        ratio = jnp.exp(jax.nn.log_sigmoid(part.logit) - jax.nn.log_sigmoid(logit))
+        return ratio * part.chance * part.move
+
+    return Response(
+        logit=logit,
+        move=share(first) + share(second),
+        chance=jnp.ones_like(first.chance),
+        output=first.output + second.output,
+        variance=jnp.maximum(first.variance, second.variance),
+    )
+
+
+def in_sequence(first: Response, second: Response) -> Response:
+    """`second` has seen the output of `first`. It fires if both do: activations multiply."""
+    against = jnp.stack([-first.logit, -second.logit, -first.logit - second.logit])
+    logit = -jax.nn.logsumexp(against)
+    return second._replace(logit=logit, variance=first.variance + second.variance)
 
 
 class Outcome(NamedTuple):

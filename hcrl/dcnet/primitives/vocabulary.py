@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from hcrl.dcnet.primitives.pair import Pair, norm
 
-Array = jax.Array
 Word = Callable[[Pair], Array]
 _AXES = (1, 2, 3)
 _SURE, _OFF_THE_FLOOR, _CRAWL, _SMOOTH = 6.0, 0.3, 0.01, 0.003

@@ -11,8 +11,7 @@ from hcrl.core.errors import InputError
 from hcrl.data.io.roles import ACTION
 from hcrl.data.names import listed, name_key, positions, without
 from hcrl.data.trajectories import Trajectories
-from hcrl.dcnet.scenes.roles import rate_alignment
-from hcrl.dcnet.scenes.schema import HIDDEN, HISTORY, Schema
+from hcrl.dcnet.scenes.schema import HIDDEN, HISTORY, Schema, rate_alignment
 
 Constants = dict[str, np.ndarray]
 # A NumPy array while the data is surveyed, and a JAX array in the model.

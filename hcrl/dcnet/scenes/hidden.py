@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hcrl.dcnet.scenes.encoding import Constants, Entity, pick
-from hcrl.dcnet.scenes.free import LEAST_NOISE, level, residuals
-from hcrl.dcnet.scenes.robust import deviation, median_fit
+from hcrl.dcnet.scenes.free import LEAST_NOISE, deviation, level, median_fit, residuals
 from hcrl.dcnet.scenes.schema import Schema
 
 _OPPOSED, _LEAST_KICK, _SLIDING, _HARDEST_BRAKING = 0.95, 0.03, 0.25, 0.2

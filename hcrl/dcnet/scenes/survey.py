@@ -8,11 +8,9 @@ from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.ragged import tiled
 from hcrl.dcnet.scenes import hidden
 from hcrl.dcnet.scenes.encoding import Constants, Entity, encode, find_units, pick
-from hcrl.dcnet.scenes.free import fit_free_motion, residuals, steps_of
+from hcrl.dcnet.scenes.free import fit_free_motion, median_fit, residuals, steps_of
 from hcrl.dcnet.scenes.hidden import build
-from hcrl.dcnet.scenes.robust import median_fit
-from hcrl.dcnet.scenes.roles import find_schema
-from hcrl.dcnet.scenes.schema import Schema
+from hcrl.dcnet.scenes.schema import Schema, find_schema
 
 NO_WALL = 1e4
 _FEWEST = 20

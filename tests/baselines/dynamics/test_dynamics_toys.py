@@ -8,18 +8,7 @@ import pytest
 from scipy.linalg import expm
 from scipy.special import softmax
 
-from hcrl.baselines.dynamics import (
-    METHODS,
-    causal_vae,
-    citris,
-    cophy,
-    dags,
-    dreamer,
-    ltn,
-    network,
-    planet,
-    rssm,
-)
+from hcrl.baselines.dynamics import METHODS, citris, cophy, dags, ltn, network, rssm
 from hcrl.baselines.dynamics.method import Row, View
 from hcrl.baselines.dynamics.training import Budget, Trial, train_trials
 from hcrl.baselines.dynamics.views import squash
@@ -86,7 +75,7 @@ def test_the_graph_of_linear_equations_is_recovered(rng, name, weight):
         assert np.abs(graph - GRAPH).max() < 0.25
     assert METHODS[name].constraint(params) < 1e-3
     if name == "causalvae":  # Setting a concept moves its child, and not its parent.
-        moved = causal_vae.masked(params, np.array([1.0, 0, 0]), np.zeros(3))
+        moved = dags.masked(params, np.array([1.0, 0, 0]), np.zeros(3))
         assert moved == pytest.approx(GRAPH[0], abs=0.25)
 
 
@@ -99,7 +88,7 @@ def test_acyclicity_and_propagation_match_their_closed_forms():
 
 
 @pytest.mark.parametrize(
-    ("name", "latent"), [("dreamerv2", dreamer.LATENT), slow("planet", planet.LATENT)]
+    ("name", "latent"), [("dreamerv2", rssm.CATEGORICAL), slow("planet", rssm.GAUSSIAN)]
 )
 def test_a_world_model_remembers_a_cue_and_encodes_what_is_random(rng, name, latent):
     past, noise = rng.uniform(-1, 1, (ROWS, 3, 4)), rng.uniform(-0.5, 0.5, ROWS)
@@ -121,7 +110,7 @@ def test_a_world_model_remembers_a_cue_and_encodes_what_is_random(rng, name, lat
 
 def test_kl_balancing_sends_four_fifths_of_the_gradient_to_the_prior(rng):
     posterior, prior = rng.normal(size=(2, 4, 8))
-    gradient = jax.jit(jax.grad(dreamer.LATENT.divergence, 1))(posterior.ravel(), prior.ravel())
+    gradient = jax.jit(jax.grad(rssm.CATEGORICAL.divergence, 1))(posterior.ravel(), prior.ravel())
     assert np.allclose(
         gradient, 0.8 * (softmax(prior, 1) - softmax(posterior, 1)).ravel(), atol=1e-6
     )

@@ -14,9 +14,8 @@ from hcrl.core.storage import as_path
 from hcrl.dcnet import storage
 from hcrl.dcnet.evolution import actions, controller, evolving, surgery
 from hcrl.dcnet.evolution.config import make_config
-from hcrl.dcnet.evolution.lab import Lab
+from hcrl.dcnet.evolution.lab import Lab, Scene, Trial
 from hcrl.dcnet.evolution.sandbox import Sandbox
-from hcrl.dcnet.evolution.trial import Scene, Trial
 from hcrl.dcnet.routing.wiring import with_scores
 from hcrl.dcnet.sampling import rows_of, take
 from hcrl.dcnet.stepping import predict

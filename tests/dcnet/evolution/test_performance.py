@@ -2,9 +2,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from hcrl.dcnet.evolution.independence import independence
-from hcrl.dcnet.evolution.notears import notears
-from hcrl.dcnet.evolution.performance import WINDOW, PerformanceGraph
+from hcrl.dcnet.evolution.performance import WINDOW, PerformanceGraph, independence, notears
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -3,8 +3,15 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog, minimize
 
-from hcrl.dcnet.evolution.cpo import Experience, improve, init_policy, log_chances, trust_step
-from hcrl.dcnet.evolution.planning import Transitions, fit_forecast
+from hcrl.dcnet.evolution.policy import (
+    Experience,
+    Transitions,
+    fit_forecast,
+    improve,
+    init_policy,
+    log_chances,
+    trust_step,
+)
 
 STATES, ACTIONS, DISCOUNT = 5, 3, 0.8
 improve, log_chances = jax.jit(improve), jax.jit(log_chances)
