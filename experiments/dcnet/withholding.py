@@ -182,7 +182,7 @@ def _worded(law: Primitive) -> str:
 
 
 def _every_row(run: hcrl.Dynamics, data: Trajectories) -> Rows:
-    scenes, lasts = run.scenes(data)[0], data.present[:, 1:] & data.present[:, :-1]
+    scenes, lasts = run.model.scenes(data)[0], data.present[:, 1:] & data.present[:, :-1]
     episode, step, target = np.nonzero(lasts)
     later, weight = scenes.state[episode, step + 1, target], np.ones(len(step), np.float32)
     return Rows(pick(scenes, (episode, step)), target.astype(np.int32), later, None, weight)

@@ -6,11 +6,10 @@ import numpy as np
 
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.counterfactual import abduct, predict_steps
-from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.run import Dynamics
-from hcrl.dcnet.scenes.encoding import Entity
+from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.stepping import Noise
 
 LEVEL, NORMAL_QUANTILE = 0.9, 1.645
@@ -25,7 +24,7 @@ def explained(model: Model, params: Params, episode: Entity) -> Noise:
 
 def errors(run: Dynamics, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
     """Each fired node's primitive, and its error in deviations, on the value it moves most."""
-    nodes = Nodes(*(leaf[noise.nodes.active] for leaf in noise.nodes))
+    nodes = pick(noise.nodes, noise.nodes.active)
     value, each = np.abs(nodes.effect).argmax(1), np.arange(len(nodes.effect))
     variance = (nodes.variance @ run.model.schema.groups)[each, value]
     error = np.abs(noise.shares[noise.nodes.active][each, value]) / np.sqrt(variance)
@@ -34,7 +33,7 @@ def errors(run: Dynamics, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
 
 def calibrate(run: Dynamics, data: Trajectories) -> Dynamics:
     """Scale each primitive's deviation so that its 90% interval holds 90% of these errors."""
-    scenes, count = [run.scenes(part)[0] for part in data.parts], len(run.primitives)
+    scenes, count = [run.model.scenes(part)[0] for part in data.parts], len(run.primitives)
     costs, usage, factors = [], [], np.ones((len(run.seeds), count), np.float32)
     for row, seed in enumerate(run.seeds):
         found = []
@@ -55,7 +54,7 @@ def node_counts(run: Dynamics, data: Trajectories, seed: int | None = None) -> n
     """For each entity and step, how many nodes it takes to explain the change."""
     counts = []
     for part in data.parts:
-        nodes = run.over_episodes(explained, run.params_of(seed), run.scenes(part)[0]).nodes
+        nodes = run.over_episodes(explained, run.params_of(seed), run.model.scenes(part)[0]).nodes
         counts.append(nodes.active.sum(-1)[part.present[:, 1:] & part.present[:, :-1]])
     return np.concatenate(counts)
 
@@ -64,7 +63,7 @@ def beats_persistence(run: Dynamics, data: Trajectories) -> bool:
     """Whether the best seed predicts some value's next step better than "nothing changes"."""
     ours = trivial = np.zeros(run.model.schema.changing)
     for part in data.parts:
-        scenes, _ = run.scenes(part)
+        scenes, _ = run.model.scenes(part)
         recorded = part.present[:, 1:] & part.present[:, :-1]
         predicted, _ = run.over_episodes(predict_steps, run.params_of(), scenes)
         guess, before, after = (

@@ -30,6 +30,16 @@ class Nodes(NamedTuple):
         """Whether every slot is taken, so that a further node may have been left out."""
         return self.active.all(-1)
 
+    def are_of(self, primitive: int) -> np.ndarray:
+        """Which nodes are firings of that primitive."""
+        return np.asarray(self.active & (self.primitive == primitive))
+
+    def firings(self) -> list[tuple[int, ...]]:
+        """The step, primitive, source and target of each node, from leaves [step, target, node]."""
+        step, target, _ = fired = np.nonzero(self.active)
+        columns = step, self.primitive[fired], self.source[fired], target
+        return list(map(tuple, np.stack(columns, 1).tolist()))
+
 
 class Edges(NamedTuple):
     """Leaves [edge]. Above the threshold an edge is causal, below it data-flow, and at 0 absent."""

@@ -16,7 +16,6 @@ from jax import Array
 from hcrl.core.errors import InputError
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model, blank_entity
-from hcrl.dcnet.primitives.custom import first_params, own_terms
 from hcrl.dcnet.primitives.pair import Pair
 from hcrl.dcnet.primitives.primitive import Primitive
 from hcrl.dcnet.proposals import with_weights
@@ -66,9 +65,9 @@ def _own_program(
 ) -> Any:
     def value(params: Params, constants: Constants, incoming: Array) -> dict[str, Array]:
         pair = Pair(model.schema, constants, source, target, alone, incoming)
-        return own_terms(law, params, pair, model.config)
+        return law.own_terms(params, pair, model.config)
 
-    params = first_params(law, key, model.blank_pair(), model.config)
+    params = law.first_params(key, model.blank_pair(), model.config)
     terms, pull_back = jax.vjp(value, params, constants, incoming)
     return params, terms, pull_back(terms)
 
@@ -112,7 +111,7 @@ def _probed(model: Model, params: Params, row: int) -> np.ndarray:
         for law in with_weights(model, params, row).leaves:
             pair = model.pair(params, source, target, jnp.array(law.is_alone), incoming)
             found += [each(pair) for each in law.directions if not isinstance(each, str)]
-            found += own_terms(law, law.params, pair, model.config).values()
+            found += law.own_terms(law.params, pair, model.config).values()
         return jnp.hstack([jnp.zeros(0), *found])
 
     return np.nan_to_num(exact_jit(jax.vmap(values))(_PROBE_SIZES)).ravel()

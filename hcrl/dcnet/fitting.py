@@ -19,16 +19,13 @@ from hcrl.dcnet import storage
 from hcrl.dcnet.calibration import beats_persistence, calibrate, node_counts
 from hcrl.dcnet.config import make_config, names
 from hcrl.dcnet.fingerprints import code_digests
-from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.primitives.library import Library
 from hcrl.dcnet.primitives.primitive import Primitive
-from hcrl.dcnet.recognition import train_recognition
+from hcrl.dcnet.recognition import recognition_of
 from hcrl.dcnet.run import NOTHING_LEARNT, Dynamics
 from hcrl.dcnet.sampling import rows_of
-from hcrl.dcnet.scenes.encoding import Entity, encode
 from hcrl.dcnet.scenes.free import residuals
-from hcrl.dcnet.scenes.hidden import with_hidden
 from hcrl.dcnet.scenes.survey import survey
 from hcrl.dcnet.training import train_seeds
 from hcrl.runs.requests import CODE, Request, data_request, settings_request
@@ -190,28 +187,14 @@ def _with_enough_slots(
         own_monitor = monitor.stage(f"with_{slots}_slots")
 
 
-def _tiles(model: Model, data: Trajectories) -> tuple[Trajectories, Entity]:
-    schema, constants, data = model.schema, model.constants, tiled(data)
-    return data, with_hidden(encode(data, schema, constants), schema, constants)[0]
-
-
-def recognition_of(model: Model, data: Trajectories, seeds: Sequence[int]) -> Params:
-    """Counts show exactly what acted on them, so only continuous values need recognition."""
-    has_edges = data.has_graphs and data.summary_graphs.any()
-    if not (has_edges and model.config.recognition_steps and model.schema.count.start):
-        return {}
-    data, scenes = _tiles(model, data)
-    graphs = np.asarray(data.graphs)
-    return {"recognition": train_recognition(model, scenes, data.present, graphs, seeds)}
-
-
 def _timing_notes(model: Model, data: Trajectories) -> list[str]:
     """A warning if the graphs fit the changes far better when moved by a step."""
     if not data.has_graphs:
         return []
-    data, scenes = _tiles(model, data)
+    data = tiled(data)
     if (graphs := np.asarray(data.graphs)).shape[1] < 3:
         return []
+    scenes, _ = model.scenes(data)
     jolt = np.minimum(np.abs(residuals(scenes, model.schema, model.constants)).max(-1), 1)
     is_hit = graphs.any(2)
     fits = [(jolt * np.roll(is_hit, shift, axis=1)).sum() for shift in (0, -1, 1)]

@@ -9,16 +9,17 @@ import numpy as np
 from jax import Array
 from ml_collections import ConfigDict
 
+from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.execution import init_messages
 from hcrl.dcnet.layers import Params, Rng, init_dense, init_mlp, normal
-from hcrl.dcnet.primitives.custom import first_params
 from hcrl.dcnet.primitives.executors import FAMILIES
 from hcrl.dcnet.primitives.library import Bank, Library
 from hcrl.dcnet.primitives.pair import Pair, readings
 from hcrl.dcnet.primitives.primitive import LAYERS, Primitive
 from hcrl.dcnet.routing.attention import Clusters, find_clusters
 from hcrl.dcnet.routing.symbolic import Knowledge, gather, init_symbolic
-from hcrl.dcnet.scenes.encoding import Constants, Entity
+from hcrl.dcnet.scenes.encoding import Constants, Entity, encode
+from hcrl.dcnet.scenes.hidden import with_hidden
 from hcrl.dcnet.scenes.schema import HISTORY, Schema
 
 NEVER = -1e4  # The logit of a node that cannot fire.
@@ -46,9 +47,8 @@ class Model:
         layers = np.array([LAYERS.index(law.layer) for law in library.laws])
         types = np.hstack([3 * np.eye(len(LAYERS))[layers], bank.directions.max(1), bank.needs])
         knowledge = gather(library, schema.traits, config.knowledge)
-        return cls(
-            config, schema, constants, library, bank, knowledge, find_clusters(types, layers)
-        )
+        clusters = find_clusters(types, layers)
+        return cls(config, schema, constants, library, bank, knowledge, clusters)
 
     def with_slots(self, slots: int) -> "Model":
         """No parameter depends on their number."""
@@ -58,6 +58,10 @@ class Model:
         """For the proposals of one part of a composition. The router stays that of the whole."""
         library = Library((law,))
         return replace(self, library=library, bank=bank_of(self.config, library, self.schema))
+
+    def scenes(self, data: Trajectories) -> tuple[Entity, np.ndarray]:
+        """Episodes in the model's units with hidden properties, and the masses' covariance."""
+        return with_hidden(encode(data, self.schema, self.constants), self.schema, self.constants)
 
     def blank_pair(self) -> Pair:
         """A pair of the right shapes."""
@@ -100,8 +104,7 @@ def blank_entity(schema: Schema) -> Entity:
 def init_params(model: Model, seed: int) -> Params:
     """The parameters before training."""
     rng, config = np.random.default_rng(seed), model.config
-    blank = blank_entity(model.schema)
-    seen = jax.eval_shape(lambda each: readings(model.pair({}, each, each, each.alive)), blank)
+    seen = jax.eval_shape(lambda: readings(model.blank_pair()))
     count, _, groups = model.bank.gains.shape
     learnt = {name: model.constants[name] for name in LEARNT_CONSTANTS if name in model.constants}
     return {
@@ -155,5 +158,5 @@ def _init_own(model: Model, rng: Rng) -> Params:
             own[law.name] = of_part(law)
         elif law.init:
             key = jax.random.key(rng.integers(2**31))
-            own[law.name] = jax.device_get(first_params(law, key, model.blank_pair(), model.config))
+            own[law.name] = jax.device_get(law.first_params(key, model.blank_pair(), model.config))
     return {"own": own} if own else {}

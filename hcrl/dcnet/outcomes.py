@@ -14,8 +14,7 @@ from hcrl.data.trajectories.edits import Edits, plan_edits
 from hcrl.dcnet.counterfactual import Rollout, abduct, roll_out
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.run import Dynamics
-from hcrl.dcnet.sampling import take
-from hcrl.dcnet.scenes.encoding import Entity, columns_of
+from hcrl.dcnet.scenes.encoding import Entity, columns_of, pick
 
 _PAIRS_AT_ONCE = 2**19
 # A world has run away once a step moves a value by this many times the range that it was seen in.
@@ -73,10 +72,8 @@ def counterfactuals(
             episodes = _piece(run, data.take(piece), [plans[i] for i in piece], seed, samples)
             found.update(zip(piece, episodes, strict=True))
         own = [found[place] for place in places]
-        graphs = [graphs_of(each.nodes) & ~each.is_lost[0] for each in own]
-        outcomes.append(
-            replace(part, states=np.array([each.states for each in own]), graphs=np.array(graphs))
-        )
+        graphs = np.array([graphs_of(each.nodes) & ~each.is_lost[0] for each in own])
+        outcomes.append(replace(part, states=np.array([e.states for e in own]), graphs=graphs))
         if samples:
             deviations.append(replace(part, states=np.array([each.deviation for each in own])))
     every = [found[place] for place in range(len(data))]
@@ -97,7 +94,7 @@ def _piece(
     seed: int | None,
     samples: int,
 ) -> list[_Episode]:
-    params, (scenes, covariance) = run.params_of(seed), run.scenes(data)
+    params, (scenes, covariance) = run.params_of(seed), run.model.scenes(data)
     edits = plan_edits(data, plans, properties(run), run.primitives)
     inside = in_model_units(run, edits)
     noise, limit = run.over_episodes(abduct, params, scenes), _limits(run, scenes, inside)
@@ -123,11 +120,10 @@ def _piece(
     lost = np.stack(is_lost, 1)
     kept = (~lost[:, 1:]).sum(1)
     # What most worlds do not survive has no deviation.
-    deviation = np.sqrt(
-        squares / np.where(2 * kept >= max(samples, 1), kept, np.nan)[:, None, None, None]
-    )
+    kept = np.where(2 * kept >= max(samples, 1), kept, np.nan)
+    deviation = np.sqrt(squares / kept[:, None, None, None])
     every = _Episode(states, deviation, noise.nodes, rollout.nodes, lost)
-    return [take(every, index) for index in range(len(data))]
+    return [pick(every, index) for index in range(len(data))]
 
 
 def _limits(run: Dynamics, scenes: Entity, edits: Edits) -> np.ndarray:

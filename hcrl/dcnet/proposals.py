@@ -15,7 +15,6 @@ from jax import Array
 
 from hcrl.dcnet.layers import Params, dense, mlp
 from hcrl.dcnet.model import NEVER, Model
-from hcrl.dcnet.primitives.custom import own_terms
 from hcrl.dcnet.primitives.executors import FAMILIES
 from hcrl.dcnet.primitives.pair import Pair, readings, recent_changes
 from hcrl.dcnet.primitives.primitive import Primitive, Response
@@ -116,7 +115,7 @@ def _from_pair(model: Model, params: Params, pair: Pair) -> tuple[Array, ...]:
         for each in model.library.directions
     ]
     for row, law in enumerate(model.library.laws):
-        terms, chance = own_terms(law, _own(params, law), pair, model.config), np.ones(len(groups))
+        terms, chance = law.own_terms(_own(params, law), pair, model.config), np.ones(len(groups))
         if law.parts:
             both = jax.tree.map(lambda *each: jnp.stack(each), pair.source, pair.target)
             response = with_weights(model, params, row).respond(both, pair.incoming)

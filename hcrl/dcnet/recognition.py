@@ -13,10 +13,13 @@ import optax
 from jax import Array
 from scipy.ndimage import maximum_filter1d
 
+from hcrl.data.trajectories import Trajectories
+from hcrl.data.trajectories.ragged import tiled
 from hcrl.dcnet.layers import Params, init_mlp, mlp
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.primitives.pair import Pair, norm, readings
 from hcrl.dcnet.primitives.vocabulary import DIRECTIONS, FACTS
+from hcrl.dcnet.sampling import evenly_drawn
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scenes.free import free_change
 from hcrl.training.devices import exact_jit
@@ -74,16 +77,18 @@ def recognised(model: Model, params: Params, scene: Entity, later: Array) -> Arr
     return possible & (_logits(params["recognition"], features, possible) > 0)
 
 
-def train_recognition(
-    model: Model, scenes: Entity, recorded: np.ndarray, graphs: np.ndarray, seeds: Sequence[int]
-) -> Params:
-    """Each seed's network. Steps around an edge in time are drawn more often, and weigh less."""
-    config, pairs = model.config, recorded.shape[-1] ** 2
-    lasts = recorded[:, :-1] & recorded[:, 1:]
+def recognition_of(model: Model, data: Trajectories, seeds: Sequence[int]) -> Params:
+    """Each seed's network, trained, if `data` has edges. Counts show what acted on them anyway."""
+    config, has_edges = model.config, data.has_graphs and data.summary_graphs.any()
+    if not (has_edges and config.recognition_steps and model.schema.count.start):
+        return {}
+    data = tiled(data)
+    (scenes, _), graphs = model.scenes(data), np.asarray(data.graphs)
+    lasts, pairs = data.present[:, :-1] & data.present[:, 1:], graphs.shape[-1] ** 2
+    # Steps around an edge in time are drawn more often, and weigh less.
     is_eventful = maximum_filter1d(graphs.any((2, 3)), _AROUND, axis=1)
     favour = (np.where(is_eventful, _FAVOURED, 1) * (lasts.sum(-1) > 1)).ravel()
-    count = int(min(_MOST_PAIRS // pairs + 1, favour.sum()))
-    drawn = np.searchsorted(np.cumsum(favour), (np.arange(count) + 0.5) / count * favour.sum())
+    drawn = evenly_drawn(favour, int(min(_MOST_PAIRS // pairs + 1, favour.sum())))
     episode, step = index = np.unravel_index(drawn, is_eventful.shape)
     now, later = pick(scenes, index)._replace(alive=lasts[index]), scenes.state[episode, step + 1]
     seen = jax.device_get(exact_jit(jax.vmap(partial(_features, model)))(now, later))
@@ -112,4 +117,4 @@ def train_recognition(
         batch_size=max(_BATCH_PAIRS // pairs, 8),
         given=jax.tree.map(lambda *each: np.stack(each), *given),
     )
-    return result.state.params
+    return {"recognition": result.state.params}

@@ -23,8 +23,7 @@ from hcrl.dcnet.model import Model
 from hcrl.dcnet.primitives.primitive import Primitive
 from hcrl.dcnet.proposals import with_weights
 from hcrl.dcnet.routing.wiring import with_scores
-from hcrl.dcnet.scenes.encoding import Entity, columns_of, encode, pick
-from hcrl.dcnet.scenes.hidden import with_hidden
+from hcrl.dcnet.scenes.encoding import Entity, columns_of, pick
 from hcrl.dcnet.stepping import steps_at_once
 from hcrl.runs.seeds import Seeded
 from hcrl.training.devices import exact_jit
@@ -140,11 +139,6 @@ class Dynamics(Seeded):
         states[..., columns_of(schema.features, data.features)] += change
         return states
 
-    def scenes(self, data: Trajectories) -> tuple[Entity, np.ndarray]:
-        """Episodes in the model's units with hidden properties, and the masses' covariance."""
-        schema, constants = self.model.schema, self.model.constants
-        return with_hidden(encode(data, schema, constants), schema, constants)
-
     def over_episodes(
         self, function: Callable[..., Any], params: Params, scenes: Entity, *more: Any
     ) -> Any:
@@ -156,8 +150,7 @@ class Dynamics(Seeded):
         while True:
             program, parts = self.program(_mapped(function), slots), []
             for index in _batches(scenes, slots):
-                arguments = jax.tree.map(lambda leaf, index=index: leaf[index], (scenes, *more))
-                parts.append(jax.device_get(program(params, *arguments)))
+                parts.append(jax.device_get(program(params, *pick((scenes, *more), index))))
                 if any(nodes.is_full.any() for nodes in _nodes_in(parts[-1])):
                     break
             else:
@@ -202,7 +195,7 @@ def context(run: Dynamics, episode: Trajectories, step: int, source: str, target
         >>> pair = dcnet.context(run, episode, 12, "ball_1", "ball_2")
     """
     episode = run.read(episode).take([0])
-    names, (scenes, _) = episode.entities[0].tolist(), run.scenes(episode)
+    names, (scenes, _) = episode.entities[0].tolist(), run.model.scenes(episode)
     found = positions([source, target], names)
     if None in found or not 0 <= step < scenes.alive.shape[1]:
         raise InputError(

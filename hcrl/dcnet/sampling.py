@@ -1,18 +1,17 @@
 """Training rows: one target at one step. Contacts are rare, so rows are drawn around them."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.model import Model
-from hcrl.dcnet.scenes.encoding import Entity, encode, pick
+from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scenes.free import residuals, usual_noise
-from hcrl.dcnet.scenes.hidden import build, near_another, with_hidden
+from hcrl.dcnet.scenes.hidden import build, near_another
 
-Tree = TypeVar("Tree")
-_MOST_ROWS, _MOST_VALUES = 80_000, 2**25
+MOST_ROWS, _MOST_VALUES = 80_000, 2**25
 # The shares of rows with a hard event, a faint one, a near miss, and nothing.
 _SHARES = np.array([0.35, 0.2, 0.3, 0.15])
 _SIGNIFICANT, _HARD, _MOST_WEIGHT = 6.0, 0.25, 4.0
@@ -26,10 +25,6 @@ class Rows(NamedTuple):
     later: np.ndarray
     causes: np.ndarray | None
     weight: np.ndarray
-
-
-def take(tree: Tree, index: np.ndarray | slice | int) -> Tree:
-    return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
 def joined(*parts: Rows) -> Rows:
@@ -46,45 +41,42 @@ def joined(*parts: Rows) -> Rows:
     return jax.tree.map(lambda *each: np.concatenate(each), *padded)
 
 
-def rows_of(model: Model, data: Trajectories, count: int = _MOST_ROWS) -> Rows:
+def rows_of(model: Model, data: Trajectories, count: int = MOST_ROWS) -> Rows:
     """About `count` rows, of which each part of `data` gives its share."""
     parts = [part for part in data.parts if part.transitions.any()]
-    schema, constants = model.schema, model.constants
-    scenes = [with_hidden(encode(part, schema, constants), schema, constants)[0] for part in parts]
+    scenes = [model.scenes(part)[0] for part in parts]
     sizes = np.array([part.transitions.sum() for part in parts])
     counts = np.ceil(min(count, *map(_most_rows, scenes)) * sizes / sizes.sum()).astype(int)
-    every = zip(parts, scenes, counts.tolist(), strict=True)
-    return joined(*(draw_rows(model, own, part.present, part.graphs, n) for part, own, n in every))
+    found = []
+    for part, own, share in zip(parts, scenes, counts.tolist(), strict=True):
+        episode, step, target, weight = draw(model, part, own, share)
+        causes = None if part.graphs is None else part.graphs[episode, step, :, target]
+        later = own.state[episode, step + 1, target]
+        found.append(Rows(pick(own, (episode, step)), target, later, causes, weight))
+    return joined(*found)
 
 
 def _most_rows(scenes: Entity) -> int:
     return _MOST_VALUES // sum(leaf[0, 0].size for leaf in scenes)
 
 
-def draw_rows(
-    model: Model,
-    scenes: Entity,
-    recorded: np.ndarray,
-    graphs: np.ndarray | None,
-    count: int = _MOST_ROWS,
-) -> Rows:
-    """`recorded` [episode, step, entity] is where a state was observed and not bridged."""
-    strata = np.where(recorded[:, :-1] & recorded[:, 1:], _strata(model, scenes, graphs), -1)
+def draw(model: Model, data: Trajectories, scenes: Entity, count: int) -> tuple[np.ndarray, ...]:
+    """The episode, step, target and weight of each row. A step that was bridged is never drawn."""
+    recorded = data.present[:, :-1] & data.present[:, 1:]
+    strata = np.where(recorded, _strata(model, scenes, data.graphs), -1)
     sizes = np.bincount(strata[strata >= 0], minlength=len(_SHARES))
     # A stratum of a few rows is not blown up beyond twenty times its size.
     shares = np.minimum(_SHARES, 20 * sizes / sizes.sum())
     chances = np.append(shares / np.maximum(sizes, 1), 0)[strata].ravel()
-    count = min(count, _most_rows(scenes))
-    # Evenly spaced draws, so that no row of a rare stratum is left out by chance.
-    flat = np.searchsorted(np.cumsum(chances), (np.arange(count) + 0.5) / count * chances.sum())
+    flat = evenly_drawn(chances, min(count, _most_rows(scenes)))
     episode, step, target = np.unravel_index(flat, strata.shape)
-    return Rows(
-        pick(scenes, (episode, step)),
-        target.astype(np.int32),
-        scenes.state[episode, step + 1, target],
-        None if graphs is None else graphs[episode, step, :, target],
-        np.minimum(chances.max() / chances[flat], _MOST_WEIGHT).astype(np.float32),
-    )
+    weight = np.minimum(chances.max() / chances[flat], _MOST_WEIGHT)
+    return episode, step, target.astype(np.int32), weight.astype(np.float32)
+
+
+def evenly_drawn(chances: np.ndarray, count: int) -> np.ndarray:
+    """Systematic sampling, so that no row of a rare stratum is left out by chance."""
+    return np.searchsorted(np.cumsum(chances), (np.arange(count) + 0.5) / count * chances.sum())
 
 
 def _strata(model: Model, scenes: Entity, graphs: np.ndarray | None) -> np.ndarray:
@@ -94,11 +86,8 @@ def _strata(model: Model, scenes: Entity, graphs: np.ndarray | None) -> np.ndarr
     is_event, is_hard = stands_out.any(-1), (stands_out & (size > _HARD)).any(-1)
     if graphs is not None:
         is_event |= graphs.any(2)
-    return np.select([is_hard, is_event, _is_near(model, before)], [0, 1, 2], 3)
-
-
-def _is_near(model: Model, scenes: Entity) -> np.ndarray:
-    return np.logical_or(*nearness(model, scenes)) if model.schema.axes else scenes.alive
+    is_near = np.logical_or(*nearness(model, before)) if schema.axes else before.alive
+    return np.select([is_hard, is_event, is_near], [0, 1, 2], 3)
 
 
 def nearness(model: Model, scenes: Entity) -> tuple[np.ndarray, np.ndarray]:

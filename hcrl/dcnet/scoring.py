@@ -81,7 +81,7 @@ class Seed:
 
     def steps(self, data: Trajectories) -> Steps:
         run = self.run
-        params, (scenes, _) = run.params_of(self.seed), run.scenes(data)
+        params, (scenes, _) = run.params_of(self.seed), run.model.scenes(data)
         noise = run.over_episodes(explained, params, scenes)
         states, predicted = run.over_episodes(predict_steps, params, scenes)
         primitive, error = errors(run, noise)
@@ -94,7 +94,7 @@ class Seed:
         return counterfactuals(self.run, data, plans, self.seed).trajectories
 
     def stepper(self, data: Trajectories) -> Callable[[], object]:
-        first = pick(self.run.scenes(data)[0], np.s_[0, :2])
+        first = pick(self.run.model.scenes(data)[0], np.s_[0, :2])
         arguments = jax.device_put((self.run.params_of(self.seed), first))
         program = self.run.program(predict_steps)
         return lambda: program(*arguments)
@@ -120,13 +120,10 @@ def evaluate_dynamics(
 
     `twins` are the true outcomes of the questions' distinct pairs of episode and intervention.
     """
-    asked: pd.DataFrame | None = (
-        read_questions(questions, test.reading)
-        if isinstance(questions, str | os.PathLike)
-        else questions
-    )
+    if isinstance(questions, str | os.PathLike):
+        questions = read_questions(questions, test.reading)
     test = run.read(test)
-    by_seed = [score(Seed(run, seed), test, asked, twins) for seed in run.seeds]
+    by_seed = [score(Seed(run, seed), test, questions, twins) for seed in run.seeds]
     notes = [
         f"Seed {seed} has no answer to {share:.1%} of the questions, since their outcomes run "
         "away. They count as wrong, and leave effect_mse without a value."
@@ -137,7 +134,7 @@ def evaluate_dynamics(
         "test": test.source,
         "seeds": list(run.seeds),
         **{name: [scores[name] for scores in by_seed] for name in by_seed[0]},
-        "trivial": trivial.scores(run.model, test, asked, twins),
+        "trivial": trivial.scores(run.model, test, questions, twins),
         "diverged": list(run.diverged),
         "warnings": [*run.notes_on(test), *notes],
     }
@@ -181,29 +178,22 @@ def of_questions(
     data, plans = test.take(test.find(list(pairs.episode))), list(map(parse_all, pairs.do))
     outcomes = predictor.counterfactuals(data, plans)
     answers = answer(questions, outcomes, index)
-    is_lost = _is_lost(data, plans, outcomes)[index]
+    # An outcome is lost if it has no states, though not every entity was removed.
+    removed = [len({item.subject for item in plan if item.verb == "remove"}) for plan in plans]
+    is_lost = ((outcomes.extents[:, 1] == 0) & (data.extents[:, 1] > removed))[index]
     counted = np.where(is_lost, ~np.asarray(questions.answer, bool), answers)
     scores = {"cf_accuracy": metrics.cf_accuracy(counted, questions.answer, questions.factual)}
     if is_lost.any():
         scores["unanswered"] = float(is_lost.mean())
     if consistency:
         few, is_asked = slice(_RELATED_SCENARIOS), index < _RELATED_SCENARIOS
-        asked = questions[is_asked], index[is_asked], answers[is_asked]
-        scores["consistency"] = _consistency(
-            predictor, data.take(few), outcomes.take(few), plans[few], *asked
-        )
+        asked = questions.assign(scenario=index, given=answers, is_lost=is_lost)[is_asked]
+        few_data, few_outcomes = data.take(few), outcomes.take(few)
+        scores["consistency"] = _consistency(predictor, few_data, few_outcomes, plans[few], asked)
     if twins is not None:
         ends = (trivial.endings(predictor.model, each) for each in (outcomes, twins, data))
         scores["effect_mse"] = metrics.effect_mse(*ends)
     return scores
-
-
-def _is_lost(
-    data: Trajectories, plans: Sequence[Sequence[Intervention]], outcomes: Trajectories
-) -> np.ndarray:
-    """[episode]: whether the outcome has no states, though not every entity was removed."""
-    removed = [len({item.subject for item in plan if item.verb == "remove"}) for plan in plans]
-    return np.asarray((outcomes.extents[:, 1] == 0) & (data.extents[:, 1] > removed))
 
 
 def _consistency(
@@ -211,28 +201,23 @@ def _consistency(
     data: Trajectories,
     outcomes: Trajectories,
     plans: Sequence[list[Intervention]],
-    questions: pd.DataFrame,
-    index: np.ndarray,
-    answers: np.ndarray,
+    asked: pd.DataFrame,
 ) -> float:
-    """Setting a value to what it would be anyway changes no answer, and contact is mutual."""
+    """Setting a value to what it would be anyway changes no answer, and contact is mutual.
 
-    def under(plans: Sequence[list[Intervention]]) -> np.ndarray:
-        return answer(questions, predictor.counterfactuals(data, plans), index)
-
-    model = predictor.model
+    `asked` are the questions, with their `scenario`, the answer `given`, and whether it `is_lost`.
+    """
+    model, index = predictor.model, asked.scenario.to_numpy()
     further = [[*plan, *more] for plan, more in zip(plans, _idle(model, outcomes), strict=True)]
-    given = [answers, np.asarray(questions.factual)]
-    related = [under(further), under(_idle(model, data))]
-    is_mutual = np.asarray(questions.ask == "acts")
-    mirrored = questions.assign(entity=questions.about, about=questions.entity)[is_mutual]
-    given.append(answers[is_mutual])
-    related.append(answer(mirrored, outcomes, index[is_mutual]))
+    repeated = answer(asked, predictor.counterfactuals(data, further), index)
+    factual = answer(asked, predictor.counterfactuals(data, _idle(model, data)), index)
+    mutual = asked.assign(entity=asked.about, about=asked.entity)[asked.ask == "acts"]
+    mirrored = answer(mutual, outcomes, mutual.scenario.to_numpy())
     # What has no answer agrees with nothing.
-    is_lost = _is_lost(data, plans, outcomes)[index]
-    for place, lost in ((0, is_lost), (2, is_lost[is_mutual])):
-        related[place] = np.where(lost, ~given[place], related[place])
-    return metrics.consistency(np.concatenate(given), np.concatenate(related))
+    repeated = np.where(asked.is_lost, ~asked.given, repeated)
+    mirrored = np.where(mutual.is_lost, ~mutual.given, mirrored)
+    given = np.concatenate([asked.given, asked.factual, mutual.given])
+    return metrics.consistency(given, np.concatenate([repeated, factual, mirrored]))
 
 
 def _idle(model: Model, data: Trajectories) -> list[list[Intervention]]:
@@ -246,7 +231,6 @@ def _idle(model: Model, data: Trajectories) -> list[list[Intervention]]:
             continue
         step, entity, feature = known[rng.integers(len(known))]
         value, moment = float(states[step, entity, feature]), float(episode.steps[0, step])
-        plans.append(
-            [parse(f"{episode.entities[0, entity]}.{names[feature]}={value!r}@{moment!r}")]
-        )
+        text = f"{episode.entities[0, entity]}.{names[feature]}={value!r}@{moment!r}"
+        plans.append([parse(text)])
     return plans

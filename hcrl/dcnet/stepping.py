@@ -75,9 +75,9 @@ def observe(model: Model, own: Entity, later: Array) -> Observed:
 
 
 def logits_given(proposals: Proposals, logits: Array, causes: Array | None) -> Array:
-    return (
-        logits if causes is None else jnp.where((causes | proposals.is_own)[:, None], logits, NEVER)
-    )
+    if causes is None:
+        return logits
+    return jnp.where((causes | proposals.is_own)[:, None], logits, NEVER)
 
 
 def explain(
@@ -97,23 +97,22 @@ def explain(
     # Nodes whose effects cancel are found only by predicting them.
     logits = logits_given(proposals, proposals.logits, causes)
     inferred = infer(model, proposals, logits, observed, LAST_PRICE, causes)
-    options = inferred, select(model, proposals, logits)
+    predicted = select(model, proposals, logits)
+    options = inferred, predicted
     first, second = (sum(costs(model, proposals, o, observed, o.effect.sum(0))) for o in options)
     if causes is not None:
-        second = jnp.where(
-            (causes & ~fired(options[1], logits.shape).any(1)).any(), jnp.inf, second
-        )
+        lacks_a_cause = (causes & ~fired(predicted, logits.shape).any(1)).any()
+        second = jnp.where(lacks_a_cause, jnp.inf, second)
     # An option that fills its slots cannot be judged. It is passed on, so that more are made.
-    is_first = inferred.is_full | ((first <= second) & ~options[1].is_full)
+    is_first = inferred.is_full | ((first <= second) & ~predicted.is_full)
     nodes = jax.tree.map(partial(jnp.where, is_first), *options)
     effect = total_effect(model, params, nodes, proposals)
     missed = observed.change - jnp.clip(effect, observed.least, observed.most)
     portions = nodes.variance / (nodes.variance.sum(0) + proposals.noise**2)
     shares = missed * (portions @ model.schema.groups)
     cost = jnp.add(*costs(model, proposals, nodes, observed, effect))
-    return Noise(
-        _logits_noise(model, proposals, nodes), nodes, shares, missed - shares.sum(0), cost
-    )
+    shift = _logits_noise(model, proposals, nodes)
+    return Noise(shift, nodes, shares, missed - shares.sum(0), cost)
 
 
 def _logits_noise(model: Model, proposals: Proposals, nodes: Nodes) -> Array:
@@ -155,9 +154,8 @@ def shifted_history(model: Model, scene: Entity, changes: Array, change: Array) 
 
 def matches(nodes: Nodes, factual: Nodes) -> Array:
     """[node, factual node]: which are the same primitive from the same source."""
-    same = (nodes.source[:, None] == factual.source) & (
-        nodes.primitive[:, None] == factual.primitive
-    )
+    same = nodes.source[:, None] == factual.source
+    same &= nodes.primitive[:, None] == factual.primitive
     return same & nodes.active[:, None] & factual.active
 
 

@@ -75,10 +75,6 @@ def describe_laws(library: Library) -> list[Entry]:
     return [describe(law) for law in library.laws]
 
 
-def read_laws(entries: Sequence[Entry], given: Sequence[Primitive]) -> tuple[Primitive, ...]:
-    return tuple(rebuild(entry, given) for entry in entries)
-
-
 def structure_of(model: Model) -> dict[str, Any]:
     return {name: getattr(model, name)._asdict() for name in _STRUCTURE}
 
@@ -112,16 +108,12 @@ def read_dynamics(folder: epath.Path, manifest: Manifest, plugins: Sequence[Plug
     """The run in `folder`. Primitives that hold functions are found among `plugins`."""
     saved = read_tree(folder / _ARRAYS)
     schema = Schema(**{key: tuple(value) for key, value in manifest["schema"].items()})
-    laws = read_laws(manifest["laws"], parts_of(Primitive, plugins))
+    given = parts_of(Primitive, plugins)
+    laws = tuple(rebuild(entry, given) for entry in manifest["laws"])
     # The settings of a primitive that evolution removed stay in the config.
     declared = declared_settings(laws)
-    model = Model(
-        make_config({k: v for k, v in manifest["config"].items() if k in declared}, laws),
-        schema,
-        saved["constants"],
-        Library(laws),
-        **read_structure(saved),
-    )
+    config = make_config({k: v for k, v in manifest["config"].items() if k in declared}, laws)
+    model = Model(config, schema, saved["constants"], Library(laws), **read_structure(saved))
     examples = Trajectories(
         features=schema.features,
         action_names=schema.actions,

@@ -10,7 +10,6 @@ import numpy as np
 import optax
 from jax import Array
 
-from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model, init_params
 from hcrl.dcnet.proposals import Proposals, propose
@@ -46,28 +45,17 @@ def fit_row(model: Model, params: Params, row: Rows, progress: Array, key: Array
     if schema.counts:
         found["counts"] = row.weight * _counts(model, proposals, observed, causes, progress, key)
     if schema.count.start:
-        nodes = _choose(model, proposals, observed, causes, progress, key)
+        # As `progress` goes from 0 to 1, the choice of nodes turns from a draw into the best one.
+        temperature = jnp.maximum(1 - 2 * progress, 0)
+        logits = proposals.logits + temperature * jax.random.logistic(key, proposals.logits.shape)
+        logits = logits_given(proposals, logits, causes)
+        price = LAST_PRICE + temperature * (_FIRST_PRICE - LAST_PRICE)
+        nodes = infer(model, proposals, logits, observed, price, causes, explores=temperature > 0)
         # Nodes are chosen by the sum of their effects, so that must fit as well as the graph does.
         totals = jnp.stack([total_effect(model, params, nodes, proposals), nodes.effect.sum(0)])
         effects, firing = costs(model, proposals, nodes, observed, totals)
         found |= {"effects": effects, "firing": model.config.firing_weight * row.weight * firing}
     return found
-
-
-def _choose(
-    model: Model,
-    proposals: Proposals,
-    observed: Observed,
-    causes: Array | None,
-    progress: Array,
-    key: Array,
-) -> Nodes:
-    """As `progress` goes from 0 to 1, the choice of nodes turns from a draw into the best one."""
-    warmth = jnp.maximum(1 - 2 * progress, 0)
-    logits = proposals.logits + warmth * jax.random.logistic(key, proposals.logits.shape)
-    logits = logits_given(proposals, logits, causes)
-    price = LAST_PRICE + warmth * (_FIRST_PRICE - LAST_PRICE)
-    return infer(model, proposals, logits, observed, price, causes, explores=warmth > 0)
 
 
 def _counts(

@@ -14,20 +14,15 @@ from hcrl.dcnet.scenes.encoding import encode
 _THRESHOLDS = 40
 
 
-def _standardised(model: Model, states: np.ndarray, data: Trajectories) -> np.ndarray:
-    """Next states' changing values in typical steps, with NaN where a step was not recorded."""
-    recorded = data.present[:, 1:] & data.present[:, :-1]
-    return np.where(recorded[..., None], states[..., : model.schema.changing], np.nan)
-
-
 def next_state_error(model: Model, guesses: Sequence[np.ndarray], test: Trajectories) -> float:
-    """`observation_mse` of a guess at the next states of each part of `test`."""
-    truths = [encode(part, model.schema, model.constants).state[:, 1:] for part in test.parts]
-    both = (
-        _flat([_standardised(model, *each) for each in zip(states, test.parts, strict=True)])
-        for states in (guesses, truths)
-    )
-    return metrics.observation_mse(*both)
+    """`observation_mse`, in typical steps, of a guess at the next states of each part of `test`."""
+    guessed, true, changing = [], [], model.schema.changing
+    for guess, part in zip(guesses, test.parts, strict=True):
+        truth = encode(part, model.schema, model.constants).state[:, 1:]
+        recorded = (part.present[:, 1:] & part.present[:, :-1])[..., None]
+        guessed.append(np.where(recorded, guess[..., :changing], np.nan))
+        true.append(np.where(recorded, truth[..., :changing], np.nan))
+    return metrics.observation_mse(_flat(guessed), _flat(true))
 
 
 def graph_scores(guesses: Sequence[np.ndarray], test: Trajectories) -> dict[str, float]:
@@ -36,10 +31,8 @@ def graph_scores(guesses: Sequence[np.ndarray], test: Trajectories) -> dict[str,
     summaries = (
         test.merged([np.asarray(each.any(1)) for each in graphs]) for graphs in (guesses, truths)
     )
-    return {
-        "shd": metrics.shd(*summaries),
-        "edge_f1": metrics.edge_f1(_flat(guesses), _flat(truths)),
-    }
+    edge_f1 = metrics.edge_f1(_flat(guesses), _flat(truths))
+    return {"shd": metrics.shd(*summaries), "edge_f1": edge_f1}
 
 
 def _flat(arrays: Sequence[np.ndarray]) -> np.ndarray:
@@ -103,8 +96,8 @@ def _constant(test: Trajectories, truth: np.ndarray) -> list[np.ndarray]:
     possible, names = _possible(test), np.unique(test.entities, return_inverse=True)[1]
     names = names.reshape(test.entities.shape)
     pair = names[:, :, None] * (names.max() + 1) + names[:, None]
-    counts = (np.bincount(pair.ravel(), each.any(1).ravel()) for each in (truth, possible))
-    share = (next(counts) / np.maximum(next(counts), 1))[pair]
+    linked, met = (np.bincount(pair.ravel(), each.any(1).ravel()) for each in (truth, possible))
+    share = (linked / np.maximum(met, 1))[pair]
     return [possible & (share >= least)[:, None] for least in (0.25, 0.5, 0.75, 0.99)]
 
 

@@ -14,7 +14,6 @@ from hcrl.data.interventions import Intervention, parse_all
 from hcrl.data.names import listed
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.edits import plan_edits
-from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.outcomes import Outcomes, counterfactuals, properties
 from hcrl.dcnet.run import Dynamics
 
@@ -149,20 +148,12 @@ def applies_to(run: Dynamics, data: Trajectories, plan: Sequence[Intervention]) 
     return ~np.isin(np.arange(len(data)), list(errors))
 
 
-def _firings(nodes: Nodes) -> set[tuple[int, ...]]:
-    """Each fired node of an episode, as its step, primitive, source and target."""
-    active = np.asarray(nodes.active)
-    step, target, _ = np.nonzero(active)
-    columns = step, nodes.primitive[active], nodes.source[active], target
-    return set(map(tuple, np.stack(columns, 1).tolist()))
-
-
 def _chain(run: Dynamics, data: Trajectories, outcomes: Outcomes, index: int) -> list[Link]:
     data = data.take([index])
     was, now = data.states[0], outcomes.trajectories.take([index]).states[0]
     differs = ~np.isclose(was, now, rtol=0, atol=0, equal_nan=True).all(-1)
     is_gone = np.isnan(now).all(-1)
-    before, after = _firings(outcomes.factual[index]), _firings(outcomes.nodes[index])
+    before, after = set(outcomes.factual[index].firings()), set(outcomes.nodes[index].firings())
     steps: dict[tuple[int, int, int, str], list[int]] = defaultdict(list)
     for node in sorted(before | after):
         step, row, source, target = node

@@ -11,12 +11,11 @@ from hcrl.data.interventions import parse_all
 from hcrl.data.trajectories.edits import plan_edits
 from hcrl.dcnet.config import make_config
 from hcrl.dcnet.counterfactual import abduct
-from hcrl.dcnet.fitting import recognition_of
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.outcomes import graphs_of, in_model_units
 from hcrl.dcnet.primitives.library import Library
 from hcrl.dcnet.proposals import propose
-from hcrl.dcnet.recognition import recognised
+from hcrl.dcnet.recognition import recognised, recognition_of
 from hcrl.dcnet.routing.firing import costs, select
 from hcrl.dcnet.routing.wiring import fuse
 from hcrl.dcnet.scenes.encoding import pick
@@ -29,7 +28,7 @@ def test_recognition_finds_the_simulators_edges_and_abduction_takes_them(run, ep
     model = replace(run.model, config=make_config({"recognition_steps": 300}))
     assert recognition_of(model, replace(data, graphs=None), [0]) == {}
     learnt = recognition_of(model, data, [0])
-    knowing, (scenes, _) = replace(run, params=run.params | learnt), run.scenes(episodes)
+    knowing, (scenes, _) = replace(run, params=run.params | learnt), run.model.scenes(episodes)
     each = jax.vmap(jax.vmap(lambda *step: recognised(model, knowing.weights_of(0), *step)))
     edges = np.asarray(jax.jit(each)(pick(scenes, np.s_[:, :-1]), scenes.state[:, 1:]))
     assert hcrl.metrics.edge_f1(edges.swapaxes(-1, -2), episodes.graphs) > 0.97
@@ -70,7 +69,7 @@ def test_a_count_takes_no_fractional_factor(run, blocks):
 
 
 def test_the_cost_of_firing_is_never_negative_however_sure_a_law_is(run, episodes):
-    scene, model = jax.device_put(pick(run.scenes(episodes)[0], (0, 0))), run.model
+    scene, model = jax.device_put(pick(run.model.scenes(episodes)[0], (0, 0))), run.model
 
     @jax.jit
     def firing_cost(params, more):

@@ -16,13 +16,13 @@ from hcrl.dcnet.config import make_config
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.primitives.library import Library
 from hcrl.dcnet.run import Dynamics
-from hcrl.dcnet.sampling import draw_rows
+from hcrl.dcnet.sampling import MOST_ROWS, draw
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scenes.survey import survey
 from hcrl.dcnet.stepping import observe
 from hcrl.training.devices import exact_jit
 
-_ROWS, _AT_ONCE, _EXAMPLES = 80_000, 2_000, 100
+_AT_ONCE, _EXAMPLES = 2_000, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Inputs:
     rows: Row
 
 
-def prepare(data: Trajectories, rows: int = _ROWS) -> Inputs:
+def prepare(data: Trajectories, rows: int = MOST_ROWS) -> Inputs:
     if data.graphs is None:
         raise InputError(f"{data.source} has no true graphs, which the baselines are trained with.")
     schema, constants = survey(data)
@@ -47,21 +47,18 @@ def prepare(data: Trajectories, rows: int = _ROWS) -> Inputs:
 
 
 def _draw(frame: Dynamics, data: Trajectories, count: int) -> Row:
-    model, (scenes, _) = frame.model, frame.scenes(data)
-    # The drawing ignores `changes`, so that leaf can carry each row's episode and step through it.
-    labelled = scenes._replace(changes=np.moveaxis(np.indices(scenes.alive.shape)[:2], 0, -1))
-    drawn = draw_rows(model, labelled, data.present, data.graphs, count)
+    model, (scenes, _) = frame.model, frame.model.scenes(data)
+    episodes, steps, targets, weight = draw(model, data, scenes, count)
     past, evidence = frame.over_episodes(views.memories, {}, scenes)
     program, parts = exact_jit(jax.vmap(partial(_row, model))), []
-    for start in range(0, len(drawn.target), _AT_ONCE):
-        part = slice(start, start + _AT_ONCE)
-        (episode, step), target = drawn.scene.changes[part, 0].T, drawn.target[part]
+    for start in range(0, len(targets), _AT_ONCE):
+        episode, step, target = pick((episodes, steps, targets), slice(start, start + _AT_ONCE))
         scene, later = pick(scenes, (episode, step)), pick(scenes, (episode, step + 1))
         scene = scene._replace(alive=scene.alive & later.alive)
         recalled = past[episode, step, target], evidence[episode, step]
         parts.append(jax.device_get(program(scene, target, later.state, *recalled)))
     rows = jax.tree.map(lambda *each: np.concatenate(each), *parts)
-    return rows._replace(causes=drawn.causes, weight=drawn.weight)
+    return rows._replace(causes=np.asarray(data.graphs)[episodes, steps, :, targets], weight=weight)
 
 
 def _row(
@@ -69,10 +66,8 @@ def _row(
 ) -> Row:
     """Inputs are kept in half precision, so that all rows fit on the device."""
     change, least, most = observe(model, pick(scene, target), later[target])
-    inputs = (
-        views.view(model, scene, target, past, evidence),
-        views.seen(model, scene, target, later),
-    )
+    view = views.view(model, scene, target, past, evidence)
+    inputs = view, views.seen(model, scene, target, later)
     view, seen = jax.tree.map(lambda x: x if x.dtype == bool else x.astype(jnp.float16), inputs)
     stopped = 1.0 * (change >= most) - (change <= least)
     return Row(view, seen, change, model.schema.is_count, stopped, None, None)

@@ -108,25 +108,20 @@ def _probabilities(logits: Array) -> Array:
 
 def _sample_categorical(logits: Array, key: Array) -> Array:
     """One-hot, with the gradient of the probabilities passed straight through."""
-    drawn = jax.nn.one_hot(
-        jax.random.categorical(key, _log_probabilities(logits)), _CLASSES
-    ).ravel()
+    classes = jax.random.categorical(key, _log_probabilities(logits))
+    drawn = jax.nn.one_hot(classes, _CLASSES).ravel()
     return drawn + _probabilities(logits) - stop_gradient(_probabilities(logits))
 
 
 def _categorical_kl(posterior: Array, prior: Array) -> Array:
-    return (
-        _probabilities(posterior)
-        @ (_log_probabilities(posterior) - _log_probabilities(prior)).ravel()
-    )
+    weights = _probabilities(posterior)
+    return weights @ (_log_probabilities(posterior) - _log_probabilities(prior)).ravel()
 
 
 def _balanced_kl(posterior: Array, prior: Array) -> Array:
     """The prior moves towards the posterior faster than the posterior towards the prior."""
-    of_prior, of_posterior = (
-        _categorical_kl(stop_gradient(posterior), prior),
-        _categorical_kl(posterior, stop_gradient(prior)),
-    )
+    of_prior = _categorical_kl(stop_gradient(posterior), prior)
+    of_posterior = _categorical_kl(posterior, stop_gradient(prior))
     return _TOWARDS_POSTERIOR * of_prior + (1 - _TOWARDS_POSTERIOR) * of_posterior
 
 

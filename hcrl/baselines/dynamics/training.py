@@ -15,6 +15,7 @@ from ml_collections import ConfigDict
 from hcrl.baselines.dynamics.method import Method, Row
 from hcrl.dcnet.config import make_config
 from hcrl.dcnet.layers import Params
+from hcrl.dcnet.scenes.encoding import pick
 from hcrl.training.loop import HEALTHY, Metrics, Trainer, train
 from hcrl.training.optimisers import adamw
 
@@ -64,7 +65,7 @@ def train_trials(
     """Each trial's parameters, and whether it diverged."""
     unread = {name: None for name in ("past", "evidence") if name not in method.recalls}
     rows = rows._replace(view=rows.view._replace(**unread))
-    example, seeds = jax.tree.map(lambda leaf: leaf[0], rows), [trial.seed for trial in trials]
+    example, seeds = pick(rows, 0), [trial.seed for trial in trials]
     first = [method.init(np.random.default_rng(seed), example, budget.units) for seed in seeds]
     marks = jax.tree.map_with_path(lambda p, x: np.full_like(x, p[-1].key == "kernel"), first[0])
     is_kernel, unravel = ravel_pytree(marks)

@@ -92,18 +92,13 @@ def trace(model: Model, entities: Entity, change: Array) -> Array:
 
 def memories(model: Model, _: object, episode: Entity) -> tuple[Array, Array]:
     """`past` and `evidence` for each step but the last, with leaves [step, entity, ...]."""
-    before = steps(episode)
+    # What leaves the scene takes no part in its last step.
+    before = pick(episode, slice(-1))._replace(alive=episode.alive[:-1] & episode.alive[1:])
     change = beyond_free(model, before, episode.state[1:]) * before.alive[..., None]
     traces = trace(model, before, change)
     padded = jnp.pad(traces, [(LAGS, 0), (0, 0), (0, 0)])
     past = jnp.stack([padded[lag : lag + len(traces)] for lag in range(LAGS)], 2)
     return past, _evidence(model, before, traces, norm(change))
-
-
-def steps(episode: Entity) -> Entity:
-    """Each step but the last. What leaves the scene takes no part in its last step."""
-    before = pick(episode, slice(-1))
-    return before._replace(alive=before.alive & episode.alive[1:])
 
 
 def _evidence(model: Model, before: Entity, traces: Array, size: Array) -> Array:

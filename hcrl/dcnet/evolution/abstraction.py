@@ -51,7 +51,7 @@ class Hypothesis(NamedTuple):
 
     Attributes:
         gains: for each direction, [group].
-        slope, weights, bias: the log-logits of firing, from the cue and the trunk's embedding.
+        weights, bias: the logit of firing, from the cue and then the trunk's embedding.
         merit: the share of the evidence's loss that it is expected to save.
         is_fitted: whether those gains will do, or must first learn to vary from row to row.
         rows: those that it explains, or would wrongly fire in.
@@ -61,7 +61,6 @@ class Hypothesis(NamedTuple):
     gains: dict[str, np.ndarray]
     needs: tuple[str, ...]
     cue: str
-    slope: float
     weights: np.ndarray
     bias: float
     merit: float
@@ -69,10 +68,9 @@ class Hypothesis(NamedTuple):
     rows: np.ndarray
 
     @property
-    def gist(self) -> str:
-        return (
-            f"{next(iter(self.gains))} {'by itself' if 'alone' in self.needs else 'from another'}"
-        )
+    def summary(self) -> str:
+        source = "by itself" if "alone" in self.needs else "from another"
+        return f"{next(iter(self.gains))} {source}"
 
 
 def describe(model: Model, evidence: Evidence, rows: np.ndarray) -> np.ndarray:
@@ -118,11 +116,12 @@ def abstract(
     expected = (chance * gained * helps).sum(1) @ (1 / np.maximum(helps.sum(1), 1))
     facts = [model.library.facts[i] for i in needs]
     return Hypothesis(
-        ("functional" if alone else "rule") if on_counts else "physical",
-        {names[i]: gain for i, gain in gains.items()},
-        (*["alone"] * alone, *facts),
-        model.library.cues[cue],
-        *(float(weights[0]), weights[1:], bias),
+        layer=("functional" if alone else "rule") if on_counts else "physical",
+        gains={names[i]: gain for i, gain in gains.items()},
+        needs=(*["alone"] * alone, *facts),
+        cue=model.library.cues[cue],
+        weights=weights,
+        bias=bias,
         merit=float(expected / losses(schema, evidence.error).sum()),
         is_fitted=is_fitted,
         rows=np.flatnonzero((helps | (harms & (chance > 0.1))).any(1)),
@@ -178,9 +177,9 @@ def _pursuit(
     gains = ((directions * error[:, None]) @ groups.T) / (directions**2 @ groups.T + 0.01)
     free = losses(model.schema, error[:, None] - directions * (gains @ groups)).sum((0, 2))
     widest = min(words, key=free.__getitem__)
-    return dict(
-        [*(found | {widest: 0 * gains[0, 0]} | found).items()][: model.library.terms]
-    ), False
+    if len(found) < model.library.terms:
+        found.setdefault(widest, 0 * gains[0, 0])
+    return found, False
 
 
 def _robust_fit(terms: np.ndarray, error: np.ndarray) -> np.ndarray:

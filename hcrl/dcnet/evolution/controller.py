@@ -7,14 +7,15 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from hcrl.dcnet.evolution import policy as cpo
 from hcrl.dcnet.evolution.actions import ACTIONS
-from hcrl.dcnet.evolution.lab import Lab, Measure, Scene, Trial
+from hcrl.dcnet.evolution.lab import Context, Lab, Measure, Trial
 from hcrl.dcnet.evolution.performance import PerformanceGraph
-from hcrl.dcnet.evolution.policy import Transitions, fit_forecast, init_policy, log_chances, plan
 from hcrl.dcnet.evolution.record import ACCEPTED, IDLE, UNSAFE, USELESS, Entry, Evolution
 from hcrl.dcnet.evolution.surgery import Variant, switched_off
 from hcrl.dcnet.layers import Params, Rng
-from hcrl.dcnet.sampling import Rows, joined, take
+from hcrl.dcnet.sampling import Rows, joined
+from hcrl.dcnet.scenes.encoding import pick
 
 TRAINING, BLEND, AXIOMS = "(training)", "(neural share)", "(axioms)"
 # A gain that counts as a full success, and a loss that a smaller library is worth.
@@ -38,20 +39,20 @@ def begin(lab: Lab, rng: Rng) -> Progress:
     graph = PerformanceGraph(lab.tasks.names, float(least))
     graph = graph.observe(_record(lab, lab.start, lab.first, 0))
     record = Evolution(lab.config.to_dict(), lab.floors.tolist(), _names(lab.start), [], graph)
-    policy = init_policy(rng, len(state), len(ACTIONS))
-    return Progress(lab.start, policy, state[None], record, take(lab.pool, slice(0)))
+    policy = cpo.init_policy(rng, len(state), len(ACTIONS))
+    return Progress(lab.start, policy, state[None], record, pick(lab.pool, slice(0)))
 
 
 def advance(lab: Lab, now: Progress, measure: Measure, rng: Rng) -> tuple[Progress, Measure]:
     """`measure` is that of the variant in hand."""
     policy, log, graph = _planned(lab, now, rng), now.record.log, now.record.graph
-    chances = np.exp(np.asarray(log_chances(policy, now.states[-1]), float))
+    chances = np.exp(np.asarray(cpo.log_probabilities(policy, now.states[-1]), float))
     action = list(ACTIONS)[index := rng.choice(len(ACTIONS), p=chances / chances.sum())]
     failures = Counter(
         each.subject for each in log if each.action == action and each.outcome != ACCEPTED
     )
     pool = joined(lab.pool, now.sought) if len(now.sought.target) else lab.pool
-    trial = ACTIONS[action](Scene(lab, now.variant, measure, pool, graph, failures, rng))
+    trial = ACTIONS[action](Context(lab, now.variant, measure, pool, graph, failures, rng))
     variant, after, sought = now.variant, measure, now.sought
     trained = sum(each.steps for each in log if each.outcome == ACCEPTED)
     if trial is None:
@@ -65,7 +66,7 @@ def advance(lab: Lab, now: Progress, measure: Measure, rng: Rng) -> tuple[Progre
             steps = trained + trial.steps * (outcome != ACCEPTED)
             graph = graph.observe(_record(lab, trial.variant, tried, steps))
         if trial.sought is not None:
-            sought = take(joined(sought, trial.sought), slice(-_MOST_SOUGHT, None))
+            sought = pick(joined(sought, trial.sought), slice(-_MOST_SOUGHT, None))
     graph = _probed(lab, variant, after, graph, trained)
 
     gain, promise = lab.loss(measure) - lab.loss(after), now.states[-1, -len(ACTIONS) :].copy()
@@ -75,8 +76,15 @@ def advance(lab: Lab, now: Progress, measure: Measure, rng: Rng) -> tuple[Progre
     cost = 1 + trial.steps / lab.config.steps
     reward = gain - lab.config.cost_weight * cost + lab.config.novelty_weight * novelty  # Eq. 14
     entry = Entry(
-        *(action, trial.subject, outcome, reason, trial.steps, float(reward)),
-        *(lab.loss(after), after.scores.tolist(), _names(variant)),
+        action=action,
+        subject=trial.subject,
+        outcome=outcome,
+        reason=reason,
+        steps=trial.steps,
+        reward=float(reward),
+        loss=lab.loss(after),
+        scores=after.scores.tolist(),
+        primitives=_names(variant),
     )
     record = replace(now.record, log=[*log, entry], graph=graph)
     return Progress(variant, policy, np.vstack([now.states, state]), record, sought), after
@@ -87,15 +95,16 @@ def _planned(lab: Lab, now: Progress, rng: Rng) -> Params:
     if lab.config.policy == "random":
         return now.policy
     log, states = now.record.log, now.states
-    seen = Transitions(
+    seen = cpo.Transitions(
         states[:-1],
         np.array([list(ACTIONS).index(each.action) for each in log]),
         states[1:],
         np.array([each.reward for each in log]),
         np.array([each.outcome == UNSAFE for each in log]),
     )
-    forecast, key = fit_forecast(seen, len(ACTIONS)), rng.integers(2**32, size=2, dtype=np.uint32)
-    return jax.device_get(plan(now.policy, forecast, states[-1], lab.config.risk, key))
+    forecast = cpo.fit_forecast(seen, len(ACTIONS))
+    key = rng.integers(2**32, size=2, dtype=np.uint32)
+    return jax.device_get(cpo.plan(now.policy, forecast, states[-1], lab.config.risk, key))
 
 
 def _verdict(

@@ -9,6 +9,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 from etils import epath
+from numpy.random import default_rng
 
 from hcrl.core.errors import InputError
 from hcrl.core.settings import Settings
@@ -23,7 +24,8 @@ from hcrl.dcnet.evolution.lab import Lab
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.evolution.sandbox import Sandbox
 from hcrl.dcnet.evolution.surgery import Variant, with_room, without_room
-from hcrl.dcnet.fitting import checked, labels_of, recognition_of, request_of, split
+from hcrl.dcnet.fitting import checked, labels_of, request_of, split
+from hcrl.dcnet.recognition import recognition_of
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.sampling import Rows, rows_of
 from hcrl.runs.code import python_digest
@@ -87,12 +89,12 @@ def evolve(
     # Refuse what does not fit before a folder is claimed.
     run.weights_of(seed)
     for part in data.parts:
-        run.scenes(part)
+        run.model.scenes(part)
     work = Work(
         storage=storage.STORAGE,
         train=train,
         request=request,
-        assumed=lambda: make_config(None).to_dict() | labels_of(data),
+        assumed=lambda: make_config().to_dict() | labels_of(data),
         plugins=run.model.library.laws,
         checkpoints="checkpoint.npz",
     )
@@ -101,14 +103,14 @@ def evolve(
 
 def starting_point(run: Dynamics, seed: int, room: int) -> Variant:
     params = {key: own for key, own in run.weights_of(seed).items() if key != "calibration"}
-    return with_room(Variant(run.model, {"constants": {}} | params), room, _rng(seed, 0))
+    return with_room(Variant(run.model, {"constants": {}} | params), room, default_rng([seed, 0]))
 
 
 def evolved(
     lab: Lab, seed: int, path: epath.Path | None = None, progress: bool = False
 ) -> tuple[Variant, Evolution]:
     """Go on from the checkpoint at `path`, which is also written when this is stopped."""
-    now = begin(lab, _rng(seed, 1))
+    now = begin(lab, default_rng([seed, 1]))
     if path and path.exists():
         try:
             now = _read_checkpoint(path, now)
@@ -118,7 +120,7 @@ def evolved(
     try:
         with progress_bar("evolve" if progress else None, done, lab.config.episodes) as bar:
             for episode in range(done, lab.config.episodes):
-                now, measure = advance(lab, now, measure, _rng(seed, 2, episode))
+                now, measure = advance(lab, now, measure, default_rng([seed, 2, episode]))
                 bar.set_postfix_str(f"loss {lab.loss(measure):.3f}", refresh=False)
                 bar.update()
                 if path and time.monotonic() - saved_at >= lab.config.checkpoint_seconds:
@@ -137,7 +139,7 @@ def finished(
 
     Its old recognition network would not know a new law's edges. It learns again if it can.
     """
-    model, params = without_room(variant, _rng(seed, 3))
+    model, params = without_room(variant, default_rng([seed, 3]))
     own = [run.seeds.index(seed)]
     params |= {"calibration": np.ones(len(model.library.laws), np.float32)}
     if any("alone" not in law.needs for law in model.library.laws if law.name in record.added):
@@ -163,10 +165,6 @@ def finished(
     return replace(result, warnings=tuple(without(run.warnings, run.shortfalls)))
 
 
-def _rng(*numbers: int) -> np.random.Generator:
-    return np.random.default_rng(numbers)
-
-
 def _write_checkpoint(path: epath.Path, now: Progress) -> None:
     model = now.variant.model
     words = {"laws": storage.describe_laws(model.library), "record": now.record.to_json()}
@@ -186,7 +184,7 @@ def _read_checkpoint(path: epath.Path, first: Progress) -> Progress:
     with damage_check(path):
         saved = read_tree(path)
         words = json.loads(saved["words"].tobytes())
-        laws = storage.read_laws(words["laws"], model.library.laws)
+        laws = tuple(storage.rebuild(entry, model.library.laws) for entry in words["laws"])
         library = replace(model.library, laws=laws)
         model = replace(model, library=library, **storage.read_structure(saved))
         blank, shape = jax.tree.flatten(first.sought)

@@ -17,7 +17,8 @@ from hcrl.dcnet.evolution.tasks import Tasks, find_tasks, losses, missed
 from hcrl.dcnet.fitting import split
 from hcrl.dcnet.layers import Params, Rng
 from hcrl.dcnet.run import Dynamics
-from hcrl.dcnet.sampling import Rows, joined, rows_of, take
+from hcrl.dcnet.sampling import Rows, joined, rows_of
+from hcrl.dcnet.scenes.encoding import pick
 
 _SCREENED, _EARLIER_ROWS, _FOCUS_SHARE, _LEAST_WEIGHT = 6, 200, 0.25, 0.1
 # How far the nodes on a target, and the largest change, may grow beyond what was first seen.
@@ -65,18 +66,12 @@ class Lab:
         cls, run: Dynamics, start: Variant, data: Trajectories, config: ConfigDict, sandbox: Sandbox
     ) -> "Lab":
         training, kept = split(data)
-        now, earlier = (
-            _distinct(rows_of(run.model, each, count)._replace(causes=None))
-            for each, count in (
-                (kept, _SCREENED * config.validation_rows),
-                (run.examples, _EARLIER_ROWS),
-            )
-        )
-        rows = joined(now, earlier)
+        now = _distinct(rows_of(run.model, kept, _SCREENED * config.validation_rows))
+        rows = joined(now, _distinct(rows_of(run.model, run.examples, _EARLIER_ROWS)))
         is_earlier = np.arange(len(rows.target)) >= len(now.target)
         is_missed = missed(sandbox.predict(start, rows).error)
         weight = _thinned(np.where(is_earlier, 2, is_missed), config.validation_rows // 2)
-        validation = take(rows._replace(weight=weight), weight > 0)
+        validation = pick(rows._replace(weight=weight), weight > 0)
         tasks = find_tasks(run.model, validation, is_earlier[weight > 0])
         return cls(config, sandbox, start, rows_of(run.model, training), validation, tasks)
 
@@ -106,9 +101,8 @@ class Lab:
         if measure.nodes > _MOST_NODES * max(self.first.nodes, 1):
             return f"{measure.nodes:.1f} nodes a target take too long to execute"
         if (measure.scores < self.floors).any():
-            return (
-                f"{self.tasks.names[(measure.scores - self.floors).argmin()]} falls below its floor"
-            )
+            task = self.tasks.names[(measure.scores - self.floors).argmin()]
+            return f"{task} falls below its floor"
         return ""
 
     def batches(self, pool: Rows, steps: int, rng: Rng, focus: Focus | None = None) -> Rows:
@@ -119,12 +113,12 @@ class Lab:
             count = int(_FOCUS_SHARE * size) * steps
             more = sample(focus.rows, count, rng)
             less = np.float32(np.clip(focus.share / _FOCUS_SHARE, _LEAST_WEIGHT, 1))
-            rows = joined(more._replace(weight=less * more.weight), take(rows, slice(count, None)))
-        return take(rows, np.arange(steps * size).reshape(size, steps).T)
+            rows = joined(more._replace(weight=less * more.weight), pick(rows, slice(count, None)))
+        return pick(rows, np.arange(steps * size).reshape(size, steps).T)
 
 
 def sample(rows: Rows, count: int, rng: Rng) -> Rows:
-    return take(rows, rng.choice(len(rows.target), count, replace=count > len(rows.target)))
+    return pick(rows, rng.choice(len(rows.target), count, replace=count > len(rows.target)))
 
 
 def _thinned(strata: np.ndarray, most: int) -> np.ndarray:
@@ -140,12 +134,13 @@ def _thinned(strata: np.ndarray, most: int) -> np.ndarray:
 
 
 def _distinct(rows: Rows) -> Rows:
-    """A row that was drawn twice would count twice in a test of significance."""
+    """A row that was drawn twice would count twice in a test. Its causes are dropped too."""
     keys = np.column_stack([rows.scene.state.reshape(len(rows.target), -1), rows.target])
-    return take(rows, np.sort(np.unique(keys, axis=0, return_index=True)[1]))
+    _, first = np.unique(keys, axis=0, return_index=True)
+    return pick(rows._replace(causes=None), np.sort(first))
 
 
-class Scene(NamedTuple):
+class Context(NamedTuple):
     """The model as it stands. `failures` counts the trials that were rolled back, by subject."""
 
     lab: Lab
@@ -156,7 +151,7 @@ class Scene(NamedTuple):
     failures: Mapping[str, int]
     rng: Rng
 
-    def appeal(self, subject: str) -> float:
+    def priority(self, subject: str) -> float:
         return _DISCOURAGED ** self.failures.get(subject, 0)
 
 

@@ -92,9 +92,7 @@ class PerformanceGraph:
         names = list(dict.fromkeys([*shifted, *(name for own in causes.values() for name in own)]))
         if len(names) < 2:
             return causes
-        allowed = np.array(
-            [[cause in causes.get(effect, ()) for effect in names] for cause in names]
-        )
+        allowed = np.array([np.isin(names, causes.get(effect, [])) for effect in names]).T
         values = table[names].to_numpy()
         weights = notears(values / values.std(0), allowed)
         return {

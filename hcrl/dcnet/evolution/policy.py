@@ -43,7 +43,7 @@ def init_policy(rng: Rng, features: int, actions: int) -> Params:
 
 
 @jax.default_matmul_precision("highest")
-def log_chances(policy: Params, state: Array) -> Array:
+def log_probabilities(policy: Params, state: Array) -> Array:
     return jax.nn.log_softmax(mlp(policy, state))
 
 
@@ -66,15 +66,15 @@ def trust_step(gradients: Array, natural: Array, excess: Array, radius: float) -
 def improve(policy: Params, batch: Experience, excess: Array) -> Params:
     """One update. `excess` is the policy's discounted cost less its limit."""
     start, unravel = ravel_pytree(policy)
-    old = log_chances(policy, batch.state)
+    old = log_probabilities(policy, batch.state)
 
     def gains(flat: Array) -> Array:
-        change = log_chances(unravel(flat), batch.state) - old
+        change = log_probabilities(unravel(flat), batch.state) - old
         ratio = jnp.expm1(jnp.take_along_axis(change, batch.action[:, None], 1)[:, 0])
         return jnp.stack([batch.reward, batch.cost]) @ (batch.weight * ratio)
 
     def divergence(flat: Array) -> Array:
-        each = (jnp.exp(old) * (old - log_chances(unravel(flat), batch.state))).sum(1)
+        each = (jnp.exp(old) * (old - log_probabilities(unravel(flat), batch.state))).sum(1)
         return batch.weight @ each / batch.weight.sum()
 
     _, fisher = jax.linearize(jax.grad(divergence), start)
@@ -141,7 +141,7 @@ def _imagine(policy: Params, forecast: Forecast, start: Array, key: Array) -> tu
     weights = forecast.mean + spread * forecast.noise[:, None]
 
     def step(state: Array, key: Array) -> tuple[Array, tuple[Array, ...]]:
-        chances = log_chances(policy, state)
+        chances = log_probabilities(policy, state)
         action = jax.random.categorical(key, chances)
         outcome = weights[action, 0] + state @ weights[action, 1:]
         reward, cost = outcome[0] - _ENTROPY * chances[action], jnp.clip(outcome[1], 0, 1)
@@ -158,10 +158,9 @@ def plan(policy: Params, forecast: Forecast, state: Array, risk: float, key: Arr
 
     def update(policy: Params, key: Array) -> tuple[Params, None]:
         rollouts = jax.vmap(_imagine, (None, None, None, 0))
-        states, actions, *signals = rollouts(
-            policy, forecast, state, jax.random.split(key, _ROLLOUTS)
-        )
-        rewards, costs = (each @ ahead.T for each in signals)
+        keys = jax.random.split(key, _ROLLOUTS)
+        states, actions, rewards, costs = rollouts(policy, forecast, state, keys)
+        rewards, costs = rewards @ ahead.T, costs @ ahead.T
         weights = jnp.tile(ahead[0] / _ROLLOUTS, _ROLLOUTS)
         advantages = ((each - each.mean(0)).ravel() for each in (rewards, costs))
         batch = Experience(states.reshape(len(weights), -1), actions.ravel(), weights, *advantages)

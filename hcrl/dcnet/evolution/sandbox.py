@@ -21,8 +21,8 @@ from hcrl.dcnet.primitives.vocabulary import CUES, DIRECTIONS, FACTS
 from hcrl.dcnet.proposals import embed, propose
 from hcrl.dcnet.routing.symbolic import capacity
 from hcrl.dcnet.routing.wiring import with_scores
-from hcrl.dcnet.sampling import Rows, take
-from hcrl.dcnet.scenes.encoding import Entity, pick
+from hcrl.dcnet.sampling import Rows
+from hcrl.dcnet.scenes.encoding import Entity, Leaf, pick
 from hcrl.dcnet.stepping import explain, predict, settle
 from hcrl.dcnet.training import batch_loss
 from hcrl.training.devices import exact_jit
@@ -41,10 +41,10 @@ class Predicted(NamedTuple):
 class View(NamedTuple):
     """Leaves [row, source, ...]: the library's words, and the trunk's embedding, for each pair."""
 
-    directions: np.ndarray
-    facts: np.ndarray
-    cues: np.ndarray
-    embedding: np.ndarray
+    directions: Leaf
+    facts: Leaf
+    cues: Leaf
+    embedding: Leaf
 
 
 def _predict(model: Model, params: Params, row: Any) -> Any:
@@ -57,7 +57,7 @@ def _explain(model: Model, params: Params, row: Any) -> Nodes:
     return explain(model, params, row.scene, row.target, row.later).nodes
 
 
-def _view(model: Model, params: Params, row: Any) -> Any:
+def _view(model: Model, params: Params, row: Any) -> View:
     def of_source(source: Entity, alone: Array) -> tuple[Array, ...]:
         pair = model.pair(params, source, pick(row.scene, row.target), alone)
         facts = jnp.stack([jnp.asarray(FACTS[name](pair)) for name in model.library.facts])
@@ -66,8 +66,8 @@ def _view(model: Model, params: Params, row: Any) -> Any:
 
     proposals = propose(model, params, row.scene, row.target)
     named = sum(each in DIRECTIONS for each in model.library.directions)
-    seen: Any = proposals.directions[:, :named], *jax.vmap(of_source)(row.scene, proposals.is_own)
-    return View(*seen)
+    facts, cues, embedding = jax.vmap(of_source)(row.scene, proposals.is_own)
+    return View(proposals.directions[:, :named], facts, cues, embedding)
 
 
 def _over_rows(function: Callable[..., Any], model: Model, params: Params, rows: Rows) -> Any:
@@ -121,10 +121,9 @@ class Sandbox:
         inputs = batches, rate.astype("f4"), np.linspace(progress, 1, steps, dtype="f4"), keys
         moments, rates = jax.device_get(_optimiser(self._model).init(params)), self._padded(rates)
         for start in range(0, steps, CHUNK):
-            chunk = take(inputs, slice(start, start + CHUNK))
-            params, moments = jax.device_get(
-                self._program(_descend)(structure, params, moments, rates, chunk)
-            )
+            chunk = pick(inputs, slice(start, start + CHUNK))
+            moved = self._program(_descend)(structure, params, moments, rates, chunk)
+            params, moments = jax.device_get(moved)
         known = len(variant.params["symbolic"]["entities"])
         params["symbolic"]["entities"] = params["symbolic"]["entities"][:known]
         return variant._replace(params=params)
@@ -133,7 +132,7 @@ class Sandbox:
         program, count = self._program(_over_rows, function), len(rows.target)
         inputs, rows = jax.device_put(self._inputs(variant)), rows._replace(causes=None)
         index = np.minimum(np.arange(-(-count // _ROWS_AT_ONCE) * _ROWS_AT_ONCE), count - 1)
-        found = [program(*inputs, take(rows, each)) for each in index.reshape(-1, _ROWS_AT_ONCE)]
+        found = [program(*inputs, pick(rows, each)) for each in index.reshape(-1, _ROWS_AT_ONCE)]
         return jax.tree.map(lambda *each: np.concatenate(each)[:count], *found)
 
     def _program(self, function: Callable[..., Any], *first: Any) -> Callable[..., Any]:

@@ -63,17 +63,14 @@ def with_law(variant: Variant, row: int, law: Primitive | None, rng: Rng) -> Var
     """Write `law` in a row, in its exclusive group, or make the row spare. No shape changes."""
     library = variant.model.library
     laws, old = list(library.laws), library.laws[row]
-    number = len(laws) * 4 + row
-    laws[row] = (
-        replace(law, exclusive=old.exclusive) if law else _spare(number, old.layer, old.exclusive)
-    )
+    spare = _spare(len(laws) * 4 + row, old.layer, old.exclusive)
+    laws[row] = replace(law, exclusive=old.exclusive) if law else spare
     return rewrite(variant, replace(library, laws=tuple(laws)), rng)
 
 
 def with_bank(variant: Variant, **fields: np.ndarray) -> Variant:
-    return variant._replace(
-        model=replace(variant.model, bank=variant.model.bank._replace(**fields))
-    )
+    bank = variant.model.bank._replace(**fields)
+    return Variant(replace(variant.model, bank=bank), variant.params)
 
 
 def switched_off(variant: Variant, row: int) -> Variant:

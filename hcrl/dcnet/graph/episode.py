@@ -91,9 +91,8 @@ class ExecutionGraph:
 
     @cached_property
     def execution(self) -> Execution:
-        states, replayed = self.run.program(_execute)(
-            self.params, self.scene, self.plan, self.noise
-        )
+        execute = self.run.program(_execute)
+        states, replayed = execute(self.params, self.scene, self.plan, self.noise)
         return Execution(*jax.device_get((states, replayed.effects, replayed.edges)))
 
     def outputs(self) -> Trajectories:
@@ -117,12 +116,9 @@ def execution_graph(
     if episode is None and len(data) > 1:
         raise InputError(f"{data.source} has {len(data)} episodes. Choose one with `episode`.")
     data = data if episode is None else data.take(data.find([episode]))
-    params, (scenes, _) = run.params_of(run.usable(seed)), run.scenes(data)
-    found = run.over_episodes(explained, params, scenes).nodes
-    step, target, _ = np.nonzero(active := found.active[0])
-    columns = step, found.primitive[0][active], found.source[0][active], target
-    nodes = tuple(Node((step,), *rest) for step, *rest in np.stack(columns, 1).tolist())
-    scene = pick(scenes, 0)
+    params, (scenes, _) = run.params_of(run.usable(seed)), run.model.scenes(data)
+    scene, found = pick((scenes, run.over_episodes(explained, params, scenes).nodes), 0)
+    nodes = tuple(Node((step,), *rest) for step, *rest in found.firings())
     blank = np.zeros_like(scene.state[1:, :, : run.model.schema.changing])
     graph = ExecutionGraph(run, params, data, scene, nodes, blank)
     return replace(graph, noise=np.asarray(run.program(_noise)(params, scene, graph.plan)))
@@ -157,9 +153,8 @@ def _mechanism(model: Model, params: Params) -> causal.Mechanism:
 def _noise(model: Model, params: Params, episode: Entity, plan: Plan) -> Array:
     histories, actions, states = recorded(episode)
     at_once = steps_at_once(episode.alive.shape[1], model.config.slots)
-    return causal.over_steps(
-        _mechanism(model, params).abduct, at_once, histories, (actions, plan), states
-    )
+    abduct = _mechanism(model, params).abduct
+    return causal.over_steps(abduct, at_once, histories, (actions, plan), states)
 
 
 def _execute(

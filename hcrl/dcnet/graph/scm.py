@@ -71,39 +71,30 @@ class SCM:
 
 
 def to_scm(graph: ExecutionGraph) -> SCM:
-    names, scene = _Names(graph), graph.scene
+    name, scene = partial(_name, graph), graph.scene
     schema, constants = graph.run.model.schema, graph.run.model.constants
     recorded = scene.state[..., : schema.static.stop] * constants["scale"] + constants["offset"]
     equations = {}
-
-    def given(step: int, entity: int, value: int) -> Equation:
-        return Equation((), lambda _: np.zeros(1), float(recorded[step, entity, value]))
-
     for step, entity in np.argwhere(scene.alive):
-        is_new = not (step and scene.alive[step - 1, entity])
-        for value in range(schema.static.stop if is_new else 0):
-            equations[names.of(step, entity, value)] = given(step, entity, value)
-        if not is_new:
-            inputs = _inputs(graph, step - 1, entity)
-            parents = tuple(dict.fromkeys(names.of(*each) for each in inputs))
-            mechanism = _Mechanism(
-                graph, step - 1, entity, {each: names.of(*each) for each in inputs}
-            )
+        if not (step and scene.alive[step - 1, entity]):
+            for value, start in enumerate(recorded[step, entity].tolist()):
+                equations[name(step, entity, value)] = Equation((), lambda _: np.zeros(1), start)
+        else:
+            inputs = {each: name(*each) for each in _inputs(graph, step - 1, entity)}
+            parents = tuple(dict.fromkeys(inputs.values()))
+            mechanism = _Mechanism(graph, step - 1, entity, inputs)
             for value, noise in enumerate(graph.noise[step - 1, entity]):
                 function, unit = partial(mechanism, value), constants["scale"][value]
-                equations[names.of(step, entity, value)] = Equation(parents, function, noise * unit)
+                equations[name(step, entity, value)] = Equation(parents, function, noise * unit)
     return SCM(equations)
 
 
-class _Names(NamedTuple):
-    graph: ExecutionGraph
-
-    def of(self, step: int, entity: int, value: int) -> str:
-        schema, data = self.graph.run.model.schema, self.graph.data
-        is_derived = not schema.rates and schema.rate.start <= value < schema.rate.stop
-        feature = schema.features[schema.columns[value]] + "_change" * is_derived
-        moment = f"@{data.steps[0, step]:.12g}" * (value < schema.changing)
-        return f"{data.entities[0, entity]}.{feature}{moment}"
+def _name(graph: ExecutionGraph, step: int, entity: int, value: int) -> str:
+    schema, data = graph.run.model.schema, graph.data
+    is_derived = not schema.rates and schema.rate.start <= value < schema.rate.stop
+    feature = schema.features[schema.columns[value]] + "_change" * is_derived
+    moment = f"@{data.steps[0, step]:.12g}" * (value < schema.changing)
+    return f"{data.entities[0, entity]}.{feature}{moment}"
 
 
 def _inputs(graph: ExecutionGraph, step: int, target: int) -> list[tuple[int, int, int]]:
@@ -145,8 +136,8 @@ class _Mechanism:
         is_known = np.zeros(window.shape[1:3], bool)
         is_known[step - steps, entities] = True
         changes = -np.diff(window[..., schema.count], axis=1) * is_known[1:, :, None]
-        plan = Plan(*(leaf[step] for leaf in self.graph.plan))
-        arguments = pick(scene, step), plan, window[:, 0], changes.swapaxes(1, 2)
+        now, plan = pick((scene, self.graph.plan), step)
+        arguments = now, plan, window[:, 0], changes.swapaxes(1, 2)
         states = np.asarray(run.program(_for_samples)(self.graph.params, *arguments))
         return states[:, self.target, : len(scale)] * scale + offset
 

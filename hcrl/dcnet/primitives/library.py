@@ -147,17 +147,17 @@ class Library:
 
     @cached_property
     def directions(self) -> tuple[Direction, ...]:
-        return self._spoken((each for law in self.laws for each in law.directions), DIRECTIONS)
+        return self._with_words((each for law in self.laws for each in law.directions), DIRECTIONS)
 
     @cached_property
     def facts(self) -> tuple[str, ...]:
-        return self._spoken((fact for law in self.laws for fact in facts_needed(law)), FACTS)
+        return self._with_words((fact for law in self.laws for fact in facts_needed(law)), FACTS)
 
     @cached_property
     def cues(self) -> tuple[str, ...]:
-        return self._spoken((law.cue for law in self.laws), CUES)
+        return self._with_words((law.cue for law in self.laws), CUES)
 
-    def _spoken(self, used: Iterable[Any], among: Container[str]) -> tuple[Any, ...]:
+    def _with_words(self, used: Iterable[Any], among: Container[str]) -> tuple[Any, ...]:
         return tuple(dict.fromkeys([*(word for word in self.words if word in among), *used]))
 
     @cached_property

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 from ml_collections import ConfigDict
 
@@ -230,6 +231,38 @@ class Primitive:
             operator=operator,
             parts=(self, other),
         )
+
+    def first_params(self, key: Array, pair: Pair, config: ConfigDict) -> Params:
+        """What its `init` gives, as arrays that a run can store."""
+        params = self.init(key, pair, self._section(config)) if self.init else {}
+        flat = flatten_dict(dict(params)) if isinstance(params, Mapping) else None
+        names = [name for path in flat or () for name in path]
+        if flat is None or not all(isinstance(name, str) and "/" not in name for name in names):
+            raise InputError(
+                f"The init of {self.name} must return a dict of arrays, whose keys are text "
+                "without '/'. Return, for example, {'gain': 1.0}."
+            )
+        return unflatten_dict({path: jnp.asarray(each, jnp.float32) for path, each in flat.items()})
+
+    def own_terms(self, params: Params, pair: Pair, config: ConfigDict) -> dict[str, Array]:
+        """The values of those of "condition" and "effect" that it has."""
+        terms = {}
+        for name, function, shape, remedy in (
+            ("condition", self.condition, (), "Return one logit"),
+            ("effect", self.effect, (pair.schema.changing,), "Return pair.in_space(vector)"),
+        ):
+            if function:
+                value = function(params, pair, self._section(config))
+                terms[name] = jnp.asarray(value, jnp.float32)
+                if terms[name].shape != shape:
+                    raise InputError(
+                        f"The {name} of {self.name} has shape {terms[name].shape}, and must have "
+                        f"{shape}. {remedy}."
+                    )
+        return terms
+
+    def _section(self, config: ConfigDict) -> ConfigDict:
+        return config[self.name] if self.settings else ConfigDict()
 
     def respond(self, context: Entity, incoming: Array) -> Response:
         """What it does once trained. Training differentiates this, and calling it evaluates it."""

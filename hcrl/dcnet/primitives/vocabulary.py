@@ -67,12 +67,9 @@ def _counts(pair: Pair) -> Array:
     return jnp.asarray(pair.target.state[pair.schema.count])
 
 
-def _on_others(pair: Pair, values: Array | float) -> Array:
-    return pair.on(pair.schema.other, values)
-
-
-def _other_values(pair: Pair, state: Array) -> Array:
-    return jnp.tanh(state[pair.schema.other] / pair.constants["spread"][pair.schema.other])
+def _on_others(pair: Pair, state: Array) -> Array:
+    other = pair.schema.other
+    return pair.on(other, jnp.tanh(state[other] / pair.constants["spread"][other]))
 
 
 DIRECTIONS: dict[str, Word] = {
@@ -81,8 +78,8 @@ DIRECTIONS: dict[str, Word] = {
     "backward": lambda pair: pair.in_space(-0.3 * pair.sliding),
     "heading": lambda pair: pair.in_space(-0.1 * pair.sliding / (norm(pair.sliding) + 0.05)),
     "action": lambda pair: jnp.asarray(pair.target.action @ pair.constants["action_effect"]),
-    "tipping": lambda pair: _on_others(pair, _other_values(pair, jnp.asarray(pair.target.state))),
-    "other": lambda pair: _on_others(pair, 1.0),
+    "tipping": lambda pair: _on_others(pair, jnp.asarray(pair.target.state)),
+    "other": lambda pair: pair.on(pair.schema.other, 1.0),
     "impact": _timed_impact,
     "late_impact": lambda pair: pair.in_space(_impact(pair, 1.0)),
     "penetration": _penetration,
@@ -92,10 +89,10 @@ DIRECTIONS: dict[str, Word] = {
     "landing": lambda pair: pair.in_space(
         stop := -pair.relative * _axis(pair, pair.schema.axes), (1 - pair.moment) * stop
     ),
-    "jolt": lambda pair: _on_others(pair, pair.share * jnp.maximum(pair.closing, 0)),
+    "jolt": lambda pair: pair.on(pair.schema.other, pair.share * jnp.maximum(pair.closing, 0)),
     "pull": lambda pair: pair.in_space(-0.3 * jnp.exp(-_log_mass(pair)) * pair.normal),
     "stretch": lambda pair: pair.in_space(-0.02 * jnp.exp(-_log_mass(pair)) * pair.offset),
-    "contrast": lambda pair: _on_others(pair, _other_values(pair, pair.difference)),
+    "contrast": lambda pair: _on_others(pair, pair.difference),
     **{name: word for axis in _AXES for name, word in _wall(axis).items()},
     "up": _on_counts(lambda pair: 1.0),
     "down": _on_counts(lambda pair: -1.0),

@@ -36,9 +36,8 @@ def bind(model: Model, proposals: Proposals, index: Array, active: Array) -> Nod
     groups = model.schema.groups
     terms = jnp.asarray(model.bank.directions)[primitive][..., None]
     directions = (terms * proposals.directions[source][:, None]).sum(2)
-    effect = (directions * value_gains(model, proposals.gains[source, primitive])).sum(1) * active[
-        :, None
-    ]
+    gains = value_gains(model, proposals.gains[source, primitive])
+    effect = (directions * gains).sum(1) * active[:, None]
     squares = jax.lax.stop_gradient(effect) ** 2 @ groups.T
     variance = effect_variance(proposals.uncertainty[source, primitive], squares) * active[:, None]
     return Nodes(source, primitive, active, effect, variance)
@@ -120,10 +119,8 @@ def infer(
         added = jnp.where(is_tailored, spread[:, best, None], variances[:, best, None])
         is_from = fires & (source == source[best])
         logits = jnp.where(is_from & (exclusive == exclusive[best]), NEVER, logits)
-        return (total + fires * effect, variance + fires * added, logits, wanted & ~is_from), (
-            best,
-            fires,
-        )
+        carry = total + fires * effect, variance + fires * added, logits, wanted & ~is_from
+        return carry, (best, fires)
 
     wanted = jnp.zeros(len(source), bool) if required is None else required[source]
     start = jnp.zeros_like(change), given.noise[:, None] ** 2, jax.lax.stop_gradient(logits).ravel()
@@ -134,9 +131,8 @@ def infer(
 def fired(nodes: Nodes, shape: tuple[int, ...]) -> Array:
     """[source, primitive]."""
     sources = (nodes.source[:, None] == jnp.arange(shape[0])) & nodes.active[:, None]
-    return (sources[:, :, None] & (nodes.primitive[:, None] == jnp.arange(shape[1]))[:, None]).any(
-        0
-    )
+    pairs = sources[:, :, None] & (nodes.primitive[:, None] == jnp.arange(shape[1]))[:, None]
+    return pairs.any(0)
 
 
 def costs(
@@ -145,9 +141,8 @@ def costs(
     """The negative log-likelihoods of what was observed given `effect`, and of `nodes` firing."""
     groups = model.schema.groups
     # The bounds on counts pass gradients, so that an effect beyond them can still learn.
-    within = effect + jax.lax.stop_gradient(
-        jnp.clip(effect, observed.least, observed.most) - effect
-    )
+    clipped = jnp.clip(effect, observed.least, observed.most)
+    within = effect + jax.lax.stop_gradient(clipped - effect)
     variance = proposals.noise**2 + nodes.variance.sum(0)
     density = log_density((observed.change - within) ** 2 @ groups.T, variance, groups.sum(1))
     firing = jax.nn.softplus(group_logits(model, proposals.logits)).sum()

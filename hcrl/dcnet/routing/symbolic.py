@@ -55,20 +55,15 @@ def revise(
     axioms, numbers = np.array(_axioms(old)), knowledge.triples
     names = np.char.add("#", numbers.astype(str)).astype(object)
     for columns in ([0, 2], [1]):
-        known = dict(
-            zip(numbers[: len(axioms), columns].flat, axioms[:, columns].flat, strict=True)
-        )
-        for number, name in known.items():
+        known = zip(numbers[: len(axioms), columns].flat, axioms[:, columns].flat, strict=True)
+        for number, name in dict(known).items():
             names[:, columns] = np.where(numbers[:, columns] == number, name, names[:, columns])
     triples = [*_axioms(new), *map(tuple, names[len(axioms) :])]
     revised, entities, relations = _numbered(triples, new, traits, _RELATIONS)
     was_entity = dict(zip(names[:, ::2].flat, numbers[:, ::2].flat, strict=True))
     was_relation = dict(zip(names[:, 1], numbers[:, 1], strict=True))
-    return (
-        revised,
-        np.array([was_entity.get(name, -1) for name in entities]),
-        np.array([was_relation.get(name, -1) for name in relations]),
-    )
+    entities = np.array([was_entity.get(name, -1) for name in entities])
+    return revised, entities, np.array([was_relation.get(name, -1) for name in relations])
 
 
 def capacity(knowledge: Knowledge, library: Library) -> tuple[int, int]:

@@ -1,8 +1,9 @@
 """Trajectories in the model's units, in which a typical step has length 1."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import ArrayLike
@@ -16,6 +17,7 @@ from hcrl.dcnet.scenes.schema import HIDDEN, HISTORY, Schema, rate_alignment
 Constants = dict[str, np.ndarray]
 # A NumPy array while the data is surveyed, and a JAX array in the model.
 Leaf = Any
+Tree = TypeVar("Tree")
 
 
 class Entity(NamedTuple):
@@ -137,5 +139,6 @@ def encode(data: Trajectories, schema: Schema, units: Constants) -> Entity:
     return Entity(state, np.stack(lagged, -2), kind, action, alive)
 
 
-def pick(entities: Entity, index: ArrayLike | slice | tuple) -> Entity:
-    return Entity(*(leaf[index] for leaf in entities))
+def pick(tree: Tree, index: ArrayLike | slice | tuple) -> Tree:
+    """The same index into every leaf."""
+    return jax.tree.map(lambda leaf: leaf[index], tree)

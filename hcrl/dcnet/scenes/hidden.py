@@ -53,12 +53,8 @@ def _or(values: np.ndarray, default: np.ndarray) -> np.ndarray:
     return np.where(np.ma.getmaskarray(values), default, np.ma.getdata(values))
 
 
-def usual_friction(scenes: Entity, schema: Schema, constants: Constants) -> np.ndarray:
-    return _kicks(scenes, schema, constants)[2]
-
-
-def _kicks(scenes: Entity, schema: Schema, constants: Constants) -> tuple[np.ndarray, ...]:
-    """Level changes of velocity beyond friction, each entity's friction, and each kind's."""
+def friction_of(scenes: Entity, schema: Schema, constants: Constants) -> tuple[np.ndarray, ...]:
+    """Each entity's friction, each kind's, and the level changes of velocity beyond friction."""
     left = level(residuals(scenes, schema, constants)[..., schema.rate], schema)
     velocity = level(scenes.state[:, :-1, :, schema.rate], schema)
     speed = np.linalg.norm(velocity, axis=-1)
@@ -77,11 +73,11 @@ def _kicks(scenes: Entity, schema: Schema, constants: Constants) -> tuple[np.nda
     anywhere = constants.get("friction", np.ma.filled(anywhere, 0))
     usual = _or(np.ma.median(by_kind, axis=1), anywhere)
     friction = _or(friction, (usual[:, None] * is_kind).sum(-1))
-    return left + heading * np.minimum(friction[:, None], speed)[..., None], friction, anywhere
+    return friction, anywhere, left + heading * np.minimum(friction[:, None], speed)[..., None]
 
 
 def exchanges(scenes: Entity, schema: Schema, constants: Constants) -> Exchanges:
-    kicks = _kicks(scenes, schema, constants)[0]
+    _, _, kicks = friction_of(scenes, schema, constants)
     size, noise = np.linalg.norm(kicks, axis=-1), constants["noise"][1] + LEAST_NOISE / 2
     is_kicked = size > _LEAST_KICK + 4 * noise
     episode, step = np.nonzero(is_kicked.sum(-1) >= 2)
@@ -139,7 +135,7 @@ def with_hidden(scenes: Entity, schema: Schema, constants: Constants) -> tuple[E
     if not schema.axes or length < 2:
         return scenes, covariance
     state = scenes.state.copy()
-    state[..., -1] = _kicks(scenes, schema, constants)[1][:, None]
+    state[..., -1] = friction_of(scenes, schema, constants)[0][:, None]
     if constants["mass_scatter"]:
         found = exchanges(scenes, schema, constants)
         sides = np.eye(size)[found.first] - np.eye(size)[found.second]

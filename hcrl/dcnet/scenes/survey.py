@@ -38,7 +38,7 @@ def survey(data: Trajectories, space: tuple[str, ...] = ()) -> tuple[Schema, Con
         constants |= hidden.fit_masses(scenes, found, schema, constants)
         constants |= _floor(scenes, schema, constants) if "floor" in traits else {}
         constants["radius"] = _radius(scenes, found, schema)
-        constants["friction"] = hidden.usual_friction(scenes, schema, constants)
+        _, constants["friction"], _ = hidden.friction_of(scenes, schema, constants)
         constants["walls"] = _walls(scenes, schema, constants)
         traits += [f"wall_{i + 1}" for i in np.flatnonzero((constants["walls"] < NO_WALL).any(1))]
     return replace(schema, traits=tuple(traits)), constants
@@ -58,9 +58,8 @@ def _is_brisk(scenes: Entity, schema: Schema, axis: int) -> np.ndarray:
 def _vertical(scenes: Entity, schema: Schema) -> int | None:
     """The axis along which moving bodies gain one and the same speed in a step, if there is one."""
     for axis in range(schema.axes):
-        gains = np.diff(scenes.state[..., schema.axes + axis], axis=1)[
-            _is_brisk(scenes, schema, axis)
-        ]
+        is_brisk = _is_brisk(scenes, schema, axis)
+        gains = np.diff(scenes.state[..., schema.axes + axis], axis=1)[is_brisk]
         usual = np.median(gains) if len(gains) >= _FEWEST else 0
         if abs(usual) > 0.05 and np.mean(np.abs(gains / usual - 1) < 0.05) > 0.4:
             return axis

@@ -60,7 +60,7 @@ def test_abduction_keeps_what_an_intervention_does_not_reach(world, baseline):
 
 def test_what_a_step_recalls_does_not_depend_on_its_outcome(world, inputs):
     frame, step = inputs.frame, 22
-    scenes, _ = frame.scenes(world.split().data)
+    scenes, _ = frame.model.scenes(world.split().data)
     knocked = scenes._replace(state=scenes.state.copy())
     knocked.state[:, step + 1, :, frame.model.schema.rate] += 5
     pasts, clues = zip(

@@ -14,10 +14,11 @@ from hcrl.core.storage import as_path
 from hcrl.dcnet import storage
 from hcrl.dcnet.evolution import actions, controller, evolving, surgery
 from hcrl.dcnet.evolution.config import make_config
-from hcrl.dcnet.evolution.lab import Lab, Scene, Trial
+from hcrl.dcnet.evolution.lab import Context, Lab, Trial
 from hcrl.dcnet.evolution.sandbox import Sandbox
 from hcrl.dcnet.routing.wiring import with_scores
-from hcrl.dcnet.sampling import rows_of, take
+from hcrl.dcnet.sampling import rows_of
+from hcrl.dcnet.scenes.encoding import pick
 from hcrl.dcnet.stepping import predict
 
 SETTINGS = {"episodes": 8, "steps": 10, "discovery_steps": 30, "batch_size": 48, "room": 2}
@@ -45,25 +46,25 @@ def lab(run, whole, data):
     return Lab.of(run, start, data, make_config(SETTINGS), Sandbox(start.model))
 
 
-def scene_of(lab, variant=None):
+def context_of(lab, variant=None):
     variant = variant or lab.start
     graph = controller.begin(lab, rng()).record.graph
-    return Scene(lab, variant, lab.measure(variant), lab.pool, graph, {}, rng())
+    return Context(lab, variant, lab.measure(variant), lab.pool, graph, {}, rng())
 
 
 def script(monkeypatch, *steps):
     """Whatever the policy chooses, these are tried in turn."""
     queue = list(steps)
     for name in actions.ACTIONS:
-        monkeypatch.setitem(actions.ACTIONS, name, lambda scene: queue.pop(0)(scene))
+        monkeypatch.setitem(actions.ACTIONS, name, lambda context: queue.pop(0)(context))
 
 
 @pytest.fixture(scope="module")
 def grown(lab):
     """A trial this brief is often rolled back, so `add` is tried until one stays."""
 
-    def add_one(scene):
-        return actions.add(scene) if scene.variant is lab.start else None
+    def add_one(context):
+        return actions.add(context) if context.variant is lab.start else None
 
     with pytest.MonkeyPatch.context() as patch:
         script(patch, *[add_one] * SETTINGS["episodes"])
@@ -71,7 +72,7 @@ def grown(lab):
 
 
 def test_room_and_its_removal_change_no_predicted_step(run, whole, lab):
-    rows, (model, params) = take(lab.validation, slice(256)), surgery.without_room(whole, rng())
+    rows, (model, params) = pick(lab.validation, slice(256)), surgery.without_room(whole, rng())
     assert model.library.names == run.primitives
     for name in ("trunk", "banks", "conditions", "embeddings"):
         jax.tree.map(
@@ -101,14 +102,14 @@ def test_a_withheld_bounce_is_found_with_the_simulators_restitution(lab, grown):
 def test_growing_and_shrinking_the_library_compiles_nothing(lab, grown, caplog):
     lab.sandbox.explain(lab.start, lab.validation)
     with jax.log_compiles():
-        smaller = actions.remove(scene_of(lab, grown[0])).variant
-        lab.measure(actions.router(scene_of(lab, smaller)).variant)
+        smaller = actions.remove(context_of(lab, grown[0])).variant
+        lab.measure(actions.router(context_of(lab, smaller)).variant)
     assert len(smaller.laws) == len(lab.start.laws)
     assert not [record for record in caplog.records if "Compiling" in record.message]
 
 
 def test_with_nothing_withheld_no_primitive_is_added(lab, whole):
-    trial = actions.add(scene_of(lab, whole))
+    trial = actions.add(context_of(lab, whole))
     assert trial is None or trial.rejection
 
 
@@ -118,9 +119,9 @@ def test_an_action_that_breaks_a_constraint_is_rolled_back_and_logged(lab, monke
     wild["banks"]["physical"]["rows"]["bias"][surgery.columns_of_row(lab.start.model, row)] += 50
     script(
         monkeypatch,
-        lambda scene: Trial(surgery.with_law(scene.variant, row, None, rng()), "collision"),
-        lambda scene: Trial(scene.variant._replace(params=wild), "wild"),
-        lambda scene: Trial(scene.variant, "the same", rejection="rejected"),
+        lambda context: Trial(surgery.with_law(context.variant, row, None, rng()), "collision"),
+        lambda context: Trial(context.variant._replace(params=wild), "wild"),
+        lambda context: Trial(context.variant, "the same", rejection="rejected"),
     )
     variant, record = evolving.evolved(replace(lab, config=make_config({"episodes": 3})), 0)
     assert variant is lab.start
@@ -132,7 +133,7 @@ def test_an_action_that_breaks_a_constraint_is_rolled_back_and_logged(lab, monke
 def test_an_axiom_that_was_dropped_is_learnt_again(lab):
     row = lab.start.model.library.names.index("bounce_2")
     eager = replace(lab.start.laws[row], needs=("alone",), cue="none", logit=8)
-    trial = actions.knowledge(scene_of(lab, surgery.with_law(lab.start, row, eager, rng())))
+    trial = actions.knowledge(context_of(lab, surgery.with_law(lab.start, row, eager, rng())))
     assert trial.subject == "bounce_2 needs by_wall_2"
     assert len(trial.variant.model.knowledge.triples) == len(lab.start.model.knowledge.triples) - 1
 

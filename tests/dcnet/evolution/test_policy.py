@@ -9,12 +9,12 @@ from hcrl.dcnet.evolution.policy import (
     fit_forecast,
     improve,
     init_policy,
-    log_chances,
+    log_probabilities,
     trust_step,
 )
 
 STATES, ACTIONS, DISCOUNT = 5, 3, 0.8
-improve, log_chances = jax.jit(improve), jax.jit(log_chances)
+improve, log_probabilities = jax.jit(improve), jax.jit(log_probabilities)
 
 
 class Cmdp:
@@ -33,7 +33,7 @@ class Cmdp:
         return -linprog(-gain.ravel(), [self.cost.ravel()], [limit], leaves, self.start).fun
 
     def experience(self, policy):
-        chances = np.exp(np.asarray(log_chances(policy, np.eye(STATES)), float))
+        chances = np.exp(np.asarray(log_probabilities(policy, np.eye(STATES)), float))
         ahead = np.linalg.inv(np.eye(STATES) - DISCOUNT * (chances[..., None] * self.moves).sum(1))
         visits = (self.start @ ahead)[:, None] * chances
         advantages = []
