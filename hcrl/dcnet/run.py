@@ -44,11 +44,15 @@ class Dynamics(Seeded):
     """What `fit_dynamics` returns. Arrays have a leading seed axis.
 
     Attributes:
+        seeds, params, history: each seed, its parameters, and its losses at each step.
         validation: the mean negative log-likelihood of a step, on episodes kept from training.
         usage: [seed, primitive]; how often each fired in those episodes.
         examples: a few of those episodes, for the report.
         supervised: whether it was trained with true graphs.
         evolution: how `evolve` made it, if it did.
+
+    Example:
+        >>> hcrl.fit_dynamics("train.csv").primitives
     """
 
     seeds: tuple[int, ...]
@@ -70,6 +74,7 @@ class Dynamics(Seeded):
 
     @property
     def primitives(self) -> tuple[str, ...]:
+        """The names of those in its library."""
         return self.model.library.names
 
     @property

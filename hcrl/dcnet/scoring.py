@@ -146,7 +146,20 @@ def score(
     questions: pd.DataFrame | None = None,
     twins: Trajectories | None = None,
 ) -> dict[str, float]:
-    """The scores of `evaluate_dynamics`, for one predictor."""
+    """Score one predictor on held-out episodes, as `hcrl.evaluate` scores each seed of a run.
+
+    Args:
+        predictor: a baseline from `fit_baseline`, or `Seed(run, seed)`.
+        test: the episodes. Graphs are scored if it has them.
+        questions: counterfactual questions about them, with their true answers.
+        twins: the true outcome of each distinct pair of episode and intervention in `questions`.
+
+    Returns:
+        Each score that these allow, by its name.
+
+    Example:
+        >>> scoring.score(baseline, *world.split())["cf_accuracy"]
+    """
     scores = _of_steps(predictor, test)
     if questions is not None and len(questions):
         scores |= of_questions(predictor, test, questions, twins)

@@ -28,6 +28,8 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Function:
+    """A map from `argument` to `result`."""
+
     argument: "Type"
     result: "Type"
 
@@ -37,6 +39,8 @@ class Function:
 
 @dataclass(frozen=True)
 class Product:
+    """A value of each of `parts`."""
+
     parts: tuple["Type", ...]
 
     def __str__(self) -> str:
@@ -45,6 +49,8 @@ class Product:
 
 @dataclass(frozen=True)
 class Sum:
+    """A value of any one of `options`."""
+
     options: tuple["Type", ...]
 
     def __str__(self) -> str:

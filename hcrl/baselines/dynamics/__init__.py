@@ -16,6 +16,7 @@ METHODS = {
     "cophy": cophy.METHOD,
     "ltn": ltn.METHOD,
 }
+"""Each method by its name, to give to `fit_baseline`."""
 
 fit_rival = fit_baseline  # The name under which it was first documented.
 

@@ -224,7 +224,20 @@ class Baseline:
 def fit_baseline(
     method: Method, inputs: Inputs, trials: Sequence[Trial], budget: Budget | None = None
 ) -> list[Baseline]:
-    """Train all trials at once, and choose each one's threshold on training episodes."""
+    """Train all trials at once, and choose each one's threshold for edges on training episodes.
+
+    Args:
+        method: one of `METHODS`.
+        inputs: what `prepare` returned.
+        trials: the seed, learning rate and weight of each model.
+        budget: the steps, batch size and width; by default HCP-DCNet's on continuous data.
+
+    Returns:
+        A trained baseline for each trial, to give to `hcrl.dcnet.scoring.score`.
+
+    Example:
+        >>> [baseline] = fit_baseline(METHODS["cophy"], inputs, [Trial(0, 0.008, 0.1)])
+    """
     trained = train_trials(method, inputs.rows, trials, budget or Budget())
     return [_calibrated(Baseline(method, inputs.frame, *each)) for each in trained]
 

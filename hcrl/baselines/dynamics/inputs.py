@@ -37,6 +37,18 @@ class Inputs:
 
 
 def prepare(data: Trajectories, rows: int = MOST_ROWS) -> Inputs:
+    """Survey the data as HCP-DCNet does, and draw the rows that every baseline trains on.
+
+    Args:
+        data: training episodes, with their true graphs.
+        rows: how many to draw at most. A row is one entity at one step.
+
+    Returns:
+        What `fit_baseline` takes, for any method.
+
+    Example:
+        >>> inputs = prepare(hcrl.generate("collisions").train)
+    """
     if data.graphs is None:
         raise InputError(f"{data.source} has no true graphs, which the baselines are trained with.")
     schema, constants = survey(data)

@@ -52,11 +52,20 @@ def evolve(
     """Let one seed of `run` improve its own library and router on `data`. `run` is untouched.
 
     Args:
+        run: what `fit_dynamics` or `restore` returned.
+        data: the episodes to learn from, or a file of them.
         out: a folder to keep the new run in. The same call resumes it if it was interrupted.
         seed: by default the one that explains its validation episodes best.
         settings: changes to the defaults, such as `{"episodes": 100}`.
         supervised: train with `data.graphs`. Otherwise they are never looked at.
         source: gives new episodes for the task that it is told, as a simulator or a robot can.
+        progress: whether to show a progress bar.
+
+    Returns:
+        A run of that one seed, whose `evolution` lists each trial and the primitives it `added`.
+
+    Example:
+        >>> hcrl.evolve(run, "train.csv", settings={"episodes": 100}).evolution.added
     """
     if not isinstance(run, Dynamics):
         raise InputError("Only a run of `hcrl dynamics` can evolve, and this is not one.")

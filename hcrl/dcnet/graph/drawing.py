@@ -9,11 +9,19 @@ from hcrl.dcnet.graph.episode import ExecutionGraph
 
 
 def to_networkx(graph: ExecutionGraph) -> nx.DiGraph:
-    """Vertices are (entity, step) states and numbered primitives; each has a `label` and a `kind`.
+    """Give the states and the primitives of a graph to networkx.
 
-    An edge's `kind` is "free" from a state to the next, "reads" into a primitive, "effect" out of
-    one, and "causal" or "data" between two, where it has the router's `weight`. Those may run both
-    ways. An abstract node reads no state.
+    Args:
+        graph: what `execution_graph` or `simplify` returned.
+
+    Returns:
+        Vertices are (entity, step) states and numbered primitives, each with a `label` and a
+        `kind`. An edge's `kind` is "free" from a state to the next, "reads" into a primitive,
+        "effect" out of one, and "causal" or "data" between two, where it has the router's `weight`.
+        Those may run both ways. An abstract node reads no state.
+
+    Example:
+        >>> dcnet.to_networkx(graph).edges(data="kind")
     """
     data, network = graph.data, nx.DiGraph()
     names, steps, present = data.entities[0].tolist(), data.steps[0].tolist(), graph.scene.alive
@@ -46,7 +54,13 @@ def to_networkx(graph: ExecutionGraph) -> nx.DiGraph:
 
 
 def to_dot(graph: ExecutionGraph) -> str:
-    """Text for Graphviz, in which primitives are boxes, and free motion and data flow dashed."""
+    """The vertices and edges of `to_networkx(graph)`, as text for Graphviz.
+
+    Primitives are boxes. Free motion and data flow are dashed.
+
+    Example:
+        >>> Path("graph.dot").write_text(dcnet.to_dot(graph))
+    """
     network = nx.convert_node_labels_to_integers(to_networkx(graph))
     lines = []
     for number, about in network.nodes.items():

@@ -48,9 +48,17 @@ class Execution(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ExecutionGraph:
-    """The nodes that explain an episode, and the `noise` [step - 1, entity, value] that they leave.
+    """The nodes that explain an episode, as `execution_graph` returns them.
 
     Running the graph routes nothing anew: entities affect each other through these nodes alone.
+
+    Attributes:
+        data, scene: the episode, in the data's units and in the model's.
+        nodes: each is a primitive by which a source acts on a target.
+        noise: [step - 1, entity, value]; the change that the nodes leave unexplained.
+
+    Example:
+        >>> graph.without(graph.nodes[0]).outputs().states
     """
 
     run: Dynamics
@@ -105,13 +113,27 @@ class ExecutionGraph:
         return self.execution.effects[tuple(np.transpose(self.seats[node]))]
 
     def without(self, *nodes: Node) -> "ExecutionGraph":
+        """The graph less these nodes, with the same noise."""
         return replace(self, nodes=tuple(node for node in self.nodes if node not in nodes))
 
 
 def execution_graph(
     run: Dynamics, data: Trajectories | Location, episode: object = None, seed: int | None = None
 ) -> ExecutionGraph:
-    """The graph behind the episode with that label, which may be left out if there is just one."""
+    """Find the nodes that explain one recorded episode.
+
+    Args:
+        run: what `fit_dynamics` or `restore` returned.
+        data: episodes, or a file of them.
+        episode: its label, which may be left out if `data` has just one.
+        seed: by default the best one.
+
+    Returns:
+        The nodes, and the noise with which they give the episode.
+
+    Example:
+        >>> graph = dcnet.execution_graph(run, "test.csv", episode=3)
+    """
     data = run.read(data)
     if episode is None and len(data) > 1:
         raise InputError(f"{data.source} has {len(data)} episodes. Choose one with `episode`.")

@@ -20,22 +20,51 @@ _PARALLEL = 0.9
 
 
 def prune(graph: ExecutionGraph, delta: float = 0.05) -> ExecutionGraph:
-    """Drop nodes, the faintest first."""
+    """Drop nodes, the faintest first.
+
+    The arguments and the result are those of `simplify`.
+
+    Example:
+        >>> dcnet.prune(graph, delta=0.1).nodes
+    """
     return _accept(graph, graph, _drops(graph), delta)
 
 
 def merge(graph: ExecutionGraph, delta: float = 0.05) -> ExecutionGraph:
-    """Fold a node into a stronger one between the same entities, whose effect is parallel."""
+    """Fold a node into a stronger one between the same entities, whose effect is parallel.
+
+    The arguments and the result are those of `simplify`.
+
+    Example:
+        >>> dcnet.merge(graph, delta=0.1).nodes
+    """
     return _accept(graph, graph, _folds(graph), delta)
 
 
 def abstract(graph: ExecutionGraph, delta: float = 0.05) -> ExecutionGraph:
-    """Replace a node that fires step after step by one event, with a constant effect."""
+    """Replace a node that fires step after step by one event, with a constant effect.
+
+    The arguments and the result are those of `simplify`.
+
+    Example:
+        >>> dcnet.abstract(graph, delta=0.1).nodes
+    """
     return _accept(graph, graph, _events(graph), delta)
 
 
 def simplify(graph: ExecutionGraph, delta: float = 0.05) -> ExecutionGraph:
-    """All three, within one δ in all."""
+    """Apply `merge`, `abstract` and `prune`, within one `delta` in all.
+
+    Args:
+        graph: what `execution_graph` returned. It is left as it is.
+        delta: how far any value at any step may move from the graph's, in typical steps.
+
+    Returns:
+        The graph with each rewrite that keeps its outputs within `delta`.
+
+    Example:
+        >>> dcnet.simplify(graph, delta=0.1).nodes
+    """
     simpler = graph
     for rewrites in (_folds, _events, _drops):
         simpler = _accept(graph, simpler, rewrites(simpler), delta)

@@ -46,7 +46,7 @@ class SCM:
     equations: dict[str, Equation]
 
     def run(self, do: Mapping[str, float] | None = None) -> dict[str, float]:
-        """Every variable's value, with those in `do` set."""
+        """Every variable's value by its name, once those that `do` names are set to its values."""
         do, names = do or {}, list(self.equations)
         if unknown := without(list(do), names):
             raise InputError(f"There is no variable {unknown[0]!r}. See {listed(names)}.")
@@ -71,6 +71,17 @@ class SCM:
 
 
 def to_scm(graph: ExecutionGraph) -> SCM:
+    """Write a graph as a structural causal model with additive noise, in the data's units.
+
+    Args:
+        graph: what `execution_graph` or `simplify` returned.
+
+    Returns:
+        An equation for each value of each entity at each step.
+
+    Example:
+        >>> dcnet.to_scm(graph).run({"ball_1.vx@12": 0.0})["ball_2.x@39"]
+    """
     name, scene = partial(_name, graph), graph.scene
     schema, constants = graph.run.model.schema, graph.run.model.constants
     recorded = scene.state[..., : schema.static.stop] * constants["scale"] + constants["offset"]

@@ -21,7 +21,17 @@ def norm(vector: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """What a primitive sees. Lengths are in typical steps, and velocities in those per step."""
+    """What a primitive sees. Lengths are in typical steps, and velocities in those per step.
+
+    Attributes:
+        source, target: the two entities, each with its `state`, `kind` and `action`.
+        alone: whether the source is the target itself.
+        offset, distance, normal: from the source to the target; its length and its direction.
+        velocity, relative: the target's velocity, and that less the source's.
+
+    Example:
+        >>> Primitive("spring", "physical", {lambda pair: -pair.offset: 0.1})
+    """
 
     schema: Schema
     constants: Constants
