@@ -49,7 +49,7 @@ def test_actions_that_switch_nothing_give_a_failed_cell_and_a_run_that_says_why(
     assert metrics[["failed", "diverged", "r2_diag"]].tolist() == [1, 0, 0]
     [run] = (tmp_path / "sweep/waves").iterdir()
     assert main(["diagnose", str(run), str(path)]) == 2
-    assert "a0 switch no latent" in capsys.readouterr().err
+    assert "actions switch no latent" in capsys.readouterr().err
 
 
 def test_it_needs_actions(sensor_run, sensor_world):

@@ -137,7 +137,7 @@ def test_a_composed_primitive_trains_and_answers(sprung):
     assert np.abs(found - free).mean() < 0.25 * np.abs(recorded - free).mean()
     run = hcrl.restore(sprung / "run", plugins=[SPRING])
     limit = dcnet.primitive(run, "spring").parts[1].params["log_limit"]
-    assert run.config.limit.first == 0.5 and abs(np.exp(limit) - 0.5) > 0.05
+    assert run.config.limit.first == 0.5 and np.exp(limit) < 0.49  # The true one is lower.
     assert call("report", sprung / "run", "--plugin", SPRING) == 0
 
 

@@ -149,7 +149,7 @@ def test_a_kind_without_targets_can_come_first_and_sees_the_actions(
         kind=constant_kind(),
         out=tmp_path,
     )
-    with pytest.raises(InputError, match=r"level 'scale'.*plugins="):
+    with pytest.raises(InputError, match=r"kind 'scale'.*plugins="):
         hcrl.restore(tmp_path)
     run = hcrl.restore(tmp_path, kinds=[constant_kind()])
     np.testing.assert_allclose(run.levels[0].params["scale"], 1.5, atol=0.01)

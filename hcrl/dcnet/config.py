@@ -14,7 +14,7 @@ from hcrl.training.optimisers import optimiser_settings
 
 SETTINGS = {
     "primitives": Setting(
-        "", "the only primitives to use, or `flat`; by default all seeds that the data admits"
+        "", "the only primitives to use, or `flat`; by default all that the data admits"
     ),
     "space": Setting("", "the features that are positions, or `none`; by default they are found"),
     "knowledge": Setting("", "a ConceptNet assertions file for the router's symbolic channel"),

@@ -42,7 +42,7 @@ def evaluate(
             f"{data.source} has no ground truth. Name its columns with --factors, or give an "
             ".npz with `latents`."
         )
-    unnamed = ~_members(chosen, data).any(1, keepdims=True)
+    unnamed = np.asarray(~_members(chosen, data).any(1, keepdims=True))
     data, judge = _without_constants(data, judge)
     truth = np.asarray(data.factors), data.factor_kinds
     warnings = [*data.warnings, *empty_notes(run, level)]

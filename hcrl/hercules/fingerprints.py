@@ -32,7 +32,7 @@ def kind_digests(plan: Plan, config: ConfigDict, latents: int) -> list[str]:
     parent = Parent(mask, mask[0], slots, np.ones(groups, int), level_settings(config))  # type: ignore[arg-type]
     batches = batch(INIT_ROWS, 1), batch(config.level.batch_size, config.level.draws)
     traced = program_digest(kind, everything, jax.random.key(0), *batches, parent)
-    return [traced, python_digest([kind.optimiser, kind.version, kind.splits_batches])]
+    return [traced, python_digest([kind.optimiser, kind.version, kind.lags, kind.splits_batches])]
 
 
 def frozen_digests(levels: Sequence[Level]) -> list[str]:

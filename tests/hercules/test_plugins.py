@@ -22,7 +22,7 @@ SPARSE, LINEAR = (
     for name in ("sparse_level.py", "linear_encoder.py")
 )
 PLUGINS = SPARSE, LINEAR
-SETTINGS = {"autoencoder.latents": 3, "autoencoder.steps": 200, "level.steps": 400}
+SETTINGS = {"autoencoder.latents": 3, "autoencoder.steps": 1000, "level.steps": 400}
 SETTINGS |= {"level.learning_rate": 0.05, "level.noise": 0.01}
 BARE = {"autoencoder.kind": "none", "level.noise": 0, "level.steps": 300}
 

@@ -74,7 +74,7 @@ def edited(change):
 
 def digest_of(script):
     [plan] = plan_levels(hcrl.Sequences(np.eye(300, 3)), kind_of(script))
-    return kind_digests(plan, hcrl.experiment_config(), 3)
+    return "".join(kind_digests(plan, hcrl.experiment_config(), 3))
 
 
 def interrupt(*_, **__):
@@ -122,7 +122,7 @@ def test_a_changed_kind_gets_neither_old_weights_nor_old_checkpoints(
 
     def refine(frozen, new):
         run = hcrl.restore(tmp_path / "fit", kinds=[kind_of(frozen)])
-        hcrl.refine(run, data, out=tmp_path / "refined", kind=kind_of(new))
+        hcrl.refine(run, data, out=tmp_path / "refined", kind=kind_of(new)._replace(name="new"))
 
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):

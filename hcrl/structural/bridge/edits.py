@@ -50,9 +50,9 @@ def plan_edits(plan: Sequence[Intervention], frames: np.ndarray, names: Sequence
         first = frames[0] if item.first is None else item.first
         is_lasting = item.first is None and item.verb == "cut"
         last = math.inf if is_lasting else first if item.last is None else item.last
-        rows, blocks = (frames >= first) & (frames <= last), blocks_of(item, names)
+        rows, blocks = np.logical_and(frames >= first, frames <= last), blocks_of(item, names)
         if item.frame is None:
-            edits.cut[rows, *blocks] = True
+            edits.cut[rows, blocks[0], blocks[1]] = True
         else:
-            edits.source[rows, *blocks] = np.searchsorted(frames, item.frame)
+            edits.source[rows, blocks[0]] = np.searchsorted(frames, item.frame)
     return edits

@@ -112,7 +112,10 @@ def whatif(
 
 def _checked(run: Bridge, plan: list[Intervention]) -> list[Intervention]:
     for item in plan:
-        if len(ends := blocks_of(item, run.names)) == 2 and not run.nodes[:, *ends].any():
+        if (
+            len(ends := blocks_of(item, run.names)) == 2
+            and not run.nodes[:, ends[0], ends[1]].any()
+        ):
             nodes = listed((f"{a}->{b}" for a, b in run.graph.edges), 50)
             raise InputError(f"{item.text!r} names no node. Choose from: {nodes}.")
     if all(item.frame is None for item in plan):
