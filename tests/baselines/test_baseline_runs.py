@@ -56,7 +56,7 @@ def test_fine_tuning_starts_where_the_coarse_level_ended(sensor_run, sensor_worl
     [
         ("betavae", {}, "Choose from: ivae, slowvae, dmsvae, leap"),
         ("ivae", {"vae.gamma": 1}, "no setting 'vae.gamma'"),
-        ("leap", {"vae.deviation": 0}, "must be above 0"),
+        ("leap", {"vae.deviation": 0}, "must be a number, above 0"),
         ("leap", {"autoencoder.units": 7}, "frozen"),
     ],
 )

@@ -212,7 +212,7 @@ def test_those_mechanisms_cover_the_seed_library_and_its_four_layers():
     [
         (lambda: Library.choose(GRID, ["colision"]), "no primitive 'colision'"),
         (lambda: Library.choose(GRID, ["collision"]), "collision needs data with space"),
-        (lambda: Library.choose(GRID, (), [SEED_LIBRARY["grow"]]), "grow"),
+        (lambda: Library.choose(GRID, (), [SEED_LIBRARY["spend"].named("grow")]), "grow"),
         (lambda: Law("odd", "physical", {"sideways": 1}), "direction 'sideways'"),
         (lambda: Law("odd", "social", {"up": 1}), "layer 'social'"),
     ],

@@ -32,7 +32,9 @@ def test_clean_data_is_untouched(clean):
 def test_wild_values_do_not_set_the_scale_that_a_level_learns_from(clean, field, value):
     true = getattr(clean, field)
     [plan] = plan_levels(replace(clean, **{field: spoilt(true, [7, 8, 9], value)}))
-    np.testing.assert_allclose(getattr(plan.data, field).std(0), true.std(0), rtol=0.01)
+    assert len(plan.data) >= len(clean) - 3
+    kept = true[plan.data.rows]
+    np.testing.assert_allclose(getattr(plan.data, field).std(0), kept.std(0), rtol=0.01)
 
 
 def test_only_wild_values_change_and_they_are_told(clean):

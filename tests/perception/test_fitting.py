@@ -35,7 +35,7 @@ def test_what_cannot_be_learnt_from_is_refused_before_training(scene, tmp_path):
         ({"videos": [], "out": tmp_path}, "is not a run"),
         ({"videos": [], "out": stored, "settings": {"width": 8}}, "differs in its width"),
         ({"videos": [], "settings": {"dynamics.slots": 1}}, "slots is 1.* at least 2"),
-        ({"videos": [], "settings": {"step": 0}}, "must be above 0"),
+        ({"videos": [], "settings": {"step": 0}}, "must be a number, above 0"),
     ]
     for arguments, message in cases:
         with pytest.raises(hcrl.InputError, match=message):
