@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import hcrl
-from hcrl.cli import main
+from hcrl.cli import main, parse
 from hcrl.data import Reading
 from hcrl.data.io.files import read_levels
 from hcrl.hercules.storage import run_digest
@@ -58,6 +58,33 @@ def test_generate_then_inspect(tmp_path, capsys):
     assert summary["groups"] == [["c0", "c1", "c2"], ["c3", "c4", "c5"]]
     assert call("inspect", tmp_path / "level_1.npz") == 0
     assert "images of shape (8, 8, 3)" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("line", "plain"),
+    [
+        ("fit --set=a=1 x y --out=r", "fit x y --out r --set a=1"),
+        ("fit --set a=1 --out=r x", "fit x --out r --set a=1"),
+        ("fit --groups=arm=a,b x --out r", "fit x --out r --groups arm=a,b"),
+        ("fit x --set a=1 --out r --set b=2", "fit x --out r --set a=1 b=2"),
+        ("fit x --out q --seeds 1 --out r --seeds 2", "fit x --out r --seeds 2"),
+        ("whatif --do=a.x=1 --do=b.x=2 r d", "whatif r d --do a.x=1 b.x=2"),
+        ("inspect --json x --stack 3 --json --stack=2", "inspect x --json --stack 2"),
+    ],
+)
+def test_options_may_come_first_take_an_equals_sign_and_be_repeated(line, plain):
+    assert parse(line.split()) == parse(plain.split())
+
+
+@pytest.mark.parametrize("line", ["inspect x --stride 2.5", "whatif r d --do", "graph x --set"])
+def test_an_option_needs_a_value_of_its_type(line, capsys):
+    assert call(*line.split()) == 2
+    assert line.split("--")[1].split()[0] in capsys.readouterr().err
+
+
+def test_no_command_lists_the_commands_and_fails(capsys):
+    assert call() == 2
+    assert "diagnose" in capsys.readouterr().out
 
 
 def test_an_option_may_name_a_column_of_a_later_level_only(tmp_path):

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import hcrl
-from hcrl.cli import APP, main
+from hcrl.cli import APP, main, parse
 from hcrl.core.settings import with_defaults
 from hcrl.data.worlds import config as worlds
 from hcrl.dcnet import config as dynamics
@@ -51,7 +51,7 @@ def commands(script):
 
 
 def parsed(arguments):
-    return APP.parse_args(arguments, print_error=False, exit_on_error=False)[1].arguments
+    return parse(arguments)[1].arguments
 
 
 def recipe(target):

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
+from inspect import BoundArguments
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -13,6 +14,7 @@ from hcrl.cli import mechanisms, runs, tools, variables, videos
 from hcrl.core.errors import InputError, Stopped
 
 BAD_INPUT = 2
+_LISTS = "--set=", "--do=", "--groups="
 _RESUME = "hcrl: stopped. The same command resumes from the last checkpoint."
 
 
@@ -24,7 +26,7 @@ def make_app(name: str, default: Callable[..., int | None] | None = None) -> App
         version=lambda: f"hcrl {version('hcrl')}",
         default_command=default,
         help_format="plaintext",
-        default_parameter=Parameter(negative=()),
+        default_parameter=Parameter(negative=(), allow_repeating=True),
     )
 
 
@@ -39,10 +41,22 @@ def main(argv: Sequence[str] | None = None, app: App = APP) -> int:
     """Run one command, and return its exit status."""
 
     def run() -> int | None:
-        command, bound, _ = app.parse_args(argv, print_error=False, exit_on_error=False)
-        return command(*bound.args, **bound.kwargs)
+        words = sys.argv[1:] if argv is None else argv
+        command, bound = parse(words, app)
+        status = command(*bound.args, **bound.kwargs)
+        return status if words else BAD_INPUT
 
     return guarded(run)
+
+
+def parse(argv: Sequence[str], app: App = APP) -> tuple[Callable[..., int | None], BoundArguments]:
+    """The command that `argv` names, and its arguments."""
+    # `--set=a=1` takes no further words, though `--set a=1` does. So they go in front of it.
+    words = list(argv)
+    for i in range(words.index("--") if "--" in words else len(words)):
+        while i and words[i - 1].startswith(_LISTS) and not words[i].startswith("-"):
+            words[i - 1], words[i], i = words[i], words[i - 1], i - 1
+    return app.parse_args(words, print_error=False, exit_on_error=False)[:2]
 
 
 def guarded(run: Callable[[], int | None]) -> int:

@@ -76,7 +76,7 @@ def whatif(
     do: o.Do,
     episode: o.Episode = None,
     seed: o.Seed = None,
-    samples: Annotated[int | None, Parameter(help="worlds drawn for the uncertainty: 6")] = None,
+    samples: Annotated[o.Whole, Parameter(help="worlds drawn for the uncertainty: 6")] = None,
     out: Annotated[str | None, Parameter(help="write the outcome in the layout of DATA")] = None,
     plugins: o.Plugins = None,
     json: o.Json = False,

@@ -11,6 +11,16 @@ from hcrl.data import Reading
 from hcrl.data.interventions import parse_all
 
 
+def _whole(_: Any, tokens: Sequence[Token]) -> int:
+    """cyclopts would round 2.5."""
+    if not (text := tokens[-1].value).strip().removeprefix("-").isdecimal():
+        raise ValueError("It must be a whole number.")
+    return int(text)
+
+
+Whole = Annotated[int | None, Parameter(converter=_whole)]
+
+
 @Parameter(name="*", group="Reading files (a run remembers these)")
 @dataclass(frozen=True, kw_only=True)
 class Files:
@@ -20,13 +30,11 @@ class Files:
         factors: ground-truth columns: a,b:circular,c:categorical
         ignore: columns to leave out: a,b
         actions: columns that are actions: a,b
-        roles: the columns of the roles episode, step, entity, kind, done, variable, value and
-            observation: entity=ID,step=Frame
+        roles: entity=ID,step=Frame; also episode, kind, done, variable, value and observation
         groups: the fine names of a coarse target: arm=shoulder,elbow
         missing: the numbers that mean no reading, or 'none'
         time: the column of time stamps, or 'none'
-        timing: whether trajectories list an edge or an action at the start of its step, as by
-            default, or at the end
+        timing: where in its step a trajectory lists an edge or an action; start by default
         stride: keep every Nth row; a flag in between counts
         stack: observe N rows at once, to show velocity
         video: a file with a frame for each row, or 'none'; log.mp4 for log.csv
@@ -40,17 +48,17 @@ class Files:
     ignore: list[str] | None = None
     actions: list[str] | None = None
     roles: list[str] | None = None
-    groups: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None
+    groups: Annotated[list[str] | None, Parameter(consume_multiple=1)] = None
     missing: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     time: str | None = None
     timing: Literal["start", "end"] | None = None
-    stride: int | None = None
-    stack: int | None = None
+    stride: Whole = None
+    stack: Whole = None
     video: str | None = None
     pixel_range: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     sep: str | None = None
     decimal: str | None = None
-    header_row: int | None = None
+    header_row: Whole = None
 
     @property
     def reading(self) -> Reading:
@@ -104,15 +112,15 @@ Data = Annotated[str, _option(_DATA)]
 Run = Annotated[str, _option("a run's folder")]
 Out = Annotated[str, _option("a new folder, or the run to resume")]
 Seeds = Annotated[str, _option("how many, or which: 3,4,5")]
-Changes = Annotated[list[str] | None, _option(_SET, name="--set", consume_multiple=True)]
+Changes = Annotated[list[str] | None, _option(_SET, name="--set", consume_multiple=1)]
 Plugins = Annotated[list[str] | None, _option(_PLUGIN, name="--plugin")]
 Kind = Annotated[str | None, _option("a kind of level: biscuit, or the name or file of your own")]
 Encoder = Annotated[str | None, _option("an encoder: its name, or the file of your own")]
 Primitives = Annotated[list[str] | None, _option("the file of a primitive", name="--primitive")]
-Level = Annotated[int | None, _option("counted from 1; the last by default")]
-Seed = Annotated[int | None, _option("the one with the best validation loss by default")]
+Level = Annotated[Whole, _option("counted from 1; the last by default")]
+Seed = Annotated[Whole, _option("the one with the best validation loss by default")]
 Pick = Annotated[str | None, _option("one seed, or 'best' for the one that `hcrl diagnose` chose")]
 Json = Annotated[bool, _option("print JSON and nothing else", show_default=False)]
 Graphs = Annotated[str | None, _option("a table of true edges: episode, step, source, target")]
 Episode = Annotated[str | None, _option("the label of one episode")]
-Do = Annotated[list[str] | None, _option(_DO, consume_multiple=True, converter=_phrases)]
+Do = Annotated[list[str] | None, _option(_DO, consume_multiple=1, converter=_phrases)]

@@ -78,8 +78,8 @@ def sweep(
     settings: o.Changes = None,
     distributed: bool = False,
     coordinator: str | None = None,
-    processes: int | None = None,
-    process_id: int | None = None,
+    processes: o.Whole = None,
+    process_id: o.Whole = None,
 ) -> None:
     """Train and score every seed of every setting in a config file.
 

@@ -48,7 +48,7 @@ def ask(
     question: Annotated[list[str], Parameter(help="such as 'If the cube were gone, would ...'")],
     /,
     *,
-    seed: Annotated[int | None, Parameter(help="read and answer with this one alone")] = None,
+    seed: Annotated[o.Whole, Parameter(help="read and answer with this one alone")] = None,
     settings: o.Changes = None,
     json: o.Json = False,
 ) -> None:
