@@ -12,6 +12,8 @@ import pytest
 import hcrl
 from hcrl import dcnet
 from hcrl.cli import main
+from hcrl.sweeps.cells import Cell
+from hcrl.sweeps.experiment import changed
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 LEVEL, ENCODER, SPRING = (
@@ -94,6 +96,29 @@ def sweep():
     Path(kind).write_text(LEVEL.read_text().replace("- log_det", "- log_det + 100"))
     assert call(*sweep) == 0
     assert pd.read_csv(tmp_path / "out/results.csv").query("metric == 'loss'").value.max() > 50
+
+
+@pytest.mark.parametrize(
+    ("world", "key", "example", "name"),
+    [("sensors", "kind", LEVEL, "sparse"), ("collisions", "laws", SPRING, "spring")],
+)
+def test_a_sweep_sees_an_edit_of_a_file_that_a_key_names(world, key, example, name, tmp_path):
+    path = Path(shutil.copy(example, tmp_path))
+
+    def cell():
+        return Cell(changed(changed(hcrl.experiment_config(world), {key: str(path)})), 0, "")
+
+    first = cell().name
+    assert cell().name == first and cell().settings[key] == name
+    path.write_text(example.read_text().replace(".sum(", ".mean("))
+    assert cell().name != first
+
+
+def test_a_file_may_import_the_kind_that_it_changes(tmp_path):
+    (path := tmp_path / "own.py").write_text(
+        "from hcrl import BISCUIT\nOWN = BISCUIT._replace(name='own')"
+    )
+    assert hcrl.experiment_config(kind=path).kind == "own"
 
 
 def springs(episodes, seed, stiffness=0.03, limit=0.04):

@@ -58,7 +58,10 @@ def choose(kind: type[P], wanted: Plugin, known: Sequence[P], what: str) -> P:
         return wanted
     if isinstance(wanted, str) and not (wanted.endswith(".py") or ":" in wanted):
         return named(wanted, known, what)
-    if len(found := parts_of(kind, [wanted])) != 1:
+    found = parts_of(kind, [wanted])
+    # A file may import a built-in part, to make its own from that.
+    found = tuple(part for part in found if not any(part is each for each in known)) or found
+    if len(found) != 1:
         raise InputError(f"{wanted} holds {len(found)} {what}s. Name one, as in my_file.py:NAME.")
     return found[0]
 

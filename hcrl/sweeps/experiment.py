@@ -14,9 +14,10 @@ from hcrl.core.settings import Declared, Setting, Settings, configure, flatten, 
 from hcrl.core.storage import Location
 from hcrl.data.worlds.config import world_settings
 from hcrl.data.worlds.entities import ENTITY_WORLDS
-from hcrl.dcnet.config import choose_primitives
+from hcrl.dcnet.config import choose_primitives, names
+from hcrl.dcnet.primitives.seed import SEED_LIBRARY
 from hcrl.hercules.config import make_config
-from hcrl.hercules.parts import choose_encoder, choose_kind
+from hcrl.hercules.parts import ENCODERS, KINDS, choose_encoder, choose_kind
 from hcrl.runs.seeds import check_seeds
 from hcrl.sweeps.dynamics import DYNAMICS, OWN_FILES
 from hcrl.sweeps.hierarchies import HIERARCHIES
@@ -65,15 +66,25 @@ def experiment_config(
         >>> config = hcrl.experiment_config("sensors", kind="examples/sparse_level.py")
         >>> config.level.sparsity = 2.0
     """
-    parts = load_plugins(plugins)
+    model = make_config(preset).to_dict() if method_of(world) is HIERARCHIES else {}
+    return changed({"world": world, **model}, *_named(load_plugins(plugins), kind, laws, encoder))
+
+
+def _named(
+    parts: Sequence[Part],
+    kind: Plugin | None,
+    laws: Sequence[Plugin],
+    encoder: Plugin | None = None,
+) -> tuple[dict[str, str], tuple[Part, ...]]:
+    """The settings that name the chosen parts, and `parts` with the new ones among them."""
     level, coder = choose_kind(kind, parts), choose_encoder(encoder, parts)
     own = choose_primitives(laws, parts)
-    names = {"kind": level and level.name, "autoencoder.kind": coder and coder.name}
-    names["laws"] = ",".join(law.name for law in own)
-    model = make_config(preset).to_dict() if method_of(world) is HIERARCHIES else {}
-    chosen = {key: name for key, name in names.items() if name}
-    parts = load_plugins(parts, level or (), coder or (), own)
-    return changed({"world": world, **model}, chosen, parts)
+    found = {"kind": level and level.name, "autoencoder.kind": coder and coder.name}
+    found["laws"] = ",".join(law.name for law in own)
+    chosen = {key: name for key, name in found.items() if name}
+    known = set(map(id, (*parts, *KINDS, *ENCODERS, *SEED_LIBRARY.values())))
+    new = [part for part in (level, coder, *own) if part and id(part) not in known]
+    return chosen, (*new, *parts)
 
 
 def changed(
@@ -87,7 +98,9 @@ def changed(
     before, now = (declared_settings(each, parts) for each in (values, values | given))
     found = configure(now, still_meant(values, before, now), given)
     check_seeds(found.seeds)
-    return ConfigDict(found.to_dict() | {"plugins": parts}).lock()
+    # A part that is named by its file joins the plug-ins, whose code decides a sweep's cells.
+    chosen, parts = _named(parts, found.get("kind"), names(found.get("laws", "")))
+    return ConfigDict(found.to_dict() | chosen | {"plugins": parts}).lock()
 
 
 def load_configs(
