@@ -58,7 +58,14 @@ class Sum:
 
 
 Type = Base | Tensor | Function | Product | Sum
-PHYS, STATE, EVENT, RULE = Base("Phys"), Base("State"), Base("Event"), Base("Rule")
+PHYS = Base("Phys")
+"""What the physical layer gives."""
+STATE = Base("State")
+"""What the functional layer gives."""
+EVENT = Base("Event")
+"""What the event layer gives."""
+RULE = Base("Rule")
+"""What the rule layer gives."""
 
 
 def is_subtype(narrow: Type, wide: Type) -> bool:

@@ -129,7 +129,17 @@ class Run(TrainedRun):
         return self.levels[:level]
 
     def pick(self, seeds: int | Sequence[int]) -> "Run":
-        """The run of one seed, or of some."""
+        """Keep one seed, or some.
+
+        Args:
+            seeds: among `run.seeds`. They are the seeds themselves, and not their positions.
+
+        Returns:
+            A run of those seeds, in that order.
+
+        Example:
+            >>> best = run.pick(hcrl.diagnose(run, "fine.csv").best_seed)
+        """
         seeds = tuple(np.ravel(seeds).tolist())
         if not seeds or set(seeds) - set(self.seeds):
             raise InputError(

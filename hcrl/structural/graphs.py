@@ -107,8 +107,16 @@ def graph(
     Args:
         source: a run, whose variables are read from `data`; or the variables themselves, as an
             array [row, variable], `Sequences` or a path. Targets are matched to columns by name.
+        data: with a run, sequences with their targets.
         level: of the run; the last by default. The levels before it get graphs too.
         settings: changes to the defaults, such as `{"least_gain": 0.01}`.
+
+    Returns:
+        The graph, with each edge's strength and the share of seeds that find it.
+
+    Example:
+        >>> hcrl.graph(run, "fine.csv").edges
+        [('shoulder', 'shoulder'), ('shoulder', 'elbow'), ('elbow', 'elbow')]
     """
     config = make_config(settings)
     if not isinstance(source, Run):

@@ -23,7 +23,12 @@ _DUAL_STEPS, _GROWTH, _ENOUGH, _MOST_PENALTY = 20, 10.0, 0.25, 1e5
 
 
 class Trial(NamedTuple):
-    """One model to train. `weight` is that of the method's own term in the loss."""
+    """One model to train.
+
+    Attributes:
+        seed, learning_rate: of its training.
+        weight: that of the method's own term in the loss.
+    """
 
     seed: int
     learning_rate: float

@@ -65,6 +65,9 @@ class Benchmark:
             seed: the sequence's `sample_seed`; by default that of `levels`.
             frames: the sequence's length; by default that of the level.
 
+        Returns:
+            The factual sequence, and the counterfactual.
+
         Example:
             >>> factual, counterfactual = generate("sensors").twins({"c0": 1.0}, step=5)
         """

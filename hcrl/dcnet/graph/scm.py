@@ -41,12 +41,25 @@ class SCM:
 
     With the episode's own noise they give the episode. Which nodes fire is fixed, as are hidden
     properties and actions; `whatif` is for interventions that may change those.
+
+    Attributes:
+        equations: for each variable, its parents, its function of them, and its noise.
     """
 
     equations: dict[str, Equation]
 
     def run(self, do: Mapping[str, float] | None = None) -> dict[str, float]:
-        """Every variable's value by its name, once those that `do` names are set to its values."""
+        """Solve the equations.
+
+        Args:
+            do: values to hold some variables at, by name.
+
+        Returns:
+            Every variable's value, by name.
+
+        Example:
+            >>> dcnet.to_scm(graph).run({"ball_1.vx@3": 0.0})["ball_1.x@12"]
+        """
         do, names = do or {}, list(self.equations)
         if unknown := without(list(do), names):
             raise InputError(f"There is no variable {unknown[0]!r}. See {listed(names)}.")

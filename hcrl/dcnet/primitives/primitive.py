@@ -280,7 +280,19 @@ class Primitive:
 
     @jax.default_matmul_precision("highest")
     def __call__(self, context: Entity, inputs: Mapping[str, Array]) -> Outcome:
-        """Apply it to `dcnet.context(...)`, whose target first undergoes `inputs["effect"]`."""
+        """Apply a trained primitive to one pair of entities.
+
+        Args:
+            context: what `dcnet.context` returned.
+            inputs: under "effect", a change [changing value] that the target undergoes first.
+
+        Returns:
+            Its effect times its activation, under "effect" in `outputs`; the `activation`; and
+            the effect's variance, as `uncertainty`.
+
+        Example:
+            >>> dcnet.primitive(run, "spring")(context, {"effect": jnp.zeros(4)}).activation
+        """
         if "effect" not in inputs:
             raise InputError(f"{self.name} needs a value for its slot 'effect'.")
         response = self.respond(context, inputs["effect"])

@@ -55,6 +55,11 @@ class Split(NamedTuple):
 class Episodes:
     """What `generate` returns for a world of entities. Each split has episodes of its own.
 
+    Attributes:
+        world, config: the world's name and its settings.
+        train: the trajectories to learn from, with their true graphs.
+        splits: the names of the held-out splits.
+
     Example:
         >>> world = generate("collisions", episodes=10)
         >>> world.twins("remove ball_0", episodes=[0]).states.shape[:2]
@@ -74,13 +79,35 @@ class Episodes:
         return self._once("train", lambda: self.twins((), split="train"))
 
     def split(self, name: str = "test") -> Split:
-        """A held-out split: "test" is like training, and the others differ as their names say."""
+        """Simulate a held-out split.
+
+        Args:
+            name: one of `splits`. "test" is like training; the others differ as their names say.
+
+        Returns:
+            Its trajectories, and what-if questions about them with the true answers.
+
+        Example:
+            >>> data, questions = world.split("test")
+        """
         return self._once(name, partial(self._ask, name))
 
     def twins(
         self, do: str | Sequence[str], episodes: Sequence[int] | None = None, split: str = "test"
     ) -> Trajectories:
-        """What would truly have happened under `do`, in all episodes of a split or in some."""
+        """Simulate what would truly have happened under an intervention.
+
+        Args:
+            do: as in `hcrl.whatif`.
+            episodes: their positions in the split; by default, all.
+            split: "train", or one of `splits`.
+
+        Returns:
+            The counterfactual episodes, with their true graphs.
+
+        Example:
+            >>> truth = world.twins("remove ball_0", episodes=[0])
+        """
         index = range(len(self._scenes(split))) if episodes is None else episodes
         return self.replay(split, index, [do] * len(index))
 
@@ -114,7 +141,17 @@ class Episodes:
         return self._once(f"{split} looks", lambda: list(map(dress, self._scenes(split))))
 
     def videos(self, split: str = "test", episodes: Sequence[int] | None = None) -> Iterator[Video]:
-        """The episodes of a split, or some, on film. Only those of "train" carry labels."""
+        """Render episodes as videos.
+
+        Args:
+            split, episodes: as in `twins`.
+
+        Yields:
+            Each episode's frames, depths and masks. Only those of "train" carry labels.
+
+        Example:
+            >>> [video] = world.videos("test", episodes=[0])
+        """
         stage, every, looks = STAGES[self.world], self._scenes(split), self.looks(split)
         index = range(len(every)) if episodes is None else episodes
         for start in range(0, len(index), _RECORDED_AT_ONCE):
