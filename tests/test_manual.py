@@ -167,3 +167,9 @@ def test_every_command_parses_and_every_flag_in_the_text_exists(page):
         options = APP[command].assemble_argument_collection()
         known = {name for option in options for name in option.names}
         assert set(re.findall(r"--[\w-]+", rest)) <= known | {"--help"}
+
+
+def test_a_name_that_the_first_manual_showed_still_works():
+    from hcrl.baselines.dynamics import fit_baseline, fit_rival
+
+    assert fit_rival is fit_baseline

@@ -91,8 +91,8 @@ def fit_vae(
     Example:
         >>> ivae = hcrl.baselines.fit_vae("ivae", "fine.csv", on=run)
     """
-    if not isinstance(on, Run | None):
-        raise InputError(f"`on` is {on!r}, but must be a run. Open a folder with hcrl.restore.")
+    if on is not None:
+        Run.check(on, "on")
     changes, chosen = dict(flatten(settings or {})), check_seeds(seeds)
     own = {key: changes.pop(key) for key in list(changes) if key.startswith("vae.")}
     section = vae_settings(method, preset, own)

@@ -236,7 +236,7 @@ class Job:
     def request(self) -> Request:
         """What decides the result, but code. Ground truth does not, nor how often it is saved."""
         settings = settings_request(self.config)
-        if isinstance(self.base, Run):
+        if not isinstance(self.base, Plan):
             start, plans = [run_digest(self.base), sorted(self.base.varied.items())], self.plans
         else:
             start, plans = None, self.plans or [self.base]
@@ -270,17 +270,17 @@ class Job:
 
     @property
     def _encoder(self) -> Encoder:
-        if isinstance(self.base, Run):
+        if not isinstance(self.base, Plan):
             return self.base.autoencoder.encoder
         return self.own_encoder or encoder_named(self.config.autoencoder.kind)
 
     @property
     def _earlier(self) -> tuple[Level, ...]:
-        return self.base.levels if isinstance(self.base, Run) else ()
+        return () if isinstance(self.base, Plan) else self.base.levels
 
     def _first_stage(self, monitor: Monitor) -> Run:
         """The first new level of a run that has an autoencoder, or else a run of no levels."""
-        if isinstance(self.base, Run):
+        if not isinstance(self.base, Plan):
             return self._next_level(self.base, monitor)
         data, variables = self.base.data, sum(map(len, self.base.groups))
         monitor = monitor.stage(stage_name(0))

@@ -1,5 +1,6 @@
 """`ask`: from a video and a question in words to a yes or a no, and the reasons for it."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,7 +93,7 @@ def ask(
 
 
 def _opened(run: Perception | Location, video: Video | Location) -> tuple[Perception, Sight]:
-    run = run if isinstance(run, Perception) else restore(run)
+    run = restore(run) if isinstance(run, str | os.PathLike) else run
     video = video if isinstance(video, Video) else load_video(video)
     return run, see(video, run.engine.backbone("resnet"))
 

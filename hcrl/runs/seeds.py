@@ -41,6 +41,15 @@ class TrainedRun:
 
     seeds: tuple[int, ...]
 
+    @classmethod
+    def check(cls, given: object, argument: str) -> None:
+        """Refuse an argument that is a path, say, or a run of another kind."""
+        if not isinstance(given, cls):
+            raise InputError(
+                f"`{argument}` is a {type(given).__name__}, but must be a {cls.__name__}. "
+                "hcrl.restore opens a run's folder."
+            )
+
     @property
     def has_diverged(self) -> np.ndarray:
         """For each seed, whether it diverged."""

@@ -18,6 +18,7 @@ from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.inputs import Data, as_sequences, for_run
 from hcrl.hercules.layout import NOISE
 from hcrl.hercules.outcome import usable
+from hcrl.runs.seeds import TrainedRun
 from hcrl.structural.discovery import gains
 from hcrl.structural.mechanisms import ALONE, make_config
 from hcrl.structural.variables import Variables, of_columns, of_level, readings
@@ -119,10 +120,11 @@ def graph(
         [('shoulder', 'shoulder'), ('shoulder', 'elbow'), ('elbow', 'elbow')]
     """
     config = make_config(settings)
-    if not isinstance(source, Run):
+    if not isinstance(source, TrainedRun):
         if data is not None or level is not None:
             raise InputError("Data and a level go with a run. Give the variables alone, or a run.")
         return _of_table(as_sequences(source), config)
+    Run.check(source, "source")
     if data is None:
         raise InputError("A run's graph is learnt from sequences. Give some after the run.")
     run, sequences, found = usable(source, level), for_run(source, data), None

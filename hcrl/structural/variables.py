@@ -131,7 +131,8 @@ def _pace_notes(variables: Variables, source: str) -> Iterator[str]:
     values, at = variables.values[0], variables.transitions
     squares = np.ma.masked_equal((values[at] - values[at - 1]) ** 2, 0)
     change, size = np.ma.median(squares, 0).sum(-1).filled(np.inf), values.var(0).sum(-1)
-    if slow := [variables.names[i] for i in np.flatnonzero(change < variables.floor / 10 * size)]:
+    is_slow = (change < variables.floor / 10 * size)[: len(variables.sizes)]  # Noise comes last.
+    if slow := [variables.names[i] for i in np.flatnonzero(is_slow)]:
         yield (
             f"{source}: {listed(slow)} hardly change from one row to the next, so their causes may "
             "be missed. Try --stride 10, or more."

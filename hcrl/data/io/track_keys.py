@@ -91,11 +91,11 @@ def _step_column(table: Table, roles: Roles) -> str:
     if not (found := found or roles[Role.CLOCK]):
         raise _missing(table, "step")
 
-    def is_doubtful(name: str) -> bool:
+    def is_ambiguous(name: str) -> bool:
         """Such as the name of a frame of reference, one day's date, or the steps walked."""
         return len(table.texts(name)[1]) == 1 or words(name).endswith("steps")
 
-    return min(found, key=is_doubtful)
+    return min(found, key=is_ambiguous)
 
 
 def _times(table: Table, clock: str, roles: Roles) -> np.ndarray:

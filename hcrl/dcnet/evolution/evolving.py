@@ -67,8 +67,7 @@ def evolve(
     Example:
         >>> hcrl.evolve(run, "train.csv", settings={"episodes": 100}).evolution.added
     """
-    if not isinstance(run, Dynamics):
-        raise InputError("Only a run of `hcrl dynamics` can evolve, and this is not one.")
+    Dynamics.check(run, "run")
     config, data = make_config(settings), checked(run.read(data), supervised)
     seed = run.usable(seed)
     for note in run.notes_on(data):

@@ -167,3 +167,8 @@ BISCUIT = LevelKind(
         "--kind."
     ),
 )
+"""The kind of level that learns from actions alone (Lippe et al., UAI 2023).
+
+Example:
+    >>> run = hcrl.fit("robot.csv", kind=hcrl.BISCUIT)
+"""
