@@ -11,13 +11,14 @@ from hcrl.encoders.dense import DENSE
 from hcrl.encoders.encoder import Encoder
 from hcrl.encoders.glimpse import GLIMPSE
 from hcrl.encoders.none import NONE
+from hcrl.encoders.objects import OBJECTS
 from hcrl.hercules.kind import LevelKind
 from hcrl.hercules.kinds.biscuit import BISCUIT
 from hcrl.hercules.kinds.citris import CITRIS
 from hcrl.runs.code import python_digest
 
 KINDS = (CITRIS, BISCUIT)
-ENCODERS = (DENSE, CONV, GLIMPSE, NONE)
+ENCODERS = (DENSE, CONV, GLIMPSE, NONE, OBJECTS)
 # The start of the names of the baselines' kinds.
 RESERVED = "hcrl."
 

@@ -19,10 +19,16 @@ _FEATURES = 128
 _DISCOUNT = 0.02
 # A spare direction starts in a group if intervening adds this multiple of its usual variance.
 _RESPONSIVE = 0.25
+# A spare direction is a factor that no target touches if the past predicts this much of it, and if
+# no target adds this multiple of its usual variance, or a rise of so many standard errors.
+_PERSISTENT, _STRONG, _STANDARD_ERRORS = 0.5, 2.0, 4.0
 
 
 class Allocation(NamedTuple):
-    """`latents @ unmixing` fall in `slot`; `reserved` ones make up a group's known size."""
+    """`latents @ unmixing` fall in `slot`; `reserved` ones stay there.
+
+    Those make up a group's known size, or are factors that no target touches.
+    """
 
     unmixing: Float[Array, "latent latent"]
     slot: Int[Array, " latent"]
@@ -51,6 +57,26 @@ def _responses(errors: Array, targets: Array) -> Float[Array, "group latent late
     intervened = targets.any(0)[:, None, None]
     # A group that is never intervened on wants the directions that respond least.
     return jnp.where(intervened, responses, -1e-3 * (responses * intervened).sum(0))
+
+
+def _is_untouched(
+    errors: Float[Array, "row latent"], targets: Float[Array, "row group"]
+) -> Bool[Array, " latent"]:
+    """For latents of unit variance.
+
+    Such a factor may change together with another, as a score does when a ball is served anew.
+    The likelihood would then put both in one block.
+    """
+    squares = errors**2
+
+    def moments(weights: Array) -> tuple[Array, Array]:
+        count = jnp.maximum(weights.sum(0), 1)[:, None]
+        mean = weights.T @ squares / count
+        return mean, (weights.T @ squares**2 / count - mean**2) / count
+
+    (on, on_variance), (off, off_variance) = moments(targets), moments(1 - targets)
+    is_chance = on - off < _STANDARD_ERRORS * jnp.sqrt(on_variance + off_variance)
+    return (is_chance & (on - off < _STRONG * off)).all(0) & (squares.mean(0) < 1 - _PERSISTENT)
 
 
 def allocate(
@@ -92,4 +118,6 @@ def allocate(
     start = eye, jnp.zeros(groups, int)
     _, (directions, slot, reserved) = jax.lax.scan(choose, start, jnp.arange(size))
     unmixing = whiten @ directions.T
-    return Allocation(unmixing / ((after @ unmixing).std(0) + 1e-6), slot, reserved)
+    unmixing /= (after @ unmixing).std(0) + 1e-6
+    is_noise = _is_untouched(errors @ unmixing, targets) & parent.slots[:, -1] & ~reserved
+    return Allocation(unmixing, jnp.where(is_noise, groups, slot), reserved | is_noise)
