@@ -34,7 +34,7 @@ def train_row(
     def variational(on: Run | None) -> Run:
         own = vae_settings(row.method, row.preset, row.vae).to_dict()
         out = cache / "baselines" / fingerprint([row.label, deciding(row.config), own, seeds])
-        settings = {**config, **row.vae}
+        settings = {**config, **row.vae} | ({"autoencoder": on.config.autoencoder} if on else {})
         return fit_vae(
             row.method, fine.data, on=on, out=out, seeds=seeds, preset=row.preset, settings=settings
         )

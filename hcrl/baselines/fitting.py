@@ -19,6 +19,7 @@ from hcrl.data.groups import group_targets
 from hcrl.data.names import listed, name_key
 from hcrl.data.records import is_packed
 from hcrl.data.windows import take_windows
+from hcrl.encoders.dense import DENSE
 from hcrl.encoders.encoder import Fitted
 from hcrl.encoders.projection import spread
 from hcrl.hercules import layout
@@ -97,6 +98,8 @@ def fit_vae(
     own = {key: changes.pop(key) for key in list(changes) if key.startswith("vae.")}
     section = vae_settings(method, preset, own)
     config = next_config(on, changes)[0] if on else make_config(preset, changes)
+    if encoder_named(config.autoencoder.kind, [on.autoencoder.encoder] if on else []).choose:
+        config = make_config(preset, changes | {"autoencoder.kind": DENSE.name})
     [plan] = plan_levels([for_run(on, data) if on else data])
     if on is None:
         encoder = encoder_named(config.autoencoder.kind)

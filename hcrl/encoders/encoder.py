@@ -104,6 +104,7 @@ class Encoder(NamedTuple):
         activations: (settings, shape) -> the values in one hidden layer of a training step, if
             they are many. A sweep sizes its waves by them.
         architecture: shape -> its network, if the variational baselines may train that.
+        choose: (data, settings) -> the encoder that is to stand in for this one on that data.
 
     Example:
         >>> centred = hcrl.Encoder(
@@ -125,6 +126,7 @@ class Encoder(NamedTuple):
     joins_sensors: bool = False
     activations: Callable[[ConfigDict, Shape], int] | None = None
     architecture: Callable[[Shape], Architecture] | None = None
+    choose: Callable[[Sequences, ConfigDict], "Encoder"] | None = None
 
 
 def optimiser(settings: ConfigDict, steps: int) -> optax.GradientTransformation:

@@ -15,6 +15,7 @@ from jaxtyping import Array
 from ml_collections import ConfigDict
 from scipy import ndimage
 
+from hcrl.core.blocks import in_padded_blocks
 from hcrl.core.errors import InputError
 from hcrl.core.settings import Setting
 from hcrl.data import Sequences
@@ -22,12 +23,11 @@ from hcrl.encoders import dense
 from hcrl.encoders.architecture import Shape, Weights
 from hcrl.encoders.backdrop import behind, fit_backdrop, off_grid, on_grid, scene_colours
 from hcrl.encoders.encoder import Encoder, Fitted, Training
-from hcrl.encoders.projection import in_blocks, in_padded_blocks, principal_axes, spread
+from hcrl.encoders.projection import in_blocks, principal_axes, spread
 from hcrl.nets.sprites import Sprites
 from hcrl.training.devices import exact_jit
 
-SETTINGS = {
-    "latents": dense.SETTINGS["latents"],
+OWN_SETTINGS = {
     "keypoints": Setting(12, "`objects`: the most things that it can follow", least=1, most=64),
     "looks": Setting(2, "`objects`: the numbers for each one's appearance", least=1, most=16),
     "keypoint_steps": Setting(2500, "`objects`: steps of training, on 16 frames each", least=1),
@@ -37,13 +37,14 @@ SETTINGS = {
         "squared pixel ranges; a lamp of one pixel has about 0.2",
     ),
 }
+_SETTINGS = {"latents": dense.SETTINGS["latents"], **OWN_SETTINGS}
+# A thing moves if it travels this many times its own width.
 _LEAST_TRAVEL = 1.25
+LEAST_SIDE = 16
 _BATCH, _LOOK_NOISE, _LOOK_PRICE, _SPRITE_SHARE = 16, 0.1, 0.05, 0.28
 # The error is also taken after these blurs, in shares of the side, with these weights.
 _BLURS = (1 / 16, 4.0), (3 / 16, 12.0)
 _HELD_EVERY, _SAMPLE_ROWS, _JACOBIAN_ROWS, _MOST_COMPONENTS, _ROWS_AT_ONCE = 10, 4096, 128, 24, 256
-# For `suits`: how far a pixel must stand out, and the most that may be foreground.
-_VISIBLE, _MOST_FOREGROUND = 0.1, 0.25
 
 
 def _network(backdrop: Weights, settings: ConfigDict) -> Sprites:
@@ -116,7 +117,9 @@ def _train_keypoints(backdrop: Weights, images: np.ndarray, training: Training) 
     colours = in_blocks(lambda part: scene_colours(backdrop, on_grid(part)), images)
     length = {"steps": training.settings.keypoint_steps, "epochs": 0, "batch_size": _BATCH}
     own = training._replace(settings=ConfigDict({**training.settings, **length, "weight_decay": 0}))
-    return own.minimise(lambda key, rows: network.init(key, foreground(rows)), loss, (frames, colours))
+    return own.minimise(
+        lambda key, rows: network.init(key, foreground(rows)), loss, (frames, colours)
+    )
 
 
 def _of_what_moves(weights: Weights, held: np.ndarray, settings: ConfigDict) -> Weights:
@@ -150,8 +153,11 @@ def _directions(weights: Weights, held: np.ndarray, settings: ConfigDict, least:
 
     network, params = _network(weights["backdrop"], settings), weights["network"]["sprites"]
 
+    def frame(code: Array) -> Array:
+        return jnp.asarray(network.apply(params, code[None], method="decode")).ravel()
+
     def metric(code: Array) -> Array:
-        slope = jax.jacfwd(lambda z: jnp.ravel(network.apply(params, z[None], method="decode")))(code)  # type: ignore[arg-type]
+        slope = jax.jacfwd(frame)(code)
         return slope.T @ slope
 
     # The components' axes are orthonormal, so their metric is the identity.
@@ -185,27 +191,11 @@ def _fit(data: Sequences, training: Training) -> Fitted:
 
 
 def _check(data: Sequences, settings: ConfigDict) -> None:
-    if data.images is None or min(data.shape[:2]) < 8 or not settings.shared:
+    if data.images is None or min(data.shape[:2]) < LEAST_SIDE or not settings.shared:
         raise InputError(
-            f"{data.source}: autoencoder.kind=objects takes images of 8 pixels a side or more, "
-            "and is shared by all seeds. Set autoencoder.kind=dense."
+            f"{data.source}: autoencoder.kind=objects takes images of {LEAST_SIDE} pixels a side or "
+            "more, and is shared by all seeds. Set autoencoder.kind=dense."
         )
 
 
-def suits(images: np.ndarray, components: int) -> bool:
-    """Whether frames are mostly backdrop, and so many principal components miss what is on it."""
-    if min(images.shape[1:3]) < 8:
-        return False
-    backdrop, frames = fit_backdrop(images), on_grid(spread(images, 2048))
-    foreground = frames - behind(backdrop, scene_colours(backdrop, frames))
-    if (np.abs(foreground).max(-1) > _VISIBLE / 2 + backdrop["floor"]).mean() > _MOST_FOREGROUND:
-        return False
-    seen, held = np.split(frames - frames.mean(0), [3 * len(frames) // 4])
-    axes, _ = principal_axes(seen.reshape(len(seen), -1), components)
-    missed = held - (held.reshape(len(held), -1) @ axes.T @ axes).reshape(held.shape)
-    # Over four pixels, so that noise and the edges of what is found count for little.
-    worst = np.abs(ndimage.uniform_filter(missed, (1, 2, 2, 1))).max((1, 2, 3))
-    return bool(np.median(worst) > _VISIBLE + backdrop["floor"])
-
-
-OBJECTS = Encoder("objects", _fit, _encode, _decode, SETTINGS, _check)
+OBJECTS = Encoder("objects", _fit, _encode, _decode, _SETTINGS, _check)

@@ -16,9 +16,9 @@ from hcrl.training.optimisers import optimiser_settings
 # What every encoder has, and what every kind of level has.
 ENCODER_SETTINGS = {
     "kind": Setting(
-        "dense",
-        "the encoder: `conv` gives tables to `dense`, `glimpse` takes RGB images only, and `none` "
-        "standardises the sensors",
+        "auto",
+        "the encoder: `auto` chooses `dense` or `objects` from the data, `conv` gives tables to "
+        "`dense`, `glimpse` takes RGB images only, and `none` standardises the sensors",
         choices=tuple(encoder.name for encoder in ENCODERS),
     ),
     "shared": Setting(True, "one autoencoder for all seeds, or one for each"),

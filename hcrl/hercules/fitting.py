@@ -196,7 +196,7 @@ def _plan(
     return Plan(data, kind, grouping.refine_groups(parents, data, only))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
     """Levels to train on `base`: a run, or the plan whose data a new autoencoder learns from.
 
@@ -208,6 +208,14 @@ class Job:
     plans: Sequence[Plan]
     base: Run | Plan
     own_encoder: Encoder | None = None
+
+    def __post_init__(self) -> None:
+        """A run's config names the encoder that it has, and not one that chooses another."""
+        config, base = ConfigDict(self.config.to_dict()), self.base
+        if isinstance(base, Plan) and (choose := self._encoder.choose):
+            self.own_encoder = choose(base.data, config.autoencoder)
+        config.autoencoder.kind = self._encoder.name
+        self.config = config.lock()
 
     def run(self, out: Location | None, progress: bool) -> Run:
         """Train whatever `out` does not hold yet."""

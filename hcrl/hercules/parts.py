@@ -6,6 +6,7 @@ from hcrl.core.errors import InputError
 from hcrl.core.plugins import Plugin, choose, named, parts_of
 from hcrl.core.settings import Settings, flatten
 from hcrl.data import Sequences
+from hcrl.encoders.auto import AUTO
 from hcrl.encoders.conv import CONV
 from hcrl.encoders.dense import DENSE
 from hcrl.encoders.encoder import Encoder
@@ -18,7 +19,7 @@ from hcrl.hercules.kinds.citris import CITRIS
 from hcrl.runs.code import python_digest
 
 KINDS = (CITRIS, BISCUIT)
-ENCODERS = (DENSE, CONV, GLIMPSE, NONE, OBJECTS)
+ENCODERS = (AUTO, DENSE, OBJECTS, CONV, GLIMPSE, NONE)
 # The start of the names of the baselines' kinds.
 RESERVED = "hcrl."
 

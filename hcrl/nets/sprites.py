@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from hcrl.nets.convolve import convolve
+from hcrl.nets.conv import convolve
 
 _FEATURES, _CONTRAST = 16, 4.0
 

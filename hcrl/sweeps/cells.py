@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from hcrl.core.settings import flatten
+from hcrl.encoders import objects
 from hcrl.runs.code import python_digest
 
 # These change how a cell is run or labelled, and not its result.
 _INCIDENTAL = "seeds", "wave", "scale", "checkpoint_seconds", "tensorboard"
-# These count only where they are set, so that results from before they existed are found.
-_OPTIONAL = "kind", "laws", "plugins"
-_OPTIONAL_DATA = "data.actions", "data.roles", "data.missing", "data.pixel_range", "data.timing"
+# These count only where they are changed, so that results from before they existed are found.
+_OPTIONAL = {
+    **dict.fromkeys(("kind", "laws", "data.actions", "data.roles", "data.missing"), ""),
+    **{"data.pixel_range": "", "data.timing": "", "plugins": ()},
+    **{f"autoencoder.{key}": setting.default for key, setting in objects.OWN_SETTINGS.items()},
+}
 
 
 def fingerprint(value: Any) -> str:
@@ -25,10 +29,7 @@ def deciding(config: ConfigDict) -> dict[str, Any]:
     """The settings that decide a seed's result. Plug-ins count by their code."""
     found = {key: value for key, value in flatten(config) if key not in _INCIDENTAL}
     found["plugins"] = found["plugins"] and python_digest(found["plugins"])
-    optional = (*_OPTIONAL, *_OPTIONAL_DATA)
-    return {
-        key: value for key, value in found.items() if key not in optional or value not in ("", ())
-    }
+    return {key: value for key, value in found.items() if value != _OPTIONAL.get(key)}
 
 
 def is_vmapped(key: str, value: Any) -> bool:
