@@ -1,4 +1,4 @@
-"""For sensors and smooth images: principal components, and a small network that starts as their identity."""
+"""For sensors and smooth images: principal components, and a network that starts as identity."""
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -15,8 +15,8 @@ from hcrl.nets.dense import DenseAutoencoder
 SETTINGS = {
     "latents": Setting(
         0,
-        "how many latents there are. 0 lets `objects` or a shared `dense` choose, and gives `glimpse` three for "
-        "each target column of level 1",
+        "how many latents there are. 0 lets `objects` or a shared `dense` choose, and gives "
+        "`glimpse` three for each target column of level 1",
         most=MOST_LATENTS,
     ),
     "components": Setting(64, "`dense`, `glimpse`: the principal components it sees", least=1),

@@ -193,8 +193,8 @@ def _fit(data: Sequences, training: Training) -> Fitted:
 def _check(data: Sequences, settings: ConfigDict) -> None:
     if data.images is None or min(data.shape[:2]) < LEAST_SIDE or not settings.shared:
         raise InputError(
-            f"{data.source}: autoencoder.kind=objects takes images of {LEAST_SIDE} pixels a side or "
-            "more, and is shared by all seeds. Set autoencoder.kind=dense."
+            f"{data.source}: autoencoder.kind=objects takes images of {LEAST_SIDE} pixels a side "
+            "or more, and is shared by all seeds. Set autoencoder.kind=dense."
         )
 
 

@@ -13,7 +13,7 @@ _FEATURES, _CONTRAST = 16, 4.0
 class Sprites(nn.Module):
     """Encodes a frame's difference from its backdrop, in which 1 is the whole range of a pixel.
 
-    The codes are each keypoint's row and column in pixels, and then `looks` numbers for its appearance.
+    Each keypoint's codes are its row and column in pixels, and `looks` numbers for its appearance.
 
     Attributes:
         shape: height, width and channels.
