@@ -9,7 +9,9 @@ import numpy as np
 from hcrl.analysis import assumptions
 from hcrl.analysis.evidence import CLEAR_RESPONSE, Evidence, Forecast, agreement, forecasts, weigh
 from hcrl.analysis.matching import matched_variables
+from hcrl.analysis.reconstruction import missed_shares
 from hcrl.core.errors import InputError
+from hcrl.data import Sequences
 from hcrl.data.groups import FEWEST_INTERVENTIONS
 from hcrl.data.names import listed
 from hcrl.hercules.hierarchy import Run
@@ -17,10 +19,14 @@ from hcrl.hercules.inputs import Data, for_run
 from hcrl.hercules.outcome import more_latents, usable
 from hcrl.structural.variables import Variables, of_level
 
-_MOST_LEAK, _LEAST_AGREEMENT, _LEAST_SIGNAL = 0.2, 0.7, 0.5
+_MOST_LEAK, _LEAST_AGREEMENT, _LEAST_SIGNAL, _MOST_MISSED = 0.2, 0.7, 0.5, 0.2
 _TABLES = "variables", "findings"
-_LACKS_LATENTS = "empty", "dead", "starved"
+_LACKS_LATENTS = "lost", "empty", "dead", "starved"
 _FAULTS = {
+    "lost": (
+        "is lost by the encoder: reconstructions lack {missed:.0%} of what its interventions do to "
+        "the observations. `hcrl report` shows what they miss."
+    ),
     "empty": "has no latent.",
     "dead": "has only latents that vary less than the autoencoder's noise.",
     "starved": "has {alive} live latent(s) for {size} variables.",
@@ -70,6 +76,7 @@ class Measures(NamedTuple):
     response: float
     leak: float
     agreement: float
+    missed: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +134,7 @@ class Examination(NamedTuple):
     forecasts: list[Forecast]
     evidence: list[Evidence]
     warnings: tuple[str, ...]
+    data: Sequences
     latent_remedy: str = ""
     is_matched: bool = False
 
@@ -158,7 +166,9 @@ def examine(run: Run, data: Data, level: int | None) -> Examination:
     found = forecasts(variables)
     evidence = [weigh(each, variables.sizes) for each in found]
     remedy = more_latents(run, level)
-    seen = Examination(run, variables, found, evidence, variables.warnings, remedy, is_matched)
+    seen = Examination(
+        run, variables, found, evidence, variables.warnings, sequences, remedy, is_matched
+    )
     if not any(pairs):
         return seen
     told = ", ".join(f"{block} against {target}" for block, target in pairs[seen.best].items())
@@ -191,10 +201,12 @@ def judge(run: Run, seen: Examination, level: int | None) -> Diagnosis:
     sizes, rest = seen.variables.sizes, [each for each in seen.forecasts if each is not forecast]
     others = [agreement(each, forecast, sizes, by_name=not seen.is_matched) for each in rest]
     agreed = np.max(others, 0) if others else np.full(len(sizes), np.nan)
+    autoencoder = seen.run.autoencoder.pick(np.array([seen.best]))
+    missed = missed_shares(autoencoder, seen.data, seen.variables.flags[seen.best, :, :-1])
     findings, variables = list(_on_the_data(forecast)), []
     is_sound = not findings
     for block, name in enumerate(seen.variables.names[:-1]):
-        findings += _on_a_block(seen, block, agreed[block]) if is_sound else []
+        findings += _on_a_block(seen, block, agreed[block], missed[block]) if is_sound else []
         ok = is_sound and not any(each.serious and each.variable == name for each in findings)
         measures = Measures(
             name=name,
@@ -204,6 +216,7 @@ def judge(run: Run, seen: Examination, level: int | None) -> Diagnosis:
             response=float(evidence.own[block]),
             leak=float(evidence.leaks[:, block].max()),
             agreement=float(agreed[block]),
+            missed=float(missed[block]),
         )
         variables.append(measures)
     if run.diverged:
@@ -251,7 +264,7 @@ def _on_the_data(forecast: Forecast) -> Iterator[Finding]:
         )
 
 
-def _on_a_block(seen: Examination, block: int, agreed: float) -> Iterator[Finding]:
+def _on_a_block(seen: Examination, block: int, agreed: float, missed: float) -> Iterator[Finding]:
     """The first thing that is wrong with it, since the later ones would follow from that."""
     forecast, evidence = seen.forecasts[seen.best], seen.evidence[seen.best]
     names, leaks = seen.variables.names[:-1], evidence.leaks[:, block]
@@ -262,8 +275,10 @@ def _on_a_block(seen: Examination, block: int, agreed: float) -> Iterator[Findin
         "count": seen.interventions[block],
         "response": evidence.own[block],
         "agreed": agreed,
+        "missed": missed,
     }
     faults = {
+        "lost": missed > _MOST_MISSED,
         "empty": not forecast.places[block].any(),
         "dead": not facts["alive"],
         "starved": facts["alive"] < facts["size"],

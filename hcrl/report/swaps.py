@@ -17,7 +17,7 @@ _IMAGE_BYTES = 2_000_000
 
 
 class Grid(NamedTuple):
-    """A row for each pair: first, second, reconstruction, then one image for each of `names`."""
+    """A row for each pair: first, second, reconstruction, what that misses, and one a block."""
 
     names: tuple[str, ...]
     rows: list[list[str]]
@@ -33,13 +33,16 @@ def image_grids(run: Run, seed: int) -> list[Grid]:
     """One grid a level, with fewer pairs of examples where there are many or large images."""
     stack, half = run.reading.stack or 1, len(run.examples) // 2
     tile = viewable(_part(run.examples, "image")[0], stack)
-    columns = sum(3 + len(level.names) for level in run.levels)
+    columns = sum(4 + len(level.names) for level in run.levels)
     pairs = max(1, min(_MOST_PAIRS, half, _IMAGE_BYTES // (columns * tile.size)))
     first, second = run.examples[:pairs], run.examples[half : half + pairs]
     grids = []
     for number, level in enumerate(run.levels, 1):
-        images = np.stack([first, second, *_swapped(run, first, second, number)[seed]], axis=1)
-        rows = [[image_uri(image, stack) for image in row] for row in _part(images, "image")]
+        given = _part(np.stack([first, second]), "image")
+        decoded = _part(_swapped(run, first, second, number)[seed], "image")
+        missed = np.abs(given[0].astype(int) - decoded[0]).astype(np.uint8)
+        images = np.stack([*given, decoded[0], missed, *decoded[1:]], axis=1)
+        rows = [[image_uri(image, stack) for image in row] for row in images]
         grids.append(Grid(level.names, rows, tile.shape[1] / tile.shape[0]))
     return grids
 

@@ -60,3 +60,16 @@ def test_a_later_level_stays_within_its_parents():
     assert not found.unmixing[~same].any()
     assert (found.slot // 2).tolist() == [0, 1, 0, 1]
     assert purity == pytest.approx(1, abs=0.02)
+
+
+def test_a_lasting_factor_that_no_target_touches_is_held_in_the_noise_slot():
+    """Like a score, it jumps on the very steps at which the ball is put back."""
+    rng, states = np.random.default_rng(0), np.zeros((ROWS, 2))
+    hit, served = rng.random((2, ROWS)) < [[0.2], [0.03]]
+    for t in range(1, ROWS):
+        ball = rng.normal() if hit[t] else 0.95 * states[t - 1, 0] * ~served[t] + rng.normal(0, 0.1)
+        states[t] = ball, (states[t - 1, 1] + served[t]) % 5
+    data = Sequences(states, hit[:, None], ["ball"])
+    parent = jax.tree.map(lambda x: x[0], split_by_targets(Blocks.whole(1, 2), [[("ball",)]], data))
+    found = allocate(jax.random.key(0), states[:-1], states[1:], hit[1:, None] * 1.0, parent)
+    assert found.slot.tolist() == [0, 1] and found.reserved.all()

@@ -163,11 +163,12 @@ def test_sensor_map_is_the_movement_under_swap(html, sensor_run, sensor_world):
 def test_image_tiles_are_the_swapped_images(image_run):
     section = sections(render_report(image_run))["swaps"]
     names, first, second = image_run.levels[0].names, *np.split(image_run.examples, 2)
-    assert cells(section)[0] == ["first", "second", "reconstruction", *names]
+    assert cells(section)[0] == ["first", "second", "reconstruction", "missed", *names]
     swapped = [hcrl.swap(image_run, first, second, taken)[0] for taken in ([], *names)]
     tiles = [[pixels(image) for image in row.iter("img")] for row in section.findall(".//tr")[1:]]
     # Batches of different sizes may round a pixel differently.
-    np.testing.assert_allclose(np.array(tiles, int), np.stack([first, second, *swapped], 1), atol=1)
+    expected = first, second, swapped[0], np.abs(first - swapped[0].astype(int)), *swapped[1:]
+    np.testing.assert_allclose(np.array(tiles, int), np.stack(expected, 1), atol=1)
 
 
 def test_sensors_beside_images_are_shown_too(image_run):

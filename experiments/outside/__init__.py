@@ -1,0 +1,1 @@
+"""The defaults on data that they were not tuned on."""
