@@ -168,6 +168,16 @@ def _two_levels() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=heads)
 
 
+def _small_things() -> pd.DataFrame:
+    data = {"pong_citris": ("Pong", "its authors: 1.00, and sep 0.04"), "lamps": ("Lamps", "")}
+    lines = _results("quick")
+    rows = [
+        (name, *(_seeds(lines, m, setting=setting) for m in ("r2_diag", "r2_sep")), beside)
+        for setting, (name, beside) in data.items()
+    ]
+    return pd.DataFrame(rows, columns=["data", "R² diag, by seed", "R² sep, by seed", "beside it"])
+
+
 def _sensors() -> pd.DataFrame:
     lines, metrics = _results("sensors"), ("r2_diag", "r2_sep")
     systems = lines.groupby(["data.variables", "data.sensors", "data.mixing"])
@@ -265,6 +275,7 @@ def _evolution() -> pd.DataFrame:
 _TABLES = {
     "headlines": _headlines,
     "two_levels": _two_levels,
+    "small_things": _small_things,
     "sensors": _sensors,
     "diagnosis": _diagnosis,
     "dynamics": _dynamics,

@@ -19,7 +19,9 @@ from hcrl.hercules.inputs import Data, for_run
 from hcrl.hercules.outcome import more_latents, usable
 from hcrl.structural.variables import Variables, of_level
 
-_MOST_LEAK, _LEAST_AGREEMENT, _LEAST_SIGNAL, _MOST_MISSED = 0.2, 0.7, 0.5, 0.2
+_MOST_LEAK, _LEAST_AGREEMENT, _LEAST_SIGNAL = 0.2, 0.7, 0.5
+# A soft decoder misses some of a variable that its latents hold. One that they lack also leaks.
+_NOTABLY_MISSED, _MOST_MISSED_AND_LEAKED = 0.1, 0.3
 _TABLES = "variables", "findings"
 _LACKS_LATENTS = "lost", "empty", "dead", "starved"
 _FAULTS = {
@@ -278,7 +280,7 @@ def _on_a_block(seen: Examination, block: int, agreed: float, missed: float) -> 
         "missed": missed,
     }
     faults = {
-        "lost": missed > _MOST_MISSED,
+        "lost": missed > max(_NOTABLY_MISSED, _MOST_MISSED_AND_LEAKED - leaks.max()),
         "empty": not forecast.places[block].any(),
         "dead": not facts["alive"],
         "starved": facts["alive"] < facts["size"],

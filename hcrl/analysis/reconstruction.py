@@ -15,7 +15,7 @@ from hcrl.hercules.autoencoder import Autoencoder
 
 _MOST_STEPS, _FEWEST_STEPS, _STANDARD_ERRORS = 300, 10, 4.0
 # Images are compared after this blur, in shares of their side. A small thing that jumps then
-# changes them more than one that drifts, and a decoder is not blamed for being soft.
+# changes them more than one that drifts, and a soft decoder is blamed less.
 _BLUR = 1 / 16
 
 

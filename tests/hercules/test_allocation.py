@@ -38,7 +38,7 @@ def guess(responds, children, blocks=None, mixing=None):
 def test_it_unmixes_a_linear_system_and_finds_sizes_that_it_was_not_told():
     found, purity = guess([0, 0, 0, 1, -1], [[("arm",), ("lamp",)]])
     assert sorted(found.slot.tolist()) == [0, 0, 0, 1, 2]
-    assert found.reserved.sum() == 2
+    assert sorted(found.slot[found.reserved].tolist()) == [0, 1, 2]
     assert purity.min() > 0.98
 
 
@@ -71,5 +71,7 @@ def test_a_lasting_factor_that_no_target_touches_is_held_in_the_noise_slot():
         states[t] = ball, (states[t - 1, 1] + served[t]) % 5
     data = Sequences(states, hit[:, None], ["ball"])
     parent = jax.tree.map(lambda x: x[0], split_by_targets(Blocks.whole(1, 2), [[("ball",)]], data))
-    found = allocate(jax.random.key(0), states[:-1], states[1:], hit[1:, None] * 1.0, parent)
+    found = jax.jit(allocate)(
+        jax.random.key(0), states[:-1], states[1:], hit[1:, None] * 1.0, parent
+    )
     assert found.slot.tolist() == [0, 1] and found.reserved.all()
