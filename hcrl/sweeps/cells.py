@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from hcrl.core.settings import flatten
+from hcrl.data.worlds.config import OPTIONAL
 from hcrl.encoders import objects
 from hcrl.runs.code import python_digest
 
@@ -17,6 +18,7 @@ _INCIDENTAL = "seeds", "wave", "scale", "checkpoint_seconds", "tensorboard"
 _OPTIONAL = {
     **dict.fromkeys(("kind", "laws", "data.actions", "data.roles", "data.missing"), ""),
     **{"data.pixel_range": "", "data.timing": "", "plugins": ()},
+    **{f"data.{key}": value for key, value in OPTIONAL.items()},
     **{f"autoencoder.{key}": setting.default for key, setting in objects.OWN_SETTINGS.items()},
 }
 

@@ -42,6 +42,11 @@ class Benchmark:
         return self.system.graph
 
     @property
+    def instantaneous_graph(self) -> np.ndarray:
+        """Likewise for the parents within a step. It is acyclic, and by default has no edge."""
+        return self.system.instantaneous_graph
+
+    @property
     def config(self) -> ConfigDict:
         return self.system.config
 
@@ -96,6 +101,8 @@ def generate_sequences(world: str, settings: Settings, out: Location | None = No
     benchmark = Benchmark(levels, system.independent(seed), system.triplets(seed), system)
     if out is not None:
         graph = {"temporal_causal_graph": system.graph.astype(int).tolist()}
+        if system.instantaneous_graph.any():
+            graph["causal_graph"] = system.instantaneous_graph.astype(int).tolist()
         write_folder(Path(out).expanduser(), identity | graph, _file_writers(benchmark))
     return benchmark
 

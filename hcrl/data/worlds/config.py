@@ -1,6 +1,7 @@
 """Each generated world's settings."""
 
 import math
+from typing import Any
 
 from ml_collections import ConfigDict
 
@@ -33,6 +34,7 @@ _RANDOM_PROCESS = _SEQUENCES | {
     "variables": Setting(6, "causal variables, named c0, c1 and so on", least=2),
     "graph": Setting("random", "or edges such as 0>1,1>1; in Python also a [parent][child] matrix"),
     "edge_probability": Setting(0.25, "of each edge of a random graph", most=1),
+    "instantaneous_graph": Setting("", "edges within a step: none, `random`, or as for `graph`"),
 }
 _VORONOI = _RANDOM_PROCESS | {"size": Setting(32, "the image's side in pixels", least=4, most=1024)}
 _SENSORS = _RANDOM_PROCESS | {
@@ -68,6 +70,8 @@ SETTINGS: dict[str, Declared] = {
 WORLDS = "voronoi", "sensors", "teapot", "shapes"
 # The worlds with a fixed scene, and how many variables each has.
 SCENES = {"teapot": 9, "shapes": 10}
+# These identify a world only where they are changed, so that older fingerprints stay valid.
+OPTIONAL = {"instantaneous_graph": ""}
 
 
 def world_settings(world: str) -> Declared:
@@ -93,13 +97,19 @@ def default_config(world: str) -> ConfigDict:
     return configure(world_settings(world))
 
 
+def identifying(config: ConfigDict) -> dict[str, Any]:
+    """The settings that tell one generated world from another."""
+    return {key: value for key, value in config.to_dict().items() if value != OPTIONAL.get(key)}
+
+
 def resolve(world: str, settings: Settings) -> ConfigDict:
     """The config of a world of sequences, with its levels, lengths and sensors spelt out."""
     config = configure(world_settings(world), settings)
     if config.actions and config.policy != "uniform":
         raise InputError("An arm touches one group at a time, so actions need policy=uniform.")
-    if not isinstance(settings.get("graph", ""), str):
-        config.graph = format_graph(settings["graph"], config.variables)
+    for key in ("graph", "instantaneous_graph"):
+        if not isinstance(settings.get(key, ""), str):
+            config[key] = format_graph(settings[key], config.variables, key)
     if isinstance(settings.get("levels"), list | tuple):
         config.levels = format_levels(settings["levels"])
     levels = parse_levels(config.levels, SCENES.get(world) or config.variables)

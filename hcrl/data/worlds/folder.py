@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 from hcrl.core.errors import InputError
 from hcrl.core.settings import flatten
 from hcrl.core.storage import PARTIAL, as_path, is_url, replacing, writing
+from hcrl.data.worlds.config import OPTIONAL, identifying
 
 Writer = Callable[[IO[bytes]], object]
 
@@ -22,7 +23,7 @@ _SETTINGS, _CLAIM, _PARTIAL = "settings.json", ".unfinished", f".*{PARTIAL}"
 
 def description_of(world: str, config: ConfigDict) -> dict[str, Any]:
     """What settings.json holds, and so what tells one generated folder from another."""
-    return {"format_version": 1, "world": world, "settings": config.to_dict()}
+    return {"format_version": 1, "world": world, "settings": identifying(config)}
 
 
 def check_folder(folder: Path, description: Mapping[str, Any]) -> None:
@@ -35,7 +36,9 @@ def check_folder(folder: Path, description: Mapping[str, Any]) -> None:
         found = _read_description(folder)
     if not found:
         raise InputError(f"{folder} holds other files. Choose a new or empty folder.")
-    for key, value in flatten(json.loads(json.dumps(description))):
+    defaults = {f"settings.{key}": value for key, value in OPTIONAL.items()}
+    found, wanted = defaults | found, dict(flatten(json.loads(json.dumps(description))))
+    for key, value in (defaults | wanted).items():
         if found.get(key) != value:
             raise InputError(
                 f"{folder} was generated with {key.removeprefix('settings.')} = "

@@ -1,4 +1,4 @@
-"""Temporal causal graphs: `graph[i, j]` is true if variable i is a parent of j one step later."""
+"""Causal graphs: `graph[i, j]` is true if variable i is a parent of j, a step later or at once."""
 
 import re
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from hcrl.core.errors import InputError
+
+_INSTANTANEOUS_EDGE_PROBABILITY = 0.5
 
 
 def random_graph(rng: np.random.Generator, variables: int, edge_probability: float) -> np.ndarray:
@@ -18,26 +20,41 @@ def random_graph(rng: np.random.Generator, variables: int, edge_probability: flo
     return (index[:, None] == first) | ((index[:, None] > first) & edges)
 
 
-def parse_graph(text: str, variables: int) -> np.ndarray:
+def instantaneous_graph(rng: np.random.Generator, text: str, variables: int) -> np.ndarray:
+    """The acyclic graph that `text` gives. A "random" one follows a random order."""
+    if text == "random":
+        rank = rng.permutation(variables)
+        edges = rng.random((variables, variables)) < _INSTANTANEOUS_EDGE_PROBABILITY
+        return edges & (rank[:, None] < rank)
+    graph = parse_graph(text, variables, "instantaneous_graph")
+    if np.linalg.matrix_power(graph, variables).any():
+        raise InputError(
+            f"Setting instantaneous_graph has a cycle in {text!r}, and no variable can cause "
+            "itself within a step. Move an edge of the cycle to the setting graph."
+        )
+    return graph
+
+
+def parse_graph(text: str, variables: int, key: str = "graph") -> np.ndarray:
     """Read edges such as "0>1,1>1"; empty text has none."""
     graph = np.zeros((variables, variables), bool)
     for edge in filter(None, "".join(text.split()).split(",")):
         match = re.fullmatch(r"c?(\d+)-?>c?(\d+)", edge)
         if not match or max(map(int, match.groups())) >= variables:
             raise InputError(
-                f"Setting graph has the edge {edge!r}. Use 'random', or edges such as '0>1,1>1' "
+                f"Setting {key} has the edge {edge!r}. Use 'random', or edges such as '0>1,1>1' "
                 f"(quoted, in a shell) between variables 0 to {variables - 1}."
             )
         graph[int(match[1]), int(match[2])] = True
     return graph
 
 
-def format_graph(matrix: Any, variables: int) -> str:
+def format_graph(matrix: Any, variables: int, key: str = "graph") -> str:
     """Write an adjacency matrix as `parse_graph` reads it."""
     graph = np.asarray(matrix, dtype=object)
     if graph.shape != (variables, variables) or not np.isin(graph, (0, 1)).all():
         raise InputError(
-            f"Setting graph must be a {variables} x {variables} matrix of 0 and 1. "
+            f"Setting {key} must be a {variables} x {variables} matrix of 0 and 1. "
             "Set variables to the matrix's size, or give edges such as '0>1,1>1'."
         )
     return ",".join(f"{parent}>{child}" for parent, child in np.argwhere(graph))

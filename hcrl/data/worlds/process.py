@@ -1,6 +1,7 @@
 """A world's latent process, running one forward, and the random one of Voronoi and sensors.
 
-In the random process, each variable is a noisy function of its parents one step earlier.
+In the random process, each variable is a noisy function of its parents one step earlier and, if
+there is an instantaneous graph, of its parents in the same step.
 """
 
 import math
@@ -42,7 +43,14 @@ class Markov(Protocol):
     def start(self, noise: Any) -> jax.Array:
         """States whose variables are independent."""
 
-    def step(self, state: jax.Array, targets: jax.Array, noise: jax.Array) -> jax.Array: ...
+    def step(
+        self,
+        state: jax.Array,
+        targets: jax.Array,
+        noise: jax.Array,
+        forced: jax.Array | float = ...,
+    ) -> jax.Array:
+        """The next state, in which a variable takes the value in `forced` unless that is NaN."""
 
     def check(self, name: str, value: object) -> None:
         """Refuse a value that the variable cannot take."""
@@ -52,6 +60,7 @@ class Process(NamedTuple):
     """The means of the variables when left alone, and under soft interventions if there are any.
 
     Each is one MLP per variable, stacked on the first axis, with zero weights from non-parents.
+    With instantaneous effects, `natural` reads the last state followed by the present one.
     """
 
     natural: Layers
@@ -80,13 +89,28 @@ class Process(NamedTuple):
         state: Float[Array, " variables"],
         targets: Bool[Array, " variables"],
         noise: Float[Array, " variables"],
+        forced: Float[Array, " variables"] | float = math.nan,
     ) -> Float[Array, " variables"]:
         """The next state, given standard normal exogenous noise."""
-        natural = _means(self.natural, state) + NOISE * noise
-        intervened = INTERVENTION_NOISE * noise
-        if self.intervened is not None:
-            intervened += _means(self.intervened, state)
-        return squash(jnp.where(targets, intervened, natural))
+
+        def given(causes: jax.Array) -> jax.Array:
+            natural = _means(self.natural, causes) + NOISE * noise
+            intervened = INTERVENTION_NOISE * noise
+            if self.intervened is not None:
+                intervened += _means(self.intervened, state)
+            return impose(forced, squash(jnp.where(targets, intervened, natural)))
+
+        if jnp.shape(self.natural[0].weight)[1] == len(state):
+            return given(state)
+        # Each pass settles one more generation of the instantaneous graph.
+        return jax.lax.fori_loop(
+            0, len(state), lambda _, present: given(jnp.concatenate([state, present])), state
+        )
+
+
+def impose(forced: jax.Array | float, state: jax.Array) -> jax.Array:
+    """`state`, with the values of `forced` that are not NaN."""
+    return jnp.where(jnp.isnan(forced), state, forced)
 
 
 @jax.jit
@@ -99,20 +123,29 @@ def independent_states(rng: np.random.Generator, rows: int, variables: int) -> n
     return in_padded_blocks(squash, normal(rng, rows, variables), _CHUNK)
 
 
-def random_process(rng: np.random.Generator, graph: np.ndarray, soft: bool) -> Process:
-    """Draw mechanisms for `graph[parent, child]`. The natural ones do not depend on `soft`."""
+def random_process(
+    rng: np.random.Generator, graph: np.ndarray, soft: bool, instantaneous: np.ndarray | None = None
+) -> Process:
+    """Draw mechanisms for graphs [parent, child]. The natural ones do not depend on `soft`.
+
+    Even a soft intervention cuts a variable off from its `instantaneous` parents.
+    """
+    edges = graph if instantaneous is None else np.vstack([graph, instantaneous])
+    is_lagged = not edges[len(graph) :].any()
     shape = (_CALIBRATION_STEPS, _CALIBRATION_STATES, len(graph))
-    natural = _random_network(rng, graph)
+    natural = _random_network(rng, graph if is_lagged else edges)
     start = independent_states(rng, *shape[1:])
     resets = rng.random(shape) < _CALIBRATION_RESETS
-    states = _typical_states(natural, start, resets, normal(rng, *shape))
+    start = start if is_lagged else np.hstack([start, independent_states(rng, *shape[1:])])
+    causes = _typical_causes(natural, start, resets, normal(rng, *shape))
+    states = causes[:, : len(graph)]
     intervened = calibrate(_random_network(rng, graph), _LEAKY, states) if soft else None
-    return Process(calibrate(natural, _LEAKY, states), intervened)
+    return Process(calibrate(natural, _LEAKY, causes), intervened)
 
 
 def _random_network(rng: np.random.Generator, graph: np.ndarray) -> Layers:
     """Kaiming-uniform weights. A variable with no parents has mean zero."""
-    count = len(graph)
+    causes, count = graph.shape
 
     def layer(inputs: int, outputs: int, mask: np.ndarray, shift: float) -> Affine:
         weight = uniform(rng, math.sqrt(6 / inputs), count, inputs, outputs) * mask
@@ -120,7 +153,7 @@ def _random_network(rng: np.random.Generator, graph: np.ndarray) -> Layers:
 
     has_parents = np.reshape(graph.any(0), (count, 1, 1))
     return (
-        layer(count, _HIDDEN, graph.T[:, :, None], shift=0.2),
+        layer(causes, _HIDDEN, graph.T[:, :, None], shift=0.2),
         layer(_HIDDEN, _HIDDEN, has_parents, shift=0.2),
         layer(_HIDDEN, 1, has_parents, shift=0.0),
     )
@@ -131,17 +164,19 @@ def _means(network: Layers, state: Float[Array, " variables"]) -> Float[Array, "
 
 
 @jax.jit
-def _typical_states(
+def _typical_causes(
     network: Layers,
-    start: Float[Array, "rows variables"],
+    start: Float[Array, "rows causes"],
     resets: Bool[Array, "steps rows variables"],
     noise: Float[Array, "steps rows variables"],
-) -> Float[Array, "rows variables"]:
-    """Run a population of states forward, calibrating the network on it at every step."""
+) -> Float[Array, "rows causes"]:
+    """Run a population of the network's inputs forward, calibrating it on them at every step."""
 
-    def advance(states: jax.Array, row: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
-        process = Process(calibrate(network, _LEAKY, states), None)
-        return jax.vmap(process.step)(states, *row), None
+    def advance(causes: jax.Array, row: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+        process = Process(calibrate(network, _LEAKY, causes), None)
+        states = causes[:, -noise.shape[-1] :]
+        pairs = jnp.hstack([states, jax.vmap(process.step)(states, *row)])
+        return pairs[:, -causes.shape[1] :], None
 
     return jax.lax.scan(advance, start, (resets, noise))[0]
 
@@ -171,7 +206,7 @@ def _scan(
 ) -> tuple[jax.Array, jax.Array]:
     def advance(state: jax.Array, row: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
         targets, noise, forced = row
-        state = jnp.where(jnp.isnan(forced), process.step(state, targets, noise), forced)
+        state = process.step(state, targets, noise, forced)
         return state, state
 
     return jax.lax.scan(advance, start, inputs)

@@ -10,8 +10,8 @@ from ml_collections import ConfigDict
 from hcrl.core.storage import digest
 from hcrl.data.origin import Origin
 from hcrl.data.sequences import Sequences, Triplets
-from hcrl.data.worlds.config import SCENES
-from hcrl.data.worlds.graphs import parse_graph, random_graph
+from hcrl.data.worlds.config import SCENES, identifying
+from hcrl.data.worlds.graphs import instantaneous_graph, parse_graph, random_graph
 from hcrl.data.worlds.groupings import Grouping, parse_levels
 from hcrl.data.worlds.ident.dynamics import Dynamics
 from hcrl.data.worlds.ident.scene import Scene, make_scene, plane
@@ -34,6 +34,7 @@ class _Stream(IntEnum):
     TRIPLETS = 5
     ARM = 6
     SCHEDULED = 7
+    INSTANTANEOUS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,7 @@ class System:
     process: Markov
     observer: Observer
     earlier: Observer
+    instantaneous_graph: np.ndarray
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -71,7 +73,7 @@ class System:
         observer = self.observer if is_last else self.earlier
         observations = observer.observe(factors, observer_rng)
         data = self._labelled(observations, factors, flags, f"level {level}")
-        settings = self.world, self.config.to_dict(), level, seed, digest([forced])
+        settings = self.world, identifying(self.config), level, seed, digest([forced])
         return replace(data, origin=Origin.of(settings, [data.observations]), **arm)
 
     def scheduled(self, flags: np.ndarray, seed: int) -> Sequences:
@@ -147,7 +149,8 @@ def build_system(world: str, config: ConfigDict) -> System:
         levels = parse_levels(config.levels, len(dynamics.names))
         scene = make_scene(dynamics.shapes, config.size)
         last = scene._replace(plane=plane(config.rotation, config.shear))
-        return System(world, config, levels, dynamics.graph, dynamics, last, scene)
+        no_edges = np.zeros_like(dynamics.graph)
+        return System(world, config, levels, dynamics.graph, dynamics, last, scene, no_edges)
     seed, variables = config.seed, config.variables
     if config.graph == "random":
         graph = random_graph(_rng(seed, _Stream.GRAPH), variables, config.edge_probability)
@@ -158,9 +161,11 @@ def build_system(world: str, config: ConfigDict) -> System:
         observer: Observer = random_voronoi(rng, variables, config.size)
     else:
         observer = random_sensors(rng, variables, config.sensors, config.mixing, config.noise)
-    process = random_process(_rng(seed, _Stream.MECHANISMS), graph, soft)
+    rng = _rng(seed, _Stream.INSTANTANEOUS)
+    at_once = instantaneous_graph(rng, config.instantaneous_graph, variables)
+    process = random_process(_rng(seed, _Stream.MECHANISMS), graph, soft, at_once)
     levels = parse_levels(config.levels, variables)
-    return System(world, config, levels, graph, process, observer, observer)
+    return System(world, config, levels, graph, process, observer, observer, at_once)
 
 
 def _rng(seed: int, stream: _Stream, *path: int) -> np.random.Generator:

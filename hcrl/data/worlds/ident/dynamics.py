@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float
 
 from hcrl.core.errors import InputError
 from hcrl.data.worlds.ident.meshes import SHAPES
+from hcrl.data.worlds.process import impose
 
 NAMES = ("x", "y", "z", "alpha", "beta", "rot_s", "hue_o", "hue_s", "hue_b", "shape")
 _KINDS = ("continuous",) * 3 + ("circular",) * 6 + ("categorical",)
@@ -64,6 +65,7 @@ class Dynamics:
         state: Float[Array, " factor"],
         targets: Bool[Array, " factor"],
         noise: Float[Array, " factor"],
+        forced: Float[Array, " factor"] | float = np.nan,
     ) -> Float[Array, " factor"]:
         goals, widen = self._goals(state), jnp.where(targets & self.soft, SOFT, 1.0)
         mean, scale = (state[:3] + goals[:3]) / 2, POSITION_NOISE * widen[:3]
@@ -75,7 +77,8 @@ class Dynamics:
         draw = noise[9:] / (SHAPE_CHANGE * widen[9:])
         shape = jnp.where(draw < 1, jnp.floor(len(SHAPES) * draw), state[9:])
         natural = jnp.concatenate([positions, angles, shape])
-        return jnp.where(targets & jnp.logical_not(self.soft), self.start(noise), natural)
+        is_redrawn = targets & jnp.logical_not(self.soft)
+        return impose(forced, jnp.where(is_redrawn, self.start(noise), natural))
 
     def check(self, name: str, value: object) -> None:
         """Refuse a value that the factor cannot take."""
