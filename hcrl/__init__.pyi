@@ -29,6 +29,7 @@ from .hercules.fitting import fit as fit, refine as refine
 from .hercules.hierarchy import Run as Run
 from .hercules.kind import LevelKind as LevelKind, Parent as Parent, Transitions as Transitions
 from .hercules.kinds.biscuit import BISCUIT as BISCUIT
+from .hercules.kinds.icitris import ICITRIS as ICITRIS
 from .hercules.latents import decode as decode, encode as encode, swap as swap
 from .runs.scores import Results as Results
 from .structural.bridge.run import Bridge as Bridge

@@ -44,12 +44,25 @@ def acts_at_once(forecast: Forecast, cause: int, effect: int) -> bool:
 
     A level absorbs such an effect by subtracting it from the effect's block. An intervention then
     removes the effect and leaves the subtraction, which the cause's present value explains better
-    than the whole past does.
+    than the whole past does. A block that the level has among the effect's descendants follows it.
     """
     rows = forecast.flags[:, effect] & ~forecast.flags[:, cause]
-    if rows.sum() < _FEWEST_FOR_FOLLOWING:
+    if rows.sum() < _FEWEST_FOR_FOLLOWING or effect in forecast.ancestors(cause):
         return False
     value, present = (forecast.of_block(forecast.after, i)[rows] for i in (effect, cause))
     predicted = value - forecast.of_block(forecast.informed, effect)[rows]
     now, before = (explained(each, value).max(initial=0) for each in (present, predicted))
     return bool(now > max(before, _LEAST_FOLLOWING))
+
+
+def keeps_its_past(forecast: Forecast, block: int) -> bool:
+    """Whether the past predicts a block that is intervened on, in a level with effects in a step.
+
+    Only being cut off tells such a block from a mixture of itself and its parents.
+    """
+    rows = forecast.flags[:, block] & forecast.held
+    if forecast.instantaneous is None or rows.sum() < FEWEST_INTERVENTIONS:
+        return False
+    value = forecast.of_block(forecast.after, block)[rows]
+    predicted = value - forecast.of_block(forecast.informed, block)[rows]
+    return bool(explained(predicted, value).max(initial=0) > _LEAST_FOLLOWING)

@@ -46,11 +46,15 @@ _FAULTS = {
     ),
     "mixed": (
         "also responds to interventions on {other}. Either the run mixes the two, or that one acts "
-        "on it within a step. Fit again with more level.steps, or record faster."
+        "on it within a step. Fit again with more level.steps or --kind icitris, or record faster."
     ),
     "instantaneous": (
-        "follows {causes} within a step, and the method assumes that effects take one. "
-        "Record faster."
+        "follows {causes} within a step, even when it is intervened on. Fit again with --kind "
+        "icitris, which models effects within a step, or record faster."
+    ),
+    "not_cut_off": (
+        "still follows the past when it is intervened on, so it cannot be told from its causes "
+        "within a step. Fit again with more level.steps or, if it is not reset, --kind hercules."
     ),
     "seeds_disagree": "is found by no other seed: the closest explains {agreed:.0%} of it.",
 }
@@ -166,6 +170,9 @@ def examine(run: Run, data: Data, level: int | None) -> Examination:
             f"from, or mark the steps in columns such as do_{variables.names[0].split('+')[0]}."
         )
     found = forecasts(variables)
+    if chosen.kind.instantaneous_graph:
+        graphs = zip(found, chosen.instantaneous_graph, strict=True)
+        found = [each._replace(instantaneous=graph) for each, graph in graphs]
     evidence = [weigh(each, variables.sizes) for each in found]
     remedy = more_latents(run, level)
     seen = Examination(
@@ -288,6 +295,7 @@ def _on_a_block(seen: Examination, block: int, agreed: float, missed: float) -> 
         "few_interventions": facts["count"] < FEWEST_INTERVENTIONS,
         "weak": facts["response"] < CLEAR_RESPONSE,
         "mixed": leaks.max() > _MOST_LEAK,
+        "not_cut_off": assumptions.keeps_its_past(forecast, block),
         "instantaneous": bool(causes),
         "seeds_disagree": agreed < _LEAST_AGREEMENT,
     }

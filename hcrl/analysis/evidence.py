@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, stats
+from scipy.sparse import csgraph
 
 from hcrl.structural import mechanisms
 from hcrl.structural.discovery import second_moment
@@ -26,6 +27,7 @@ class Forecast(NamedTuple):
     Attributes:
         errors: of the forecast for a block that is left alone.
         informed: of the forecast that is told whether the block was intervened on.
+        instantaneous: [cause, effect], the level's graph within a step, if its kind learns one.
     """
 
     after: np.ndarray
@@ -34,6 +36,14 @@ class Forecast(NamedTuple):
     flags: np.ndarray
     held: np.ndarray
     places: np.ndarray
+    instantaneous: np.ndarray | None = None
+
+    def ancestors(self, block: int) -> list[int]:
+        """The other blocks that the level has acting on `block` within a step, directly or not."""
+        if self.instantaneous is None:
+            return []
+        found = csgraph.breadth_first_order(self.instantaneous.T, block, return_predecessors=False)
+        return list(found[1:].tolist())
 
     def of_block(self, array: np.ndarray, block: int) -> np.ndarray:
         return array[:, block, self.places[block]]
@@ -98,9 +108,14 @@ def weigh(forecast: Forecast, sizes: np.ndarray) -> Evidence:
     for block in range(count):
         errors, own = forecast.of_block(forecast.errors, block), flags[:, block]
         # No intervened row has trained the forecast for a block that is left alone.
-        calm = forecast.held & ~own
+        # Those that intervene on its ancestors within the step are expected to move it.
+        ancestors = forecast.ancestors(block)
+        calm = forecast.held & ~own & ~flags[:, ancestors].any(1)
+        if ancestors:  # Nor is the noise that it inherits from them its own.
+            inherited = np.hstack([forecast.of_block(forecast.errors, i) for i in ancestors])
+            errors = errors - inherited @ np.linalg.lstsq(inherited[calm], errors[calm])[0]
         responses.append(response(errors[own], errors[calm]))
-        for target in set(range(count)) - {block}:
+        for target in set(range(count)) - {block, *ancestors}:
             on, off = calm & flags[:, target], calm & ~flags[:, target]
             foreign[target, block] = response(errors[on], errors[off]).max(initial=0)
     needed = [np.pad(each, (0, size))[:size] for each, size in zip(responses, sizes, strict=True)]

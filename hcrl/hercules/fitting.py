@@ -28,6 +28,7 @@ from hcrl.hercules.fingerprints import frozen_digests, kind_digests
 from hcrl.hercules.growing import Plan, add_level, chosen_blocks
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.inputs import Data, as_sequences, for_run
+from hcrl.hercules.instantaneous import add_chosen_level
 from hcrl.hercules.kind import LevelKind
 from hcrl.hercules.outcome import check_progress, check_variables
 from hcrl.hercules.outliers import divergence_remedy, winsorised
@@ -72,7 +73,8 @@ def fit(
         preset: "quick", "scene" or "paper".
         settings: changes to the preset, such as `{"level.steps": 4000}`.
         kind: a kind of level, its name, or the file that defines it. By default it is the
-            paper's, or `BISCUIT` for data with actions and no targets.
+            paper's, `ICITRIS` if the data shows effects within a step, or `BISCUIT` for data
+            with actions and no targets.
         encoder: likewise an encoder, in place of the preset's.
         plugins: your own parts, or their files or modules, among which names are looked up.
         progress: whether to show progress bars.
@@ -92,7 +94,7 @@ def fit(
     kind, encoder = choose_kind(kind, parts), choose_encoder(encoder, parts, settings)
     config = make_config(preset, settings, kind=kind, encoder=encoder)
     plans = plan_levels(levels, kind)
-    run = Job(config, seeds, plans, plans[0], encoder).run(out, progress)
+    run = Job(config, seeds, plans, plans[0], encoder, chooses_kind=not kind).run(out, progress)
     check_progress(run)
     return run
 
@@ -133,7 +135,8 @@ def refine(
         chosen_blocks(run.levels[-1].names, only)
     else:
         _check_room(run.levels[-1], plan.children, plan.data.source)
-    run = Job(config, run.seeds, [plan], replace(run, varied=varied)).run(out, progress)
+    base = replace(run, varied=varied)
+    run = Job(config, run.seeds, [plan], base, chooses_kind=not kind).run(out, progress)
     check_progress(run, len(run.levels))
     return run
 
@@ -200,7 +203,8 @@ def _plan(
 class Job:
     """Levels to train on `base`: a run, or the plan whose data a new autoencoder learns from.
 
-    `own_encoder` is the one that the config names, if that is a user's.
+    `own_encoder` is the one that the config names, if that is a user's. With `chooses_kind`, a
+    level may get another kind than its plan's, if that suits the data better.
     """
 
     config: ConfigDict
@@ -208,6 +212,7 @@ class Job:
     plans: Sequence[Plan]
     base: Run | Plan
     own_encoder: Encoder | None = None
+    chooses_kind: bool = False
 
     def __post_init__(self) -> None:
         """A run's config names the encoder that it has, and not one that chooses another."""
@@ -225,15 +230,18 @@ class Job:
             groups = max(len(plan.groups) for plan in (self.base, *self.plans))
             check_autoencoder(self._encoder, self.config.autoencoder, self.base.data, groups)
         _warn(note for plan in self.plans for note in _notes(plan))
-        actions = {"actions": [plan.data.action_names for plan in self.plans]}
+        newer = {
+            "actions": [plan.data.action_names for plan in self.plans],
+            "choice of kind": self.chooses_kind and any(p.kind.uses_targets for p in self.plans),
+        }
         kinds = [level.kind for level in self._earlier] + [plan.kind for plan in self.plans]
         work = Work(
             storage=STORAGE,
             train=self._first_stage,
             grow=self._next_level,
             is_finished=lambda run: len(run.levels) == len(self._earlier) + len(self.plans),
-            request=lambda: self.request() | actions,
-            assumed=lambda: make_config().to_dict() | actions,
+            request=lambda: self.request() | newer,
+            assumed=lambda: make_config().to_dict() | newer,
             code=self._code,
             plugins=[self._encoder, *kinds],
             checkpoint_seconds=self.config.checkpoint_seconds,
@@ -307,10 +315,14 @@ class Job:
         return replace(run, warnings=(note,))
 
     def _next_level(self, run: Run, monitor: Monitor) -> Run:
-        plan = self.plans[len(run.levels) - len(self._earlier)]
+        plans = self.plans[: len(run.levels) - len(self._earlier) + 1]
+        plan = plans[-1]
         notes = (*run.warnings, *_notes(plan))
         run = replace(run, config=self.config, reading=plan.data.reading, warnings=notes)
-        run = add_level(run, plan, monitor.stage(stage_name(len(run.levels) + 1)))
+        if self.chooses_kind:
+            run = add_chosen_level(run, plans, monitor)
+        else:
+            run = add_level(run, plan, monitor.stage(stage_name(len(run.levels) + 1)))
         _warn(run.warnings[len(notes) :])
         return run
 

@@ -65,6 +65,14 @@ class Level:
         """[seed, latent]: an index into `names`, or -1 for noise."""
         return self.blocks.assignment
 
+    @cached_property
+    def instantaneous_graph(self) -> np.ndarray:
+        """[seed, cause, effect], by `names`: the effects within a step, if its kind learns any."""
+        if self.kind.instantaneous_graph and self.params:
+            graph = exact_jit(jax.vmap(self.kind.instantaneous_graph))(self.params, self.parent)
+            return np.asarray(graph, bool)
+        return np.zeros((len(self.assignment), len(self.names), len(self.names)), bool)
+
     def forward(self, latents: np.ndarray) -> np.ndarray:
         """[seed, row, latent], from the level before to this one."""
         return self._apply("forward", latents)

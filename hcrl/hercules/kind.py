@@ -102,6 +102,8 @@ class LevelKind(NamedTuple):
         check: (data) raises `InputError` for what it cannot learn from.
         infer_targets: (params, transitions, parent) -> [row, latent], whether each latent was
             intervened on. `graph`, `diagnose` and `fit_dynamics` take these for targets.
+        instantaneous_graph: (params, parent) -> [group, group], whether the first acts on the
+            second within a step, for a kind that uses targets and learns such effects.
         init_from: `init` with trained parameters as a fourth argument, if it can be fine-tuned.
         splits_batches: whether the loss is a mean over rows, which a CPU may take in pieces.
         failure_hint: what to tell the user when it finds no variable.
@@ -131,3 +133,4 @@ class LevelKind(NamedTuple):
     init_from: Callable[[Array, Transitions, Parent, Params], Params] | None = None
     splits_batches: bool = False
     failure_hint: str = ""
+    instantaneous_graph: Callable[[Params, Parent], Array] | None = None

@@ -16,9 +16,10 @@ from hcrl.encoders.objects import OBJECTS
 from hcrl.hercules.kind import LevelKind
 from hcrl.hercules.kinds.biscuit import BISCUIT
 from hcrl.hercules.kinds.citris import CITRIS
+from hcrl.hercules.kinds.icitris import ICITRIS
 from hcrl.runs.code import python_digest
 
-KINDS = (CITRIS, BISCUIT)
+KINDS = (CITRIS, BISCUIT, ICITRIS)
 ENCODERS = (AUTO, DENSE, OBJECTS, CONV, GLIMPSE, NONE)
 # The start of the names of the baselines' kinds.
 RESERVED = "hcrl."

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
 from hcrl.data import Reading, Sequences, Triplets, read
 from hcrl.data.io.writing import check_suffix, in_layout, to_bytes
 from hcrl.data.trajectories import Trajectories
 from hcrl.hercules import evaluation
-from hcrl.hercules.hierarchy import Run
+from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.inputs import Data
 from hcrl.hercules.outcome import check_variables
 from hcrl.hercules.storage import STORAGE as HIERARCHY_STORAGE
@@ -29,13 +31,25 @@ def _read(run: Run, path: Location, reading: Reading, graphs: Location | None) -
 
 
 def _summary(run: Run) -> Summary:
-    """Each level's blocks, with the latents that they hold in each seed."""
+    """Each level's blocks, with the latents that they hold in each seed, and its edges."""
     facts: Summary = {"seeds": list(map(str, run.seeds)), "latents": run.autoencoder.latents}
     for number, level in enumerate(run.levels, 1):
         sizes = ("/".join(map(str, each)) for each in level.blocks.sizes.T)
         blocks = zip(level.names, sizes, strict=True)
         facts[f"level {number}"] = [f"{name} ({size})" for name, size in blocks]
+        if level.kind.instantaneous_graph:
+            facts[f"level {number}, same step"] = _instantaneous_edges(level) or ["no edge"]
     return facts
+
+
+def _instantaneous_edges(level: Level) -> list[str]:
+    """An edge that only some seeds have says how many."""
+    graphs, edges = level.instantaneous_graph, []
+    for cause, effect in np.argwhere(graphs.any(0)):
+        count = graphs[:, cause, effect].sum()
+        share = f" ({count} of {len(graphs)} seeds)" if count < len(graphs) else ""
+        edges.append(f"{level.names[cause]} -> {level.names[effect]}{share}")
+    return edges
 
 
 def _evaluate(

@@ -99,6 +99,17 @@ def test_an_instantaneous_effect_shows_even_when_the_level_has_absorbed_it(simul
     assert ("mixed", "y") in findings(forecast(data, means))
 
 
+def test_an_instantaneous_effect_passes_only_if_the_level_models_it(simulate):
+    data, means = simulate(at_once=1.0)
+    means[:, 1] = means[:, 0]
+    edge = np.array([[0, 1, 0], [0, 0, 0], [0, 0, 0]], bool)
+    true = forecast(data, means)
+    assert findings(true._replace(instantaneous=edge)) == set()
+    assert ("mixed", "y") in findings(true._replace(instantaneous=edge.T))
+    mixed = forecast(data, means, mixing=np.array([[1, 1, 0], [0, 1, 0], [0, 0, 1]]))
+    assert findings(mixed._replace(instantaneous=edge)) == {("not_cut_off", "y")}
+
+
 def test_blocks_that_lack_latents_or_interventions(simulate):
     data, means = simulate()
     assert findings(forecast(data, means, ([0], [1], []))) == {("empty", "z")}

@@ -35,11 +35,11 @@ class Allocation(NamedTuple):
     reserved: Bool[Array, " latent"]
 
 
-def _second_moment(x: Float[Array, "row a"], weights: Float[Array, " row"]) -> Array:
+def second_moment(x: Float[Array, "row a"], weights: Float[Array, " row"]) -> Array:
     return (x.T * weights) @ x / jnp.maximum(weights.sum(), 1e-12)
 
 
-def _errors(key: Array, before: Array, after: Array, weights: Array) -> Array:
+def prediction_errors(key: Array, before: Array, after: Array, weights: Array) -> Array:
     """What a weighted ridge regression on random features of `before` leaves of `after`."""
     size = before.shape[1]
     inputs = jnp.column_stack([jnp.ones(len(before)), before / (before.std(0) + 1e-6)])
@@ -47,12 +47,12 @@ def _errors(key: Array, before: Array, after: Array, weights: Array) -> Array:
     features = jnp.hstack([inputs, random])
     ridge = (1e-4 + 1 / weights.sum()) * jnp.eye(features.shape[1])
     moments = (features.T * weights) @ after / weights.sum()
-    return after - features @ jnp.linalg.solve(_second_moment(features, weights) + ridge, moments)
+    return after - features @ jnp.linalg.solve(second_moment(features, weights) + ridge, moments)
 
 
 def _responses(errors: Array, targets: Array) -> Float[Array, "group latent latent"]:
     """How much each group's interventions add to the errors' second moment."""
-    response = jax.vmap(lambda on: _second_moment(errors, on) - _second_moment(errors, 1 - on))
+    response = jax.vmap(lambda on: second_moment(errors, on) - second_moment(errors, 1 - on))
     responses = response(targets.T)
     intervened = targets.any(0)[:, None, None]
     # A group that is never intervened on wants the directions that respond least.
@@ -91,8 +91,8 @@ def allocate(
     eye = jnp.eye(size)
     count = targets.sum(1)
     calm = _DISCOUNT ** (count - count.min())
-    errors = _errors(key, before, after, calm)
-    covariance = _second_moment(errors, calm) * parent.mask + 1e-5 * eye
+    errors = prediction_errors(key, before, after, calm)
+    covariance = second_moment(errors, calm) * parent.mask + 1e-5 * eye
     whiten = jnp.linalg.inv(jnp.linalg.cholesky(covariance)).T * parent.mask
     responses = _responses(errors @ whiten, targets)
     responses /= (scale := jnp.abs(responses).sum((1, 2)).max() + 1)
