@@ -144,10 +144,10 @@ def test_a_resume_with_other_data_or_settings_is_refused(fit, tmp_path, capsys, 
 @pytest.fixture
 def command(request, fit, sensor_folder, tmp_path):
     fine = sensor_folder / "level_2.csv"
+    # A level this brief leaves its blocks empty, with nothing to split, unless it starts warm.
     if request.param == "fit":
-        return [*fit[:2], fine, *fit[2:]]
+        return [*fit[:2], fine, *fit[2:], "level.warm_start=true"]
     if request.param == "refine":
-        # A level this brief leaves its blocks empty, with nothing to split, unless it starts warm.
         assert main([*fit, "level.warm_start=true", "--out", str(tmp_path / "coarse")]) == 0
         return ["refine", tmp_path / "coarse", fine, "--set", "level.steps=200"]
     if request.param == "sweep":

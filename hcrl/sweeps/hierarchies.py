@@ -35,7 +35,7 @@ _FILES = {
     "triplets": Setting("", "triplets, for the triplet distance"),
 }
 _OWN = {
-    "kind": Setting("", "the name of a kind of level; by default, as in `hcrl fit`"),
+    "kind": Setting("", "the name of a kind of level; a sweep never chooses `icitris` by itself"),
     "score_triplets": Setting(False, "measure a generated world's triplet distance"),
 }
 _ALSO_DECIDING = "actions", "observation_names", "target_names", "factor_names", "factor_kinds"

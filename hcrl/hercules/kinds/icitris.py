@@ -164,3 +164,8 @@ ICITRIS = LevelKind(
     splits_batches=True,
     instantaneous_graph=_graph,
 )
+"""The kind of level that also learns effects within a step (after Lippe et al., ICLR 2023).
+
+Example:
+    >>> hcrl.fit("log.csv", kind=hcrl.ICITRIS).levels[-1].instantaneous_graph
+"""
