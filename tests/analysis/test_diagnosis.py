@@ -41,7 +41,7 @@ def examined(*forecasts, names="xyz", sizes=(1, 1, 1)):
     )
     variables = Variables((*names, "noise"), None, None, None, None, np.array(sizes))
     evidence = [weigh(each, variables.sizes) for each in forecasts]
-    return diagnosis.Examination(run, variables, list(forecasts), evidence, ())
+    return diagnosis.Examination(run, variables, list(forecasts), evidence, (), None)
 
 
 def findings(*forecasts, **options):
