@@ -24,7 +24,7 @@ DYNAMICS = Path(__file__).parent / "runs/format_1_dynamics"
 BRIEF = {
     **{"autoencoder.latents": 4, "autoencoder.units": 16, "autoencoder.steps": 60},
     **{"level.steps": 60, "level.batch_size": 32, "level.flow_layers": 1},
-    **{"level.warm_start": False, "checkpoint_seconds": 0},
+    "checkpoint_seconds": 0,
 }
 EVOLVING = "episodes=6 steps=4 discovery_steps=8 validation_rows=256 checkpoint_seconds=0"
 SWEEP = """
@@ -144,11 +144,10 @@ def test_a_resume_with_other_data_or_settings_is_refused(fit, tmp_path, capsys, 
 @pytest.fixture
 def command(request, fit, sensor_folder, tmp_path):
     fine = sensor_folder / "level_2.csv"
-    # A level this brief leaves its blocks empty, with nothing to split, unless it starts warm.
     if request.param == "fit":
-        return [*fit[:2], fine, *fit[2:], "level.warm_start=true"]
+        return [*fit[:2], fine, *fit[2:]]
     if request.param == "refine":
-        assert main([*fit, "level.warm_start=true", "--out", str(tmp_path / "coarse")]) == 0
+        assert main([*fit, "--out", str(tmp_path / "coarse")]) == 0
         return ["refine", tmp_path / "coarse", fine, "--set", "level.steps=200"]
     if request.param == "sweep":
         (tmp_path / "config.py").write_text(SWEEP.format(brief=BRIEF, data=str(fine)))

@@ -37,9 +37,13 @@ def examined(*forecasts, names="xyz", sizes=(1, 1, 1)):
     blocks = SimpleNamespace(groups=groups, names=names, named_by_targets=True)
     seeds = tuple(range(len(forecasts)))
     run = SimpleNamespace(
-        seeds=seeds, diverged=(), up_to=lambda _: [SimpleNamespace(blocks=blocks)]
+        seeds=seeds,
+        diverged=(),
+        up_to=lambda _: [SimpleNamespace(blocks=blocks)],
+        autoencoder=SimpleNamespace(pick=lambda _: None),
     )
-    variables = Variables((*names, "noise"), None, None, None, None, np.array(sizes))
+    flags = np.stack([each.flags for each in forecasts])
+    variables = Variables((*names, "noise"), None, None, flags, None, np.array(sizes))
     evidence = [weigh(each, variables.sizes) for each in forecasts]
     return diagnosis.Examination(run, variables, list(forecasts), evidence, (), None)
 
@@ -52,6 +56,16 @@ def findings(*forecasts, **options):
 @pytest.fixture(autouse=True)
 def small_variables_are_alive(monkeypatch):
     monkeypatch.setattr(diagnosis, "_LEAST_SIGNAL", 0.01)
+
+
+@pytest.fixture(autouse=True)
+def the_simulator_misses_nothing(monkeypatch):
+    measure = diagnosis.missed_shares
+
+    def missed_shares(autoencoder, data, flags):
+        return np.zeros(flags.shape[1]) if data is None else measure(autoencoder, data, flags)
+
+    monkeypatch.setattr(diagnosis, "missed_shares", missed_shares)
 
 
 def test_the_response_is_the_excess_variance_along_each_direction():

@@ -212,7 +212,7 @@ def test_generated_data_is_known_by_its_settings_until_it_is_edited(tmp_path, mo
             tmp_path / "stages",
         )
 
-    monkeypatch.setattr("hcrl.hercules.fitting.add_level", interrupt)
+    monkeypatch.setattr("hcrl.hercules.fitting.add_chosen_level", interrupt)
     begin(first := generated())
     observe = Sensors.observe
     monkeypatch.setattr(Sensors, "observe", lambda *given: observe(*given) * (1 + 1e-6))
