@@ -39,6 +39,7 @@ class Files:
         stack: observe N rows at once, to show velocity
         video: a file with a frame for each row, or 'none'; log.mp4 for log.csv
         pixel_range: the 16-bit values that become black and white: LOW,HIGH
+        side: scale larger frames down to N pixels a side; 256, or fewer for many frames
         sep: the separator: a character, 'tab' or 'space'
         decimal: the decimal mark: '.' or ','
         header_row: the line of column names, from 1
@@ -56,6 +57,7 @@ class Files:
     stack: Whole = None
     video: str | None = None
     pixel_range: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    side: Whole = None
     sep: str | None = None
     decimal: str | None = None
     header_row: Whole = None

@@ -46,6 +46,7 @@ class Reading:
         missing: the numbers that mean "no reading", in place of the customary ones. If there are
             none, wild readings are kept too.
         pixel_range: the values of 16-bit and 32-bit pixels that become black and white.
+        side: frames with a longer side, in pixels, are scaled down to it.
         observed: columns that earlier data had as observations, so that later data has them too.
     """
 
@@ -65,6 +66,7 @@ class Reading:
     roles: Mapping[str, str] = field(default_factory=dict)
     missing: tuple[float, ...] | None = None
     pixel_range: tuple[float, ...] | None = None
+    side: int | None = None
     observed: tuple[str, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
@@ -76,11 +78,11 @@ class Reading:
             raise InputError(f"--header-row is {self.header_row}. Lines are counted from 1.")
         if self.timing not in (None, "start", "end"):
             raise InputError(f"--timing is {self.timing!r}. Give 'start' or 'end'.")
-        for option in ("stride", "stack"):
+        for option, unit in (("stride", "rows"), ("stack", "rows"), ("side", "pixels")):
             if (count := getattr(self, option)) is None:
                 continue
             if not isinstance(count, Integral) or not 1 <= int(count) <= limits.ROWS:
-                raise InputError(f"--{option} is {count!r}. Give a number of rows: 1, 2, 3, ...")
+                raise InputError(f"--{option} is {count!r}. Give a number of {unit}: 1, 2, 3, ...")
             object.__setattr__(self, option, int(count))
         for name, kind in self.factors.items():
             if kind not in (None, *KINDS):
@@ -134,12 +136,12 @@ class Reading:
     def to_json(self) -> dict[str, Any]:
         """A dict for `json.dumps`, which `from_json` turns back."""
         given = {k: v for k, v in asdict(self).items() if v is not None and k != "observed"}
-        return json.loads(json.dumps(given | {"pixel_range": self.pixel_range}))
+        return json.loads(json.dumps(given | {"pixel_range": self.pixel_range, "side": self.side}))
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any], observed: Iterable[str] = ()) -> Self:
-        """A run that was stored without a `pixel_range` learnt from the whole 16-bit range."""
-        fields = {"pixel_range": (0, 2**16 - 1), **saved}
+        """A run that was stored without a `pixel_range` or a `side` took frames as they were."""
+        fields = {"pixel_range": (0, 2**16 - 1), "side": limits.IMAGE_SIDE, **saved}
         fields = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
         for key in ("groups", "classes"):
             fields[key] = {name: tuple(items) for name, items in saved.get(key, {}).items()}

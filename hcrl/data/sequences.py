@@ -199,7 +199,7 @@ def conform(data: Sequences, observation_names: Sequence[str], shape: Sequence[i
         raise InputError(
             f"{data.source} holds {_in_words(data.shape)}, but the earlier data held "
             f"{_in_words(shape)}. Record every file with the same sensors or camera, and read it "
-            "with the same --stack."
+            "with the same --stack and --side."
         )
     if tuple(observation_names) == data.observation_names and data.shape == shape:
         return data

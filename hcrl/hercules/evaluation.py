@@ -12,6 +12,7 @@ from hcrl.core.storage import Location
 from hcrl.data import Sequences, Triplets, load_triplets
 from hcrl.data.groups import expand
 from hcrl.data.names import listed, name_key, positions, without
+from hcrl.data.scaling import shrunk_all
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.inputs import Data, for_run
 from hcrl.hercules.latents import mix
@@ -128,7 +129,11 @@ def _merged(assignment: np.ndarray, holds: np.ndarray) -> np.ndarray:
 
 
 def _aligned(triplets: Triplets, data: Sequences) -> Triplets:
-    """The triplets with their factors in the test set's order."""
+    """The triplets with the test set's size of frame, and their factors in its order."""
+    if triplets.observations.ndim == 5 and data.reading.side:
+        frames = triplets.observations.reshape(-1, *triplets.observations.shape[2:])
+        frames = shrunk_all(frames, data.reading.side, triplets.source)
+        triplets = replace(triplets, observations=frames.reshape(-1, 3, *frames.shape[1:]))
     if triplets.observations.shape[2:] != data.observations.shape[1:]:
         raise InputError(
             f"{triplets.source} holds observations of shape {triplets.observations.shape[2:]}, but "

@@ -13,6 +13,7 @@ from hcrl.data.groups import expand_targets
 from hcrl.data.pixels import restretched
 from hcrl.data.preparing import stacked, strided, with_actions
 from hcrl.data.reading import Reading
+from hcrl.data.scaling import USUAL_SIDE, scaled
 from hcrl.hercules.hierarchy import Run
 
 Data = Sequences | Location | np.ndarray
@@ -37,6 +38,9 @@ def as_sequences(
                 f"on {len(names)} sensors. Pass (rows, {len(names)})."
             )
     data = restretched(data, remembered.pixel_range if remembered else None)
+    # Frames that were not read from a file keep their size, unless earlier ones were scaled.
+    side = (remembered and remembered.side) or data.reading.side
+    data = scaled(data, side or max(USUAL_SIDE, *data.shape[:2]))
     own, reading = data.reading, data.reading.over(remembered)
     data = with_actions(replace(data, reading=reading)) if reading.actions else data
     if own.stride is None and (reading.stride or 1) > 1:

@@ -17,7 +17,7 @@ _INCIDENTAL = "seeds", "wave", "scale", "checkpoint_seconds", "tensorboard"
 # These count only where they are changed, so that results from before they existed are found.
 _OPTIONAL = {
     **dict.fromkeys(("kind", "laws", "data.actions", "data.roles", "data.missing"), ""),
-    **{"data.pixel_range": "", "data.timing": "", "plugins": ()},
+    **{"data.pixel_range": "", "data.timing": "", "data.side": 0, "plugins": ()},
     **{f"data.{key}": value for key, value in OPTIONAL.items()},
     **{f"autoencoder.{key}": setting.default for key, setting in objects.OWN_SETTINGS.items()},
 }

@@ -17,7 +17,7 @@ READING = {
     key: Setting(default, f"as --{key.replace('_', '-')}")
     for default, keys in (
         ("", (*_TEXTS, "missing", "pixel_range", "timing")),
-        (0, ("header_row", "stride", "stack")),
+        (0, ("header_row", "stride", "stack", "side")),
     )
     for key in keys
 }

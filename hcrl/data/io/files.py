@@ -22,6 +22,7 @@ from hcrl.data.names import among, listed, typed
 from hcrl.data.pixels import on_one_scale
 from hcrl.data.preparing import stacked, strided, with_actions, without_faults
 from hcrl.data.reading import Expansions, Names, Numbers, Reading
+from hcrl.data.scaling import fitting_side, scaled
 from hcrl.data.sequences import Sequences, Triplets
 
 _DARKEST = 16
@@ -44,6 +45,7 @@ def load(
     roles: Expansions | None = None,
     missing: Numbers | None = None,
     pixel_range: Numbers | None = None,
+    side: int | None = None,
 ) -> Sequences:
     """Read one level's data from a table, an .npz file, a video, or a folder or list of those.
 
@@ -63,6 +65,7 @@ def load(
         roles: the columns of some roles, as a mapping or as "episode=subject,step=year".
         missing: the codes for "no reading", or "none"; by default, the customary ones.
         pixel_range: the values of 16-bit pixels that become black and white; by default, their own.
+        side: larger frames are scaled down to this many pixels; 256, or fewer for many frames.
 
     Returns:
         The episodes, oldest row first. Their `warnings` say what was left out, and why.
@@ -86,6 +89,7 @@ def load(
         roles=roles,
         missing=missing,
         pixel_range=pixel_range,
+        side=side,
     )
     return read(path, reading)
 
@@ -109,14 +113,21 @@ def read(
     with file_errors(paths[0]):
         files = [file for each in paths for file in data_files(each)]
         _check_video(files, reading)
+        is_side_free = len(files) > 1 and reading.over(remembered).side is None
         for file in files:
             part = _read_file(file, reading, remembered)
             own = part.reading
-            remembered = replace(remembered, classes=own.classes, observed=own.observed)
+            side = remembered.side or own.side
+            remembered = replace(remembered, classes=own.classes, observed=own.observed, side=side)
             parts.append(expand_targets(part, part.reading.groups))
             rows += part.input_rows or len(part)
             limits.check_rows(source, rows)
             held += part.observations.nbytes
+            if is_side_free and side and part.images is not None:
+                expected = sum(map(len, parts)) * len(files) // len(parts)
+                if (smaller := fitting_side(part.shape, expected)) < min(side, max(part.shape[:2])):
+                    parts.clear()  # Start again, so that every frame is scaled once, and alike.
+                    return read(path, reading, replace(remembered, side=smaller))
             if len(files) > 1:
                 limits.check_unpacked(source, held)
         check_named(_columns(parts), reading, source)
@@ -188,6 +199,7 @@ def _read_file(path: Path, reading: Reading, remembered: Reading) -> Sequences:
         data = read_archive(path, reading.over(remembered))
     else:
         return read_table(path, reading, remembered)
+    data = scaled(data, data.reading.side)
     return strided(without_faults(with_actions(data)), data.reading.stride)
 
 

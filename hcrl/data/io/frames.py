@@ -1,12 +1,13 @@
 """A log's frames: the images that its `image_file` column names, or the video beside it."""
 
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -15,8 +16,9 @@ from hcrl.core.errors import InputError
 from hcrl.data import limits
 from hcrl.data.io.cells import Table
 from hcrl.data.names import listed
-from hcrl.data.pixels import Span, stretched
+from hcrl.data.pixels import stretched
 from hcrl.data.reading import Reading
+from hcrl.data.scaling import fitting_side, scaled_shape, scaling_notes, shrunk
 from hcrl.data.sequences import Sequences
 
 IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
@@ -25,39 +27,56 @@ VIDEOS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 _CONTAINERS = {"format_whitelist": "mov,matroska,avi"}
 
 
+class Frames(NamedTuple):
+    """Bytes [rows, height, width, channels], and the reading with their pixel range and side."""
+
+    images: np.ndarray
+    reading: Reading
+    notes: list[str]
+
+
+def _frames(
+    images: np.ndarray, shape: Sequence[int], side: int, reading: Reading, source: str
+) -> Frames:
+    """Of images that had `shape` before they were scaled to `side`."""
+    images, span = stretched(images, reading.pixel_range, source)
+    reading = replace(reading, pixel_range=span, side=side)
+    return Frames(images, reading, scaling_notes(source, shape, side))
+
+
 def names_images(table: Table, column: str) -> bool:
     """Whether a column looks as if it held the paths of images."""
     return str(table.frame[column].iloc[0]).strip().lower().endswith(IMAGES)
 
 
-def read_images(table: Table, column: str, span: Span | None) -> tuple[np.ndarray, Span | None]:
-    """[rows, height, width, 1 or 3] bytes, and the range of deeper pixels that they span.
-
-    They are grey if every image is. Paths start at the table.
-    """
+def read_images(table: Table, column: str, reading: Reading) -> Frames:
+    """They are grey if every image is, and RGB otherwise. Paths start at the table."""
     folder = Path(table.source).parent
     codes, names = table.texts(column)
     images = np.empty((0, 0, 0, 0), np.uint8)
     for row, code in enumerate(codes):
         place = f"{table.place(row)}: {names[code]}"
         image = _read_image(folder / names[code].replace("\\", "/"), place)
-        if row and image.shape[:2] != images.shape[1:3]:
+        if not row:
+            shape, side = image.shape, reading.side or fitting_side(image.shape, len(codes))
+        if image.shape[:2] != shape[:2]:
             raise InputError(
                 f"{place} is {image.shape[1]}x{image.shape[0]} pixels, but the images before it "
-                f"are {images.shape[2]}x{images.shape[1]}. Bring them all to one size."
+                f"are {shape[1]}x{shape[0]}. Bring them all to one size."
             )
         if row and image.dtype != images.dtype:
             raise InputError(
                 f"{place} has {8 * image.itemsize}-bit pixels, but the images before it have "
                 f"{8 * images.itemsize}-bit ones. Save them all alike."
             )
+        image = shrunk(image, side)
         if image.shape[2] > images.shape[3]:
             limits.check_unpacked(table.source, len(codes) * image.nbytes)
             earlier, images = images[:row], np.empty((len(codes), *image.shape), image.dtype)
             if row:
                 images[:row] = earlier
         images[row] = image
-    return stretched(images, span, table.source)
+    return _frames(images, shape, side, reading, table.source)
 
 
 def _read_image(path: Path, place: str) -> np.ndarray:
@@ -116,17 +135,13 @@ def video_of(table: Path, reading: Reading) -> Path | None:
     return Path(reading.video).expanduser() if reading.names_video else None
 
 
-def read_frames(
-    path: Path, wanted: np.ndarray, rows: int, log: Path, span: Span | None
-) -> tuple[np.ndarray, Span | None]:
-    """[wanted, height, width, 3] bytes, from a video with a frame for each of a log's `rows`.
-
-    Also the range of values that the bytes span, if the video is grey with deeper pixels.
-    """
+def read_frames(path: Path, wanted: np.ndarray, rows: int, log: Path, reading: Reading) -> Frames:
+    """The `wanted` frames in RGB, of a video with a frame for each of a log's `rows`."""
     slots = {frame: slot for slot, frame in enumerate(wanted.tolist())}
     images, count = np.empty((0, 0, 0, 3), np.uint8), 0
+    shape: tuple[int, ...] = (1, 1, 3)
     with _video_stream(path) as stream:
-        _check_size(path, stream, len(wanted))
+        side = _checked_side(path, stream, len(wanted), reading)
         for count, frame in enumerate(stream.container.decode(stream), 1):
             if count > rows and stream.frames >= count:
                 count = stream.frames  # The rest need not be decoded to be refused.
@@ -135,18 +150,18 @@ def read_frames(
                 continue
             image = np.rot90(_frame_pixels(frame), frame.rotation // 90)
             if not len(images):
-                _check_size(path, frame, len(wanted))
-                images = np.empty((len(wanted), *image.shape), image.dtype)
-            if image.shape != images.shape[1:]:
+                shape, side = image.shape, _checked_side(path, frame, len(wanted), reading)
+                images = np.empty((len(wanted), *scaled_shape(shape, side)), image.dtype)
+            if image.shape != shape:
                 raise InputError(f"{path} changes size at frame {count}. Bring it to one size.")
-            images[slots[count - 1]] = image
+            images[slots[count - 1]] = shrunk(image, side)
     if count != rows:
         raise InputError(
             f"{path} has {count:,} frames, but {log} has {rows:,} rows. Each row needs its own "
             "frame: trim or resample one to the other, or pass --video none to read the log alone."
         )
-    images, span = stretched(images, span, str(path))
-    return images if images.shape[3] == 3 else images.repeat(3, axis=3), span
+    found = _frames(images, shape, side, reading, str(path))
+    return found if shape[2] == 3 else found._replace(images=found.images.repeat(3, axis=3))
 
 
 def _frame_pixels(frame: Any) -> np.ndarray:
@@ -159,21 +174,26 @@ def read_video(path: Path, reading: Reading) -> Sequences:
     """A video without a log."""
     stride = reading.stride or 1
     with _video_stream(path) as stream:
-        _check_size(path, stream, stream.frames // stride)
+        _checked_side(path, stream, stream.frames // stride, reading)
         count = 0
         for count, frame in enumerate(stream.container.decode(stream), 1):
-            _check_size(path, frame, count // stride)
+            _checked_side(path, frame, count // stride, reading)
     rows = np.arange(0, count, stride)
-    images, span = read_frames(path, rows, count, path, reading.pixel_range)
-    reading = replace(reading, pixel_range=span)
-    return Sequences(images, source=str(path), rows=rows, reading=reading, input_rows=count)
+    images, reading, notes = read_frames(path, rows, count, path, reading)
+    return Sequences(
+        images, source=str(path), warnings=notes, rows=rows, reading=reading, input_rows=count
+    )
 
 
-def _check_size(path: Path, picture: Any, frames: int) -> None:
-    limits.check_image_side(str(path), max(picture.width, picture.height))
+def _checked_side(path: Path, picture: Any, frames: int, reading: Reading) -> int:
+    """The side at which to keep so many frames, unless they are past a limit."""
+    shape = max(picture.height, 1), max(picture.width, 1), 3
+    limits.check_image_side(str(path), max(shape[:2]))
     limits.check_rows(str(path), frames)
-    size, remedy = 3 * picture.width * picture.height, "Scale the video down, or raise --stride."
+    side = reading.side or fitting_side(shape, frames)
+    size, remedy = math.prod(scaled_shape(shape, side)), "Lower --side, or raise --stride."
     limits.check_limit(str(path), frames * size, limits.UNPACKED_BYTES, "bytes unpacked", remedy)
+    return side
 
 
 @contextmanager

@@ -103,14 +103,18 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> Sequences:
     places = np.argsort(timeline.order)[np.asarray(data.rows)]
     if video:
         _check_filmed(table, timeline)
-        images, span = read_frames(video, places, len(keep), path, reading.pixel_range)
+        found = read_frames(video, places, len(keep), path, data.reading)
     elif image:
-        images, span = read_images(table.take(places), image, reading.pixel_range)
+        found = read_images(table.take(places), image, data.reading)
     else:
         return data
-    observations = pack(images, data.observations if sensors else None)
-    reading = replace(data.reading, pixel_range=span)
-    return replace(data, observations=observations, observation_names=sensors, reading=reading)
+    return replace(
+        data,
+        observations=pack(found.images, data.observations if sensors else None),
+        observation_names=sensors,
+        warnings=(*data.warnings, *found.notes),
+        reading=found.reading,
+    )
 
 
 def _hints(table: Table, roles: Roles) -> Iterator[str]:

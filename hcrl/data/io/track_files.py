@@ -82,7 +82,7 @@ def read_trajectories(
 ) -> Trajectories:
     """Like `load_trajectories`, with the choices made now and those that a run remembers."""
     file, reading = Path(path).expanduser(), reading or Reading()
-    for option in ("video", "stride", "stack", "pixel-range"):
+    for option in ("video", "stride", "stack", "pixel-range", "side"):
         if getattr(reading, option.replace("-", "_")):
             raise InputError(f"--{option} is for sequences, not for trajectories. Leave it out.")
     with file_errors(file):
