@@ -16,10 +16,18 @@ FRAMES = {
     ("shapes", "paper"): (250_000, 250_000),
 }
 _PRESETS = {"ours": "scene", "paper": "paper"}
+# The rows at small scale share this encoder, which `experiments.hercules.glimpse` trains.
+GLIMPSE_RECIPE = {
+    **{"autoencoder.kind": "glimpse", "autoencoder.components": 256, "autoencoder.units": 256},
+    **{"autoencoder.blocks": 2, "autoencoder.rate_weight": 0.12, "autoencoder.steps": 10_000},
+    **{"autoencoder.batch_size": 256, "autoencoder.learning_rate": 3e-3},
+    **{"level.flow_layers": 2, "level.noise_slot_weight": 3.0},
+    **{"level.steps": 1000, "level.epochs": 60},
+}
 _PLANES = {"rotated 20°": {"data.rotation": 20.0}, "sheared 0.1": {"data.shear": 0.1}}
 _TESTS = {"small": (4_000, 1_000), "paper": (8_000, 8_000)}
 _OURS_AT_PAPER_SCALE = {
-    **{"autoencoder.units": 512, "autoencoder.blocks": 3, "autoencoder.steps": 60_000},
+    **{"autoencoder.units": 192, "autoencoder.scene_steps": 20_000},
     **{"level.steps": 20_000, "level.epochs": 60},
 }
 _PAPER_RECIPE = {
@@ -42,7 +50,7 @@ def _scene(world: str, scale: str, preset: str, percent: int = 100) -> Changes:
         changes["seeds"] = (0, 1, 2, 3, 4)
     if preset == "paper":
         return changes | _PAPER_RECIPE[world] | ({"last.batch_size": 64} if percent == 10 else {})
-    return changes | (_OURS_AT_PAPER_SCALE if scale == "paper" else {})
+    return changes | (_OURS_AT_PAPER_SCALE if scale == "paper" else GLIMPSE_RECIPE)
 
 
 def _every_method(setting: str, world: str, scale: str, preset: str) -> Iterator[Row]:

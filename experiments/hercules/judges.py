@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from configs.tables.row import Row
+from experiments.hercules.glimpse import fit_glimpse
 from experiments.hercules.samples import Samples
 from hcrl import metrics
 from hcrl.data import Sequences, Triplets
@@ -13,7 +14,7 @@ from hcrl.data.worlds import default_config
 from hcrl.data.worlds.config import SCENES, resolve
 from hcrl.data.worlds.ident.scene import plane
 from hcrl.data.worlds.system import build_system
-from hcrl.encoders.views import Glimpse, fit_glimpse, look
+from hcrl.encoders.glimpse import Glimpse, look
 from hcrl.hercules.evaluation import Judge
 from hcrl.metrics.distance import r2_scores
 from hcrl.metrics.factors import typical

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from etils import epath
 
 from configs.tables.row import Row
+from experiments.hercules.glimpse import own_encoder
 from hcrl.baselines import fit_vae
 from hcrl.baselines.fitting import fine_tuning
 from hcrl.baselines.settings import VAES, vae_settings
@@ -41,7 +42,7 @@ def train_row(
 
     if row.method in VAES and row.preset == "paper":
         return variational(None)
-    run = pretrained(config, seeds, plans[0], cache / "autoencoders")
+    run = pretrained(config, seeds, plans[0], cache / "autoencoders", own_encoder(config))
     if row.method in VAES:
         return variational(run)
     if row.method == "citris":

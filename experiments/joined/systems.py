@@ -9,20 +9,23 @@ import numpy as np
 import pandas as pd
 
 import hcrl
+from configs.tables.ident import GLIMPSE_RECIPE
+from experiments.hercules.glimpse import own_encoder
 from hcrl import metrics
 from hcrl.data.worlds.benchmark import Benchmark, generate_sequences
-from hcrl.hercules.config import next_config
+from hcrl.hercules.config import make_config as run_config, next_config
 from hcrl.hercules.fitting import Job, plan_levels
 from hcrl.structural.mechanisms import make_config
 from hcrl.sweeps.cells import deciding
+from hcrl.sweeps.experiment import changed
 
 # Every threshold was chosen on the systems of seed 10.
 VORONOI = ("voronoi 0", "voronoi 1", "voronoi 2")
 TEAPOT, UNEQUAL, TUNNEL = "teapot 0", "unequal 0", "light tunnel"
-_WORLDS: dict[str, tuple[str, str, dict[str, Any]]] = {
-    "voronoi": ("voronoi", "quick", {"actions": True}),
-    "unequal": ("voronoi", "quick", {"variables": 9, "levels": "0|1|2|3,4|5,6,7,8;single"}),
-    "teapot": ("teapot", "scene", {"frames": (100_000, 20_000), "test_frames": 4000}),
+_WORLDS: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
+    "voronoi": ("voronoi", {}, {"actions": True}),
+    "unequal": ("voronoi", {}, {"variables": 9, "levels": "0|1|2|3,4|5,6,7,8;single"}),
+    "teapot": ("teapot", GLIMPSE_RECIPE, {"frames": (100_000, 20_000), "test_frames": 4000}),
 }
 
 
@@ -35,14 +38,19 @@ def world(system: str) -> Benchmark:
 
 def settings_of(system: str) -> dict[str, Any]:
     """What decides the system's data, its default run, and the mechanisms learnt on that."""
-    name, preset, own = _WORLDS.get(system.split()[0], ("files", "quick", {}))
-    return deciding(hcrl.experiment_config(name, preset)) | {"own": own, "graph": make_config()}
+    name, recipe, own = _WORLDS.get(system.split()[0], ("files", {}, {}))
+    return deciding(changed(hcrl.experiment_config(name), recipe)) | {
+        "own": own,
+        "graph": make_config(),
+    }
 
 
 def fitted(system: str, folder: Path, levels: int = 2) -> hcrl.Run:
-    """The default run of three seeds."""
-    preset = _WORLDS[system.split()[0]][1]
-    return hcrl.fit(world(system).levels[:levels], out=folder / system, preset=preset)
+    """The run of three seeds, with the settings that its figures were measured with."""
+    config = run_config(settings=_WORLDS[system.split()[0]][1])
+    plans = plan_levels(world(system).levels[:levels])
+    job = Job(config, (0, 1, 2), plans, plans[0], own_encoder(config), chooses_kind=True)
+    return job.run(folder / system, progress=True)
 
 
 def relearnt(run: hcrl.Run, data: hcrl.Sequences, settings: dict[str, Any]) -> hcrl.Run:

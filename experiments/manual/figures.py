@@ -81,8 +81,8 @@ def _headlines() -> pd.DataFrame:
 
 def _variable_headlines() -> list[tuple[str, str, str, str]]:
     quick, runs = _results("quick"), _diagnosed()
-    scenes = {"teapot": _results("table6"), "seven shapes": _results("table7")}
-    ours = (_mean(lines, "r2_diag", setting=s, method="hercules") for s, lines in scenes.items())
+    scenes = "teapot", "seven shapes"
+    ours = (_mean(quick, "r2_diag", setting=name) for name in scenes)
     theirs = _where(_paper("hercules"), method="hercules").set_index("setting").r2_diag
     graphs = _where(_results("joined"), method="graph").query("seed >= 0")
     return [
@@ -93,10 +93,10 @@ def _variable_headlines() -> list[tuple[str, str, str, str]]:
             "tuned on this data",
         ),
         (
-            "[From rendered scenes](docs/tables.md): the teapot, and seven shapes",
+            "[From rendered scenes](docs/results.md#rendered-scenes): the teapot, and seven shapes",
             ", ".join(f"{value:.2f}" for value in ours),
             "the paper: " + ", ".join(f"{theirs[name]:.2f}" for name in scenes),
-            "the teapot is tuned on this data",
+            "tuned on other samples of these worlds",
         ),
         (
             "[From a light tunnel's real sensors](docs/results.md#two-levels)",
@@ -170,6 +170,20 @@ def _two_levels() -> pd.DataFrame:
 
 def _small_things() -> pd.DataFrame:
     data = {"pong_citris": ("Pong", "its authors: 1.00, and sep 0.04"), "lamps": ("Lamps", "")}
+    return _by_seed(data)
+
+
+def _scenes() -> pd.DataFrame:
+    theirs = _where(_paper("hercules"), method="hercules").set_index("setting")
+    data = {
+        name: (name.capitalize(), f"the paper: {row.r2_diag:.2f}, and sep {row.r2_sep:.2f}")
+        for name, row in theirs.loc[["teapot", "seven shapes"]].iterrows()
+    }
+    return _by_seed(data | {"sprites": ("Sprites", "")})
+
+
+def _by_seed(data: dict[str, tuple[str, str]]) -> pd.DataFrame:
+    """`data` has each setting's label, and what stands beside its scores."""
     lines = _results("quick")
     rows = [
         (name, *(_seeds(lines, m, setting=setting) for m in ("r2_diag", "r2_sep")), beside)
@@ -276,6 +290,7 @@ _TABLES = {
     "headlines": _headlines,
     "two_levels": _two_levels,
     "small_things": _small_things,
+    "scenes": _scenes,
     "sensors": _sensors,
     "diagnosis": _diagnosis,
     "dynamics": _dynamics,

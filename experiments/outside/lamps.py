@@ -3,15 +3,11 @@
 This world was written after the encoder, and nothing was tuned on it.
 """
 
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
 from PIL import Image, ImageDraw
 
 import hcrl
-from experiments import store
-from hcrl.hercules.evaluation import per_seed
+from experiments.outside import scoring
 
 _SIDE, _FINE, _NOISE = 40, 4, 2.0
 _THINGS = {"ball": "orange", "box": "deepskyblue", "wedge": "violet", "bar": "lime"}
@@ -68,16 +64,5 @@ def world(rows: int = 20_000, test_rows: int = 3000) -> tuple[hcrl.Sequences, hc
     return _observed(np.array(states), rng, flags), _observed(independent, rng)
 
 
-def main() -> None:
-    train, test = world()
-    scores = hcrl.evaluate(hcrl.fit(train, out="runs/lamps"), test)
-    by_seed = pd.DataFrame(per_seed(scores)).assign(seed=scores["seeds"])
-    path, labels = Path("experiments/results/quick.csv"), {"setting": "lamps", "method": "citris"}
-    if store.missing(path, "lamps", ["citris"]):
-        lines = by_seed.melt("seed", var_name="metric").assign(**labels)
-        store.record(path, lines, "python -m experiments.outside.lamps")
-    print(by_seed.round(3).to_string(index=False))
-
-
 if __name__ == "__main__":
-    main()
+    scoring.score("lamps", *world())

@@ -98,7 +98,9 @@ def fit_vae(
     own = {key: changes.pop(key) for key in list(changes) if key.startswith("vae.")}
     section = vae_settings(method, preset, own)
     config = next_config(on, changes)[0] if on else make_config(preset, changes)
-    if encoder_named(config.autoencoder.kind, [on.autoencoder.encoder] if on else []).choose:
+    encoder = encoder_named(config.autoencoder.kind, [on.autoencoder.encoder] if on else [])
+    is_presets = on is None and "autoencoder.kind" not in changes
+    if encoder.choose or (is_presets and not encoder.architecture):
         config = make_config(preset, changes | {"autoencoder.kind": DENSE.name})
     [plan] = plan_levels([for_run(on, data) if on else data])
     if on is None:

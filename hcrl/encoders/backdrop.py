@@ -15,23 +15,23 @@ _LARGEST_SIDE, _SAMPLE_ROWS = 64, 2048
 _LEAST_CHANGE = 0.01
 
 
-def _factor(shape: tuple[int, ...]) -> int:
-    return -(-max(shape[:2]) // _LARGEST_SIDE)
+def _factor(shape: tuple[int, ...], side: int) -> int:
+    return -(-max(shape[:2]) // side)
 
 
-def on_grid(images: np.ndarray) -> np.ndarray:
+def on_grid(images: np.ndarray, side: int = _LARGEST_SIDE) -> np.ndarray:
     """uint8 images [row, height, width, channel], averaged over the working grid's cells."""
     rows, height, width, channels = images.shape
-    if (size := _factor((height, width))) > 1:
+    if (size := _factor((height, width), side)) > 1:
         images = np.pad(images, ((0, 0), (0, -height % size), (0, -width % size), (0, 0)), "edge")
         cells = images.reshape(rows, -1, size, images.shape[2] // size, size, channels)
         return cells.mean((2, 4), dtype=np.float32) / 255
     return images / np.float32(255)
 
 
-def off_grid(frames: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def off_grid(frames: np.ndarray, shape: tuple[int, ...], side: int = _LARGEST_SIDE) -> np.ndarray:
     """Frames of the working grid as images of `shape`, from 0 to 255."""
-    size = _factor(shape)
+    size = _factor(shape, side)
     return 255 * frames.repeat(size, 1).repeat(size, 2)[:, : shape[0], : shape[1]]
 
 
@@ -42,9 +42,9 @@ def _medians(frames: np.ndarray) -> np.ndarray:
     return np.hstack([np.median(part, (1, 2)) for part in quadrants])
 
 
-def fit_backdrop(images: np.ndarray) -> Backdrop:
+def fit_backdrop(images: np.ndarray, side: int = _LARGEST_SIDE) -> Backdrop:
     """Regress each pixel on the scene's colours. `floor` is the size of the pixels' noise."""
-    frames = on_grid(spread(images, _SAMPLE_ROWS))
+    frames = on_grid(spread(images, _SAMPLE_ROWS), side)
     medians = _medians(frames)
     axes, deviations = principal_axes(medians - medians.mean(0), medians.shape[1])
     is_kept = deviations > _LEAST_CHANGE * np.sqrt(medians.shape[1])

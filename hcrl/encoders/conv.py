@@ -16,7 +16,7 @@ from hcrl.nets.conv import ConvAutoencoder
 
 SETTINGS = dense.SETTINGS | {
     "channels": Setting(64, "`conv`: channels of the hidden layers", least=1),
-    "blocks": Setting(1, "residual blocks: `conv` at each size, `glimpse` in each half", least=1),
+    "blocks": Setting(1, "`conv`: residual blocks at each size", least=1),
 }
 
 ARCHITECTURE = Architecture(

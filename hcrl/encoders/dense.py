@@ -15,16 +15,15 @@ from hcrl.nets.dense import DenseAutoencoder
 SETTINGS = {
     "latents": Setting(
         0,
-        "how many latents there are. 0 lets `objects` or a shared `dense` choose, and gives "
-        "`glimpse` three for each target column of level 1",
+        "how many latents there are. 0 lets `objects`, `scene` or a shared `dense` choose",
         most=MOST_LATENTS,
     ),
-    "components": Setting(64, "`dense`, `glimpse`: the principal components it sees", least=1),
-    "units": Setting(96, "`dense`, `glimpse`: width of the hidden layers", least=1),
+    "components": Setting(64, "`dense`: the principal components it sees", least=1),
+    "units": Setting(96, "`dense`, `scene`: width of the hidden layers", least=1),
     "rate_weight": Setting(
         1.5e-3,
-        "the price of a nat in the latents; lower it to keep fainter variables. `dense` counts it "
-        "in shares of the variance, and `glimpse` in nats of prediction",
+        "`dense`: the price of a nat in the latents, in shares of the variance; lower it to keep "
+        "fainter variables",
     ),
     "noise": Setting(0.1, "standard deviation of the noise on the latents that the decoder gets"),
 }

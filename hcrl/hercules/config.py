@@ -17,8 +17,8 @@ from hcrl.training.optimisers import optimiser_settings
 ENCODER_SETTINGS = {
     "kind": Setting(
         "auto",
-        "the encoder: `auto` chooses `dense` or `objects` from the data, `conv` gives tables to "
-        "`dense`, `glimpse` takes RGB images only, and `none` standardises the sensors",
+        "the encoder: `auto` chooses `dense`, `objects` or `scene` from the data, `conv` gives "
+        "tables to `dense`, `none` standardises the sensors, and `glimpse` is only in stored runs",
         choices=tuple(encoder.name for encoder in ENCODERS),
     ),
     "shared": Setting(True, "one autoencoder for all seeds, or one for each"),
@@ -81,19 +81,7 @@ _PAPER = {
         "assignment_rate": 1.0,
     },
 }
-_SCENE = {
-    "autoencoder": {
-        "kind": "glimpse",
-        "components": 256,
-        "units": 256,
-        "blocks": 2,
-        "rate_weight": 0.12,
-        "steps": 10000,
-        "batch_size": 256,
-        "learning_rate": 3e-3,
-    },
-    "level": {"flow_layers": 2, "noise_slot_weight": 3.0, "steps": 1000, "epochs": 60},
-}
+_SCENE = {"autoencoder": {"kind": "scene"}}
 PRESETS: dict[str, Settings] = {"quick": {}, "scene": _SCENE, "paper": _PAPER}
 
 

@@ -13,6 +13,7 @@ from hcrl.encoders.encoder import Encoder
 from hcrl.encoders.glimpse import GLIMPSE
 from hcrl.encoders.none import NONE
 from hcrl.encoders.objects import OBJECTS
+from hcrl.encoders.scene import SCENE
 from hcrl.hercules.kind import LevelKind
 from hcrl.hercules.kinds.biscuit import BISCUIT
 from hcrl.hercules.kinds.citris import CITRIS
@@ -20,7 +21,7 @@ from hcrl.hercules.kinds.icitris import ICITRIS
 from hcrl.runs.code import python_digest
 
 KINDS = (CITRIS, BISCUIT, ICITRIS)
-ENCODERS = (AUTO, DENSE, OBJECTS, CONV, GLIMPSE, NONE)
+ENCODERS = (AUTO, DENSE, OBJECTS, SCENE, CONV, GLIMPSE, NONE)
 # The start of the names of the baselines' kinds.
 RESERVED = "hcrl."
 

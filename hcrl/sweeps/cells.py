@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from hcrl.core.settings import flatten
 from hcrl.data.worlds.config import OPTIONAL
-from hcrl.encoders import objects
+from hcrl.encoders import objects, scene
 from hcrl.runs.code import python_digest
 
 # These change how a cell is run or labelled, and not its result.
@@ -19,7 +19,10 @@ _OPTIONAL = {
     **dict.fromkeys(("kind", "laws", "data.actions", "data.roles", "data.missing"), ""),
     **{"data.pixel_range": "", "data.timing": "", "data.side": 0, "plugins": ()},
     **{f"data.{key}": value for key, value in OPTIONAL.items()},
-    **{f"autoencoder.{key}": setting.default for key, setting in objects.OWN_SETTINGS.items()},
+    **{
+        f"autoencoder.{key}": setting.default
+        for key, setting in (objects.OWN_SETTINGS | scene.OWN_SETTINGS).items()
+    },
 }
 
 

@@ -1,10 +1,4 @@
-"""An autoencoder that also learns from time, which the paper's does not.
-
-Reconstruction alone spends the latents on whatever covers most pixels, and learns an object's pose
-last. Here each group of level 1 has a share of the latents. On steps that leave the group alone,
-the frame before must pick that share out from those of other frames; on steps that intervene on
-it, the frame before must not. Levels then sort the latents as usual, and are not told the shares.
-"""
+"""The objective of the encoder `glimpse`: that of `hcrl.encoders.shares`, with one network."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -17,19 +11,20 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from ml_collections import ConfigDict
 
+from experiments.hercules.lookalikes import BUNDLE, bundles, by_appearance
 from hcrl.data import Sequences
 from hcrl.data.groups import find_groups, group_targets
 from hcrl.data.windows import take_windows
 from hcrl.encoders.architecture import Architecture, Weights
 from hcrl.encoders.encoder import MOST_LATENTS, Fitted, Training, optimiser
-from hcrl.encoders.lookalikes import BUNDLE, bundles, by_appearance
+from hcrl.encoders.shares import evidence
 from hcrl.nets.dense import Residual
 from hcrl.training.loop import Metrics, PyTree, State, Trainer, minimise, train
 from hcrl.training.optimisers import count_steps
 
 # Any variable may be an angle, which needs two latents, and a third to untangle itself in.
 _LATENTS_A_VARIABLE, _VARIABLES_WITHOUT_TARGETS = 3, 8
-_PREDICTOR_UNITS, _PRECISION, _RESOLUTION = 64, 4.0, 16.0
+_PREDICTOR_UNITS, _RESOLUTION = 64, 16.0
 _INTERVENED_WEIGHT, _ERROR_WEIGHT, _SIZE_WEIGHT = 2.0, 4.0, 0.01
 # No step counts for more nats than this, or the easiest variables would take all the effort.
 _MOST_NATS = 9.0
@@ -40,17 +35,6 @@ def shares(sizes: Sequence[int], latents: int) -> list[slice]:
     weights = np.cumsum([0, *(_LATENTS_A_VARIABLE * size - 1 for size in sizes)])
     ends = np.arange(len(weights)) + weights * (latents - len(sizes)) // weights[-1]
     return [slice(*pair) for pair in pairwise(ends.tolist())]
-
-
-def evidence(
-    guess: Float[Array, "row latent"], found: Float[Array, "row latent"]
-) -> Float[Array, " row"]:
-    """The log of how much likelier a row's own latents are about its guess than other rows' are."""
-    rows = len(found)
-    scores = _PRECISION * (guess @ found.T - 0.5 * jnp.square(found).sum(1))
-    own = _PRECISION * (found * (guess - 0.5 * found)).sum(1)
-    others = jax.nn.logsumexp(scores - 1e6 * jnp.eye(rows), axis=1) - jnp.log(max(rows - 1, 1))
-    return own - others
 
 
 def _mean(values: Array, weights: Array) -> Array:
