@@ -1,5 +1,8 @@
 """For sensors and smooth images: principal components, and a network that starts as identity."""
 
+from dataclasses import replace
+
+import jax
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -8,10 +11,13 @@ from hcrl.core.settings import Setting
 from hcrl.data import Sequences
 from hcrl.encoders.architecture import Architecture, Shape, Weights
 from hcrl.encoders.encoder import MOST_LATENTS, Encoder, Fitted, Training
+from hcrl.encoders.faint import faint_latents, fit_faint, unrelated_sensors
 from hcrl.encoders.projection import fit_projection, project, unproject
 from hcrl.encoders.reconstruction import fit_reconstruction
 from hcrl.nets.dense import DenseAutoencoder
+from hcrl.training.loop import HEALTHY
 
+_MOST_ROWS = 30_000
 SETTINGS = {
     "latents": Setting(
         0,
@@ -45,7 +51,58 @@ ARCHITECTURE = Architecture(
 
 
 def _fit(data: Sequences, training: Training) -> Fitted:
-    return fit_reconstruction(ARCHITECTURE, data, training)
+    settings = training.settings
+    if data.images is not None or settings.latents:
+        return fit_reconstruction(ARCHITECTURE, data, training)
+    # In a wide table, pure noise would take the place of other components.
+    if data.shape[0] > settings.components and not (is_noise := unrelated_sensors(data)).all():
+        x = data.observations
+        data = replace(data, observations=np.where(is_noise, x.mean(0), x))
+    fitted = fit_reconstruction(ARCHITECTURE, data, training)
+    if fitted.diverged[0] != HEALTHY:
+        return fitted
+    return fitted._replace(weights=_with_faint(fitted.weights, data, training))
+
+
+def _with_faint(weights: Weights, data: Sequences, training: Training) -> Weights:
+    """Add any faint variables. Each takes the place of a silent latent, if one was kept."""
+    data, settings = data.take(slice(_MOST_ROWS)), training.settings
+    own = weights | {"network": jax.tree.map(lambda leaf: leaf[0], weights["network"])}
+    codes = ARCHITECTURE.encode(own, data.observations, settings)
+    is_live = codes.std(0) > 2 * settings.noise
+    x, live, decoded, gaps = _evidence(own, data.observations, codes, is_live, settings)
+    if (faint := fit_faint(x, live, decoded, gaps, data.transitions)) is None:
+        return weights
+    stays = is_live | (np.cumsum(~is_live) > len(faint["loadings"]))
+    used = np.array(weights["used"])
+    used[used] = stays
+    return weights | {"used": used, "faint": faint | {"is_live": is_live[stays]}}
+
+
+def _evidence(
+    weights: Weights, x: np.ndarray, codes: np.ndarray, is_live: np.ndarray, settings: ConfigDict
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The first arguments of `fit_faint`."""
+    scaling = {key: weights["projection"][key] for key in ("mean", "scale")}
+    made = ARCHITECTURE.decode(weights, codes * is_live, settings, x.shape[1:])
+    seen, decoded = project(scaling, x).astype(float), project(weights["projection"], made)
+    return seen, codes[:, is_live].astype(float), decoded, seen - project(scaling, made)
+
+
+def _encode(weights: Weights, x: np.ndarray, settings: ConfigDict) -> np.ndarray:
+    codes = ARCHITECTURE.encode(weights, x, settings)
+    if not (faint := weights.get("faint")):
+        return codes
+    seen, live, decoded, _ = _evidence(weights, x, codes, faint["is_live"], settings)
+    return np.hstack([codes, faint_latents(faint, seen, live, decoded)])
+
+
+def _decode(weights: Weights, z: np.ndarray, settings: ConfigDict, shape: Shape) -> np.ndarray:
+    if not (faint := weights.get("faint")):
+        return ARCHITECTURE.decode(weights, z, settings, shape)
+    codes, more = np.hsplit(z, [-len(faint["loadings"])])
+    added = more @ faint["loadings"] * weights["projection"]["scale"]
+    return np.asarray(ARCHITECTURE.decode(weights, codes, settings, shape) + added)
 
 
 def _check(data: Sequences, settings: ConfigDict) -> None:
@@ -59,8 +116,8 @@ def _check(data: Sequences, settings: ConfigDict) -> None:
 DENSE = Encoder(
     name="dense",
     fit=_fit,
-    encode=ARCHITECTURE.encode,
-    decode=ARCHITECTURE.decode,
+    encode=_encode,
+    decode=_decode,
     settings=SETTINGS,
     check=_check,
     joins_sensors=True,

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from hcrl import InputError, Sequences
+from hcrl.encoders.faint import faint_latents, fit_faint, unrelated_sensors
 from hcrl.encoders.projection import intrinsic_dimension
 from hcrl.hercules.autoencoder import check_autoencoder, fit_autoencoder
 from hcrl.hercules.config import make_config
@@ -72,3 +74,46 @@ def test_data_that_cannot_hold_the_groups_is_refused(observations, settings, mes
     config = make_config(settings={"autoencoder": settings}).autoencoder
     with pytest.raises(InputError, match=message):
         check_autoencoder(choose_encoder(config.kind), config, Sequences(observations), 3)
+
+
+def lasting(rng, columns, rows=4000):
+    return lfilter([0.6], [1, -0.8], rng.normal(size=(rows, columns)), axis=0)
+
+
+def test_what_lasts_beside_the_latents_is_a_faint_variable_and_a_function_of_them_is_not():
+    rng = np.random.default_rng(0)
+    strong, faint = lasting(rng, 2), lasting(rng, 1)
+    x = np.tanh(strong @ rng.normal(size=(2, 12)) / 2) + 1e-3 * rng.normal(size=(4000, 12))
+    steps = np.arange(1, len(x))
+    assert fit_faint(x, strong, strong, x, steps) is None
+    x += 0.005 * faint * rng.normal(size=12)
+    [found] = faint_latents(fit_faint(x, strong, strong, x, steps), x, strong, strong).T
+    assert np.corrcoef(found, faint[:, 0])[0, 1] ** 2 > 0.9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("sensors", "idle"), [(12, 0), (150, 100)])
+def test_a_faint_variable_is_kept_and_noise_and_copies_are_not(sensors, idle):
+    rng = np.random.default_rng(0)
+    strong, faint = lasting(rng, 2), lasting(rng, 1)
+    x = np.tanh(strong @ rng.normal(size=(2, sensors)) / 2) + 1e-3 * rng.normal(
+        size=(4000, sensors)
+    )
+    x = np.hstack([x, rng.normal(size=(4000, idle))])
+    assert fit(x[:3000], steps=500, units=32).latents == 2
+    x[:, :sensors] += 0.005 * faint * rng.normal(size=sensors)  # a ten-thousandth of the variance
+    autoencoder = fit(x[:3000], steps=500, units=32)
+    codes = autoencoder.encode(x[3000:])
+    assert codes.shape[2] == 3
+    assert np.corrcoef(codes[0, :, 2], faint[3000:, 0])[0, 1] ** 2 > 0.9
+    without = codes * np.array([1, 1, 0], "f4")
+    errors = [(autoencoder.decode(z)[0] - x[3000:])[:, :sensors].var() for z in (codes, without)]
+    assert errors[0] < errors[1]
+
+
+def test_noise_is_what_follows_neither_the_past_nor_other_sensors_nor_the_targets():
+    rng = np.random.default_rng(0)
+    noise, flags = rng.normal(size=(4000, 5)), rng.random((4000, 1)) < 0.3
+    shared, pushed = noise[:, 1:3] + noise[:, 3:4], noise[:, 4:] * (1 + flags)
+    x = np.hstack([noise[:, :1], lasting(rng, 1), shared, pushed])
+    assert unrelated_sensors(Sequences(x, flags)).tolist() == [True, False, False, False, False]
