@@ -44,6 +44,7 @@ nav:
   - Tutorial: tutorial.md
   - How to:
       - Add a level: levels.md
+      - Find the state from actions: actions.md
       - Diagnose a run: diagnosis.md
       - Find the causal graph: graphs.md
       - Learn the dynamics of entities: dynamics.md

@@ -31,6 +31,7 @@ from .hercules.kind import LevelKind as LevelKind, Parent as Parent, Transitions
 from .hercules.kinds.biscuit import BISCUIT as BISCUIT
 from .hercules.kinds.icitris import ICITRIS as ICITRIS
 from .hercules.latents import decode as decode, encode as encode, swap as swap
+from .hercules.state.estimator import STATE as STATE
 from .runs.scores import Results as Results
 from .structural.bridge.run import Bridge as Bridge
 from .structural.graphs import graph as graph

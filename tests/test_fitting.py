@@ -198,8 +198,9 @@ def test_a_seed_without_variables_is_named_and_left_out(coarse_run, sensor_world
         hcrl.encode(run.pick(0), sensor_world.test)
 
 
-def test_actions_beside_targets_are_said_to_be_unused(coarse_run, with_actions):
-    assert "action(s) a0 are not used" in hcrl.refine(coarse_run, with_actions).warnings[0]
+def test_actions_that_a_kind_does_not_read_are_said_to_be_unused(coarse_run, with_actions):
+    deaf = coarse_run.levels[0].kind._replace(name="deaf", uses_actions=False)
+    assert "a0 are not used" in hcrl.refine(coarse_run, with_actions, kind=deaf).warnings[0]
 
 
 @pytest.mark.parametrize(

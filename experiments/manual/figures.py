@@ -192,6 +192,23 @@ def _by_seed(data: dict[str, tuple[str, str]]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["data", "R² diag, by seed", "R² sep, by seed", "beside it"])
 
 
+def _control() -> pd.DataFrame:
+    data = {
+        "pendulum": ("Pendulum", "drawings, 32 × 32"),
+        "cartpole": ("CartPole", "drawings, 32 × 32"),
+        "acrobot": ("Acrobot", "drawings, 32 × 32"),
+        "pendulum_frames": ("Pendulum", "its own frames, 50 × 50"),
+        "car_frames": ("MountainCar", "its own frames, 40 × 60"),
+        "double_pendulum": ("InvertedDoublePendulum", "five sensors of position"),
+    }
+    lines, rows = _results("control"), []
+    for setting, about in data.items():
+        passes = _where(lines, setting=setting, metric="passes").value
+        verdicts = ", ".join("yes" if each else "no" for each in passes)
+        rows.append((*about, _seeds(lines, "r2_least", setting=setting), verdicts))
+    return pd.DataFrame(rows, columns=["task", "seen in", "least R², by seed", "`diagnose` passes"])
+
+
 def _sensors() -> pd.DataFrame:
     lines, metrics = _results("sensors"), ("r2_diag", "r2_sep")
     systems = lines.groupby(["data.variables", "data.sensors", "data.mixing"])
@@ -291,6 +308,7 @@ _TABLES = {
     "two_levels": _two_levels,
     "small_things": _small_things,
     "scenes": _scenes,
+    "control": _control,
     "sensors": _sensors,
     "diagnosis": _diagnosis,
     "dynamics": _dynamics,

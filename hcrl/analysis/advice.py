@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hcrl.analysis.diagnosis import Examination, Finding, examine, judge
+from hcrl.analysis.diagnosis import Examination, examine, judge
 from hcrl.analysis.evidence import CLEAR_RESPONSE
+from hcrl.analysis.verdict import Finding
+from hcrl.core.errors import InputError
 from hcrl.data.groups import FEWEST_INTERVENTIONS, FEWEST_TRANSITIONS
 from hcrl.data.names import listed
 from hcrl.hercules.hierarchy import Run
@@ -86,6 +88,11 @@ def advise(run: Run, data: Data, *, level: int | None = None) -> Advice:
         >>> hcrl.advise(run, "coarse.csv").plan[0].targets
         ('red', 'green')
     """
+    if run.up_to(level)[-1].kind.estimator:
+        raise InputError(
+            "This level learnt from actions, and has no interventions to plan from. Record some on "
+            "each variable, mark them in do_NAME columns, and give them to `hcrl refine`."
+        )
     seen = examine(run, data, level)
     serious = [finding for finding in judge(run, seen, level).findings if finding.serious]
     obstacles = tuple(each.message for each in serious if each.code not in _MENDED_BY_DATA)

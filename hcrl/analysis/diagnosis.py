@@ -1,8 +1,7 @@
 """`diagnose`: whether a run can be trusted, and which seed most, with no ground truth."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +9,8 @@ from hcrl.analysis import assumptions
 from hcrl.analysis.evidence import CLEAR_RESPONSE, Evidence, Forecast, agreement, forecasts, weigh
 from hcrl.analysis.matching import matched_variables
 from hcrl.analysis.reconstruction import missed_shares
+from hcrl.analysis.state import diagnose_state
+from hcrl.analysis.verdict import Diagnosis, Finding, left_out
 from hcrl.core.errors import InputError
 from hcrl.data import Sequences
 from hcrl.data.groups import FEWEST_INTERVENTIONS
@@ -22,7 +23,6 @@ from hcrl.structural.variables import Variables, of_level
 _MOST_LEAK, _LEAST_AGREEMENT, _LEAST_SIGNAL = 0.2, 0.7, 0.5
 # A soft decoder misses some of a variable that its latents hold. One that they lack also leaks.
 _NOTABLY_MISSED, _MOST_MISSED_AND_LEAKED = 0.1, 0.3
-_TABLES = "variables", "findings"
 _LACKS_LATENTS = "lost", "empty", "dead", "starved"
 _FAULTS = {
     "lost": (
@@ -60,18 +60,6 @@ _FAULTS = {
 }
 
 
-class Finding(NamedTuple):
-    """Something wrong with a `variable` of the best seed, or with the whole run if that is None.
-
-    One that is not `serious` is worth knowing, and does not count against the verdict.
-    """
-
-    code: str
-    variable: str | None
-    message: str
-    serious: bool = True
-
-
 class Measures(NamedTuple):
     """One variable in the best seed. The manual explains each figure."""
 
@@ -83,49 +71,6 @@ class Measures(NamedTuple):
     leak: float
     agreement: float
     missed: float
-
-
-@dataclass(frozen=True, eq=False)
-class Diagnosis:
-    """What `diagnose` returns.
-
-    Attributes:
-        scores: for each seed, a stand-in for R² diag minus sep; NaN if the seed is left out.
-    """
-
-    level: int
-    seeds: tuple[int, ...]
-    scores: tuple[float, ...]
-    best_seed: int
-    variables: tuple[Measures, ...]
-    findings: tuple[Finding, ...]
-    warnings: tuple[str, ...]
-
-    @property
-    def ok(self) -> bool:
-        """Whether nothing serious was found."""
-        return not any(finding.serious for finding in self.findings)
-
-    @property
-    def verdict(self) -> str:
-        if self.ok:
-            return (
-                f"Trust seed {self.best_seed}: each variable responds to its own "
-                "interventions and to no other's."
-            )
-        if any(each.serious and each.variable is None for each in self.findings):
-            return "Do not trust this run: the data breaks what the method assumes."
-        passed, failed = ([v.name for v in self.variables if v.ok == ok] for ok in (True, False))
-        if not passed and all(f.code == "no_target" for f in self.findings if f.serious):
-            return "This run cannot be checked: the data has no targets, and its level infers none."
-        if not passed:
-            return "Do not trust this run: none of its variables passes."
-        return f"Trust seed {self.best_seed} on {listed(passed)}, but not on {listed(failed)}."
-
-    def summary(self) -> dict[str, Any]:
-        """The diagnosis as JSON can hold it."""
-        tables = {name: [row._asdict() for row in getattr(self, name)] for name in _TABLES}
-        return {"ok": self.ok, "verdict": self.verdict} | vars(self) | tables
 
 
 class Examination(NamedTuple):
@@ -192,6 +137,7 @@ def diagnose(run: Run, data: Data, *, level: int | None = None) -> Diagnosis:
         run: what `fit`, `refine` or `restore` returned.
         data: sequences with targets, or with the actions that the level infers them from. The
             blocks of a level that learnt from neither are paired with the data's targets.
+            A level of the kind `STATE` needs episodes with their actions.
         level: counted from 1; the last by default.
 
     Returns:
@@ -201,6 +147,8 @@ def diagnose(run: Run, data: Data, *, level: int | None = None) -> Diagnosis:
         >>> diagnosis = hcrl.diagnose(run, "fine.csv")
         >>> best = run.pick(diagnosis.best_seed)
     """
+    if run.up_to(level)[-1].kind.estimator:
+        return diagnose_state(run, for_run(run, data))
     return judge(run, examine(run, data, level), level)
 
 
@@ -228,12 +176,7 @@ def judge(run: Run, seen: Examination, level: int | None) -> Diagnosis:
             missed=float(missed[block]),
         )
         variables.append(measures)
-    if run.diverged:
-        text = f"Seed(s) {listed(run.diverged)} diverged in training, and are left out."
-        findings.append(Finding("diverged", None, text, serious=False))
-    if empty := [seed for seed in run.seeds if seed not in (*seen.run.seeds, *run.diverged)]:
-        text = f"Seed(s) {listed(empty)} found no variable, and are left out."
-        findings.append(Finding("no_variables", None, text, serious=False))
+    findings += left_out(run, seen.run)
     scores = {
         s: float(e.quality.mean()) for s, e in zip(seen.run.seeds, seen.evidence, strict=True)
     }

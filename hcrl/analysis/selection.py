@@ -9,7 +9,7 @@ from hcrl.hercules.targets import block_targets
 
 def choose_seed(run: Run, data: Sequences) -> tuple[Run, tuple[str, ...]]:
     """The best seed, and the verdict on it if that is bad. A lone one may do without targets."""
-    if not block_targets(run, data).any():
+    if not (run.levels[-1].kind.estimator or block_targets(run, data).any()):
         if len(run.seeds) == 1:
             return run, ()
         raise InputError(

@@ -116,7 +116,9 @@ Out = Annotated[str, _option("a new folder, or the run to resume")]
 Seeds = Annotated[str, _option("how many, or which: 3,4,5")]
 Changes = Annotated[list[str] | None, _option(_SET, name="--set", consume_multiple=1)]
 Plugins = Annotated[list[str] | None, _option(_PLUGIN, name="--plugin")]
-Kind = Annotated[str | None, _option("a kind of level: hercules, icitris, biscuit, or your own")]
+Kind = Annotated[
+    str | None, _option("a kind of level: hercules, icitris, state, biscuit, or yours")
+]
 Encoder = Annotated[str | None, _option("an encoder: its name, or the file of your own")]
 Primitives = Annotated[list[str] | None, _option("the file of a primitive", name="--primitive")]
 Level = Annotated[Whole, _option("counted from 1; the last by default")]

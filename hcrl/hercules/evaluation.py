@@ -51,12 +51,14 @@ def evaluate(
         triplets = _aligned(
             triplets if isinstance(triplets, Triplets) else load_triplets(triplets), data
         )
-    latents = run.lift(run.with_noise(run.autoencoder.encode(data.observations), level), level)
+    latents = run.lift(run.with_noise(run.codes(data), level), level)
 
     names, assignment = chosen.names or ("",), chosen.assignment  # An empty block scores 0.
     found = metrics.correlations(latents, assignment, len(names), *truth)
     members = holds = _members(chosen, data) | (unnamed & metrics.match_blocks(found.r2))
-    if not chosen.blocks.named_by_targets:
+    if chosen.kind.estimator:  # Each factor goes to a block, which may hold several.
+        members = holds = metrics.match_blocks(found.r2.swapaxes(1, 2)).swapaxes(1, 2)
+    elif not chosen.blocks.named_by_targets:
         names, assignment = tuple(data.factor_names), _merged(assignment, holds)
         found = metrics.correlations(latents, assignment, len(names), *truth)
         members = np.broadcast_to(np.eye(len(names), dtype=bool), found.r2.shape)

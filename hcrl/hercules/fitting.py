@@ -24,8 +24,9 @@ from hcrl.encoders.encoder import Encoder
 from hcrl.encoders.projection import spread
 from hcrl.hercules.autoencoder import check_autoencoder, fit_autoencoder
 from hcrl.hercules.config import make_config, next_config
+from hcrl.hercules.control import add_action_level
 from hcrl.hercules.fingerprints import frozen_digests, kind_digests
-from hcrl.hercules.growing import Plan, add_level, chosen_blocks
+from hcrl.hercules.growing import FEWEST_WINDOWS, Plan, add_level, chosen_blocks, has_windows
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.inputs import Data, as_sequences, for_run
 from hcrl.hercules.instantaneous import add_chosen_level
@@ -73,8 +74,8 @@ def fit(
         preset: "quick", "scene" or "paper".
         settings: changes to the preset, such as `{"level.steps": 4000}`.
         kind: a kind of level, its name, or the file that defines it. By default it is the
-            paper's, `ICITRIS` if the data shows effects within a step, or `BISCUIT` for data
-            with actions and no targets.
+            paper's, `ICITRIS` if the data shows effects within a step, and for data with actions
+            and no targets `STATE` or `BISCUIT`, whichever suits how the actions act.
         encoder: likewise an encoder, in place of the preset's.
         plugins: your own parts, or their files or modules, among which names are looked up.
         progress: whether to show progress bars.
@@ -129,6 +130,7 @@ def refine(
     kind = choose_kind(kind, [*load_plugins(plugins), *(level.kind for level in run.levels)])
     only = [only] if isinstance(only, str) else only
     plan = _plan(for_run(run, data), kind, run.levels[-1].blocks.groups, only)
+    _check_place(plan.kind)
     check_names([*(level.kind for level in run.levels), plan.kind])
     config, varied = next_config(run, settings, plan.kind)
     if plan.children is None:
@@ -139,6 +141,15 @@ def refine(
     run = Job(config, run.seeds, [plan], base, chooses_kind=not kind).run(out, progress)
     check_progress(run, len(run.levels))
     return run
+
+
+def _check_place(kind: LevelKind) -> None:
+    """Refuse, for a level after the first, a kind that makes its own latents."""
+    if kind.estimator:
+        raise InputError(
+            f"The kind {kind.name!r} can only be a run's first level. Fit that data set alone, "
+            "and then refine it without --kind."
+        )
 
 
 def _check_room(level: Level, children: Sequence[Sequence[grouping.Group]], source: str) -> None:
@@ -164,6 +175,8 @@ def plan_levels(levels: Data | Sequence[Data], kind: LevelKind | None = None) ->
     plans: list[Plan] = []
     for data in on_one_scale(sets):
         plans.append(_plan(data, kind, plans[-1].groups if plans else ()))
+    for plan in plans[1:]:
+        _check_place(plan.kind)
     if not plans:
         raise InputError("There is no data to fit. Give one data set for each level.")
     return plans
@@ -181,10 +194,11 @@ def _plan(
     kind = kind or default_kind(data)
     if kind.check:
         kind.check(data)
-    if kind.lags > 1 and (found := len(window_ends(np.asarray(data.episodes), kind.lags))) < 200:
+    if not has_windows(data, kind):
+        found = len(window_ends(np.asarray(data.episodes), kind.lags))
         raise InputError(
             f"{data.source} has {found} runs of {kind.lags + 1} consecutive rows, and the kind "
-            f"{kind.name!r} needs 200. Record longer episodes."
+            f"{kind.name!r} needs {FEWEST_WINDOWS}. Record longer episodes."
         )
     if not kind.uses_targets:
         grouping.check_length(data)
@@ -281,7 +295,7 @@ class Job:
             return {}
         found = frozen_digests(self._earlier)
         for plan in (plan for plan in self.plans if is_custom(plan.kind)):
-            found += kind_digests(plan, self.config, run.autoencoder.latents)
+            found += kind_digests(plan, self.config, run.latents)
         return {CODE: found or None}
 
     @property
@@ -319,7 +333,9 @@ class Job:
         plan = plans[-1]
         notes = (*run.warnings, *_notes(plan))
         run = replace(run, config=self.config, reading=plan.data.reading, warnings=notes)
-        if self.chooses_kind:
+        if self.chooses_kind and not (run.levels or plan.kind.uses_targets):
+            run = add_action_level(run, plan, monitor)
+        elif self.chooses_kind:
             run = add_chosen_level(run, plans, monitor)
         else:
             run = add_level(run, plan, monitor.stage(stage_name(len(run.levels) + 1)))
@@ -336,7 +352,7 @@ def _notes(plan: Plan) -> tuple[str, ...]:
     if data.action_names and not plan.kind.uses_actions:
         notes += (
             f"{data.source}: the action(s) {listed(data.action_names)} are not used by the kind "
-            f"{plan.kind.name!r}. --kind biscuit learns from them, as does one with uses_actions.",
+            f"{plan.kind.name!r}. Built-in kinds learn from them, as does one with uses_actions.",
         )
     if not (families and names):
         return notes

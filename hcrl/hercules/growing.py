@@ -29,7 +29,7 @@ from hcrl.training.loop import HEALTHY, Metrics, PyTree, Result, Trainer, minimi
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import count_steps
 
-INIT_ROWS = 16384
+INIT_ROWS, FEWEST_WINDOWS = 16384, 200
 _PIECE_ROWS = 512
 
 
@@ -121,6 +121,12 @@ def initial_params(kind: LevelKind, key: Array, first: Transitions, parent: Pare
     return check_storable(kind.init(key, first, parent), f"The init of the kind {kind.name!r}")
 
 
+def has_windows(data: Sequences, kind: LevelKind) -> bool:
+    """Whether the episodes are long enough for a kind with several lags."""
+    found = len(window_ends(np.asarray(data.episodes), kind.lags))
+    return kind.lags == 1 or found >= FEWEST_WINDOWS
+
+
 def action_windows(actions: np.ndarray, ends: np.ndarray, lags: int) -> np.ndarray:
     """[window, lag, action]: the actions that produced each step of a window but its first."""
     return take_windows(actions, ends, lags - 1).astype("f4")
@@ -129,9 +135,7 @@ def action_windows(actions: np.ndarray, ends: np.ndarray, lags: int) -> np.ndarr
 def _train(run: Run, plan: Plan, parent: Parent, monitor: Monitor) -> Result:
     data, config, lags = plan.data, run.config.level, plan.kind.lags
     ends = window_ends(np.asarray(data.episodes), lags)
-    codes = np.stack(
-        [take_windows(z, ends, lags) for z in run.autoencoder.encode(data.observations)]
-    )
+    codes = np.stack([take_windows(z, ends, lags) for z in run.codes(data)])
     actions = np.zeros((len(data), 0)) if data.actions is None else data.actions
     steps, is_shared = count_steps(config, len(ends)), len(codes) == 1
     windows = Windows(
@@ -164,6 +168,34 @@ def chosen_blocks(names: Sequence[str], only: Sequence[str]) -> list[int]:
 
 def add_level(run: Run, plan: Plan, monitor: Monitor) -> Run:
     """Train the next level with `run.config`, and return the longer run."""
+    add = _estimated_level if plan.kind.estimator else _trained_level
+    level, notes = add(run, plan, monitor)
+    run = replace(run, levels=(*run.levels, level))
+    notes = [f"Level {len(run.levels)}: {note}" for note in (*notes, *level_notes(run, plan.data))]
+    return replace(run, warnings=(*run.warnings, *notes))
+
+
+def _estimated_level(run: Run, plan: Plan, monitor: Monitor) -> tuple[Level, Sequence[str]]:
+    assert plan.kind.estimator is not None
+    data, settings = plan.data, level_settings(run.config, run.varied)
+    found = plan.kind.estimator.fit(data, run.codes(data), settings, run.seeds, monitor)
+    whole = Blocks.whole(*found.assignment.shape)
+    parents = (NOISE,) * len(found.names)
+    level = Level(
+        kind=plan.kind,
+        params=found.params,
+        parent=layout.split_freely(whole, [0])._replace(settings=settings),
+        blocks=whole._replace(names=found.names, assignment=found.assignment, parents=parents),
+        config=run.config.level,
+        source=data.source,
+        history=found.history,
+        diverged=found.diverged,
+        actions=tuple(data.action_names),
+    )
+    return level, found.notes
+
+
+def _trained_level(run: Run, plan: Plan, monitor: Monitor) -> tuple[Level, Sequence[str]]:
     seeds, kind = len(run.seeds), plan.kind
     before = run.levels[-1].blocks if run.levels else Blocks.whole(seeds, run.autoencoder.latents)
     chosen = chosen_blocks(before.names, () if plan.children else plan.only)
@@ -196,9 +228,7 @@ def add_level(run: Run, plan: Plan, monitor: Monitor) -> Run:
         diverged=diverged,
         actions=tuple(plan.data.action_names),
     )
-    run = replace(run, levels=(*run.levels, level))
-    notes = [f"Level {len(run.levels)}: {note}" for note in level_notes(run, plan.data)]
-    return replace(run, warnings=(*run.warnings, *notes))
+    return level, ()
 
 
 def _check_blocks(kind: LevelKind, found: np.ndarray, parent: Parent) -> None:

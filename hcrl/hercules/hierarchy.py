@@ -13,8 +13,8 @@ from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
-from hcrl.data import Reading
-from hcrl.data.names import listed
+from hcrl.data import Reading, Sequences
+from hcrl.data.names import listed, positions, without
 from hcrl.hercules.autoencoder import Autoencoder
 from hcrl.hercules.kind import LevelKind, Params, Parent
 from hcrl.hercules.layout import Blocks
@@ -73,6 +73,22 @@ class Level:
             return np.asarray(graph, bool)
         return np.zeros((len(self.assignment), len(self.names), len(self.names)), bool)
 
+    def actions_in(self, data: Sequences) -> np.ndarray:
+        """[row, action]: those of `data` that the level learnt from, in its order."""
+        names = self.actions if self.kind.uses_actions else ()
+        if missing := without(names, data.action_names):
+            raise InputError(
+                f"{data.source} has no action {missing[0]}, which this level learnt from. Add the "
+                f"column action_{missing[0]} (in an .npz or in `Sequences`, `actions`)."
+            )
+        if not names:
+            return np.zeros((len(data), 0))
+        return np.asarray(data.actions)[:, np.array(positions(names, data.action_names))]
+
+    def params_of(self, index: int) -> Params:
+        """Those of the seed at this position."""
+        return dict(jax.tree.map(lambda leaf: leaf[index], self.params))
+
     def forward(self, latents: np.ndarray) -> np.ndarray:
         """[seed, row, latent], from the level before to this one."""
         return self._apply("forward", latents)
@@ -90,6 +106,8 @@ class Level:
         }
 
     def _apply(self, name: str, latents: np.ndarray) -> np.ndarray:
+        if self.kind.estimator:  # `Run.codes` are its latents already.
+            return latents
         rows = latents.shape[1]
         padded = np.pad(latents, ((0, 0), (0, -rows % _ROWS_AT_ONCE), (0, 0)))
         params, parent = jax.device_put((self.params, self.parent))
@@ -176,6 +194,30 @@ class Run(TrainedRun):
         return (
             self.pick(np.array(self.seeds)[~self.has_diverged].tolist()) if self.diverged else self
         )
+
+    @property
+    def latents(self) -> int:
+        """How many latents each level has."""
+        return self.levels[0].assignment.shape[1] if self.levels else self.autoencoder.latents
+
+    def codes(self, data: Sequences) -> np.ndarray:
+        """[copies, row, latent], for `lift`: the autoencoder's, or the state found in them."""
+        codes = self.autoencoder.encode(data.observations)
+        if not (self.levels and (estimator := (first := self.levels[0]).kind.estimator)):
+            return codes
+        has_steps = len(data.transitions) > 0
+        actions = first.actions_in(data) if has_steps else np.zeros((len(data), len(first.actions)))
+        data = replace(data, actions=actions, action_names=first.actions)
+        seeds = range(len(self.seeds))
+        found = [estimator.encode(first.params_of(i), data, codes[i % len(codes)]) for i in seeds]
+        return np.array(found, np.float32)
+
+    def observations(self, codes: np.ndarray) -> np.ndarray:
+        """The inverse of `codes`, for [seed, row, latent]."""
+        if self.levels and (estimator := (first := self.levels[0]).kind.estimator):
+            found = [estimator.decode(first.params_of(i), z) for i, z in enumerate(codes)]
+            codes = np.array(found, np.float32)
+        return self.autoencoder.decode(codes)
 
     def with_noise(self, codes: np.ndarray, level: int | None = None) -> np.ndarray:
         """The autoencoder's codes with a fixed draw of the noise that a level was trained with."""

@@ -45,7 +45,7 @@ def add_chosen_level(run: Run, plans: Sequence[Plan], monitor: Monitor) -> Run:
     lagged = add_level(run, plan, monitor.stage(stage_name(len(run.levels) + 1)))
     if not (is_open and lagged.levels[-1].params) or lagged.has_diverged.any():
         return lagged
-    codes = run.autoencoder.encode(plan.data.observations)
+    codes = run.codes(plan.data)
     symptom = _symptom(lagged, codes, plan.data)
     if symptom < _LEAST_SHARE:
         return lagged
@@ -92,6 +92,7 @@ def _symptom(run: Run, codes: np.ndarray, data: Sequences) -> float:
     level, at = run.levels[-1], data.transitions
     flags = group_targets(data, level.blocks.groups)[at]
     steps = [at[on][:_MOST_ROWS] for on in flags.T]
+    actions = level.actions_in(data).astype(np.float32)
 
     def of_seed(z: np.ndarray, assignment: np.ndarray, graph: np.ndarray) -> float:
         shares = [0.0]
@@ -99,7 +100,8 @@ def _symptom(run: Run, codes: np.ndarray, data: Sequences) -> float:
             reached = csgraph.breadth_first_order(graph, block, return_predecessors=False)
             own, others = assignment == block, ~np.isin(assignment, [NOISE, *reached])
             if len(rows) >= _FEWEST_ROWS and own.any() and others.any():
-                shares.append(follows_present(z[rows][:, own], z[rows][:, others], z[rows - 1]))
+                past = np.hstack([z[rows - 1], actions[rows]])
+                shares.append(follows_present(z[rows][:, own], z[rows][:, others], past))
         return max(shares)
 
     return min(map(of_seed, run.lift(codes), level.assignment, level.instantaneous_graph))

@@ -1,8 +1,9 @@
 """What a kind of level is: five pure functions, what they are given, and what else it may say."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import optax
 from flax import struct
 from flax.core import FrozenDict
@@ -10,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from hcrl.core.settings import Setting
 from hcrl.data import Sequences
+from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw
 
 Params = dict[str, Any]
@@ -82,6 +84,31 @@ class Parent(NamedTuple):
     settings: LevelSettings = LevelSettings()
 
 
+class Estimate(NamedTuple):
+    """A fitted `Estimator`. The fields are those of `Level`, and `notes` are for the user."""
+
+    params: Params
+    names: tuple[str, ...]
+    assignment: np.ndarray
+    history: dict[str, np.ndarray]
+    diverged: np.ndarray
+    notes: tuple[str, ...]
+
+
+class Estimator(NamedTuple):
+    """How a first level makes latents of its own from whole episodes, on the host.
+
+    Attributes:
+        fit: (data, the encoder's latents [copy, row, latent], settings, seeds, monitor).
+        encode: (one seed's params, data, the encoder's latents) -> [row, latent].
+        decode: (one seed's params, latents) -> the encoder's latents.
+    """
+
+    fit: Callable[[Sequences, np.ndarray, LevelSettings, Sequence[int], Monitor], Estimate]
+    encode: Callable[[Params, Sequences, np.ndarray], np.ndarray]
+    decode: Callable[[Params, np.ndarray], np.ndarray]
+
+
 class LevelKind(NamedTuple):
     """A way to learn a level. Write it for one seed. Its parameters are a dict of arrays.
 
@@ -107,6 +134,7 @@ class LevelKind(NamedTuple):
         init_from: `init` with trained parameters as a fourth argument, if it can be fine-tuned.
         splits_batches: whether the loss is a mean over rows, which a CPU may take in pieces.
         failure_hint: what to tell the user when it finds no variable.
+        estimator: for `STATE`, which reads whole episodes and runs its own training.
 
     Example:
         >>> sparse = hcrl.LevelKind(
@@ -134,3 +162,4 @@ class LevelKind(NamedTuple):
     splits_batches: bool = False
     failure_hint: str = ""
     instantaneous_graph: Callable[[Params, Parent], Array] | None = None
+    estimator: Estimator | None = None

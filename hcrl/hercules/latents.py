@@ -41,7 +41,8 @@ def encode(run: Run, data: Data, level: int | None = None) -> Encoding:
 
     Args:
         run: what `fit`, `refine` or `restore` returned.
-        data: a path, `Sequences`, or an array of observations.
+        data: a path, `Sequences`, or an array of observations. A run of the kind `STATE` needs
+            episodes with their actions.
         level: counted from 1; the last by default.
 
     Returns:
@@ -51,12 +52,19 @@ def encode(run: Run, data: Data, level: int | None = None) -> Encoding:
         >>> latents, assignment, names = hcrl.encode(run, "log.csv")
         >>> table = pd.read_csv("log.csv").assign(z0=latents[0, :, 0])
     """
-    check_variables(run, level)
-    chosen = run.up_to(level)[-1]
+    return _encoding(run, _read(run, data), level)
+
+
+def _read(run: Run, data: Data) -> Sequences:
     if isinstance(data, Sequences):
         data = replace(data, rows=None, input_rows=len(data))
-    data = for_run(run, data)
-    rows, found = np.asarray(data.rows), run.lift(run.autoencoder.encode(data.observations), level)
+    return for_run(run, data)
+
+
+def _encoding(run: Run, data: Sequences, level: int | None) -> Encoding:
+    check_variables(run, level)
+    chosen = run.up_to(level)[-1]
+    rows, found = np.asarray(data.rows), run.lift(run.codes(data), level)
     latents = np.full((len(found), data.input_rows or len(data), found.shape[2]), np.nan, "f4")
     latents[:, rows] = found
     encoding, order = Encoding(latents, chosen.assignment.copy(), chosen.names), np.argsort(rows)
@@ -79,7 +87,7 @@ def decode(run: Run, latents: ArrayLike, level: int | None = None) -> np.ndarray
     Example:
         >>> reconstructed = hcrl.decode(run, hcrl.encode(run, "log.csv").latents)
     """
-    z, seeds, size = np.asarray(latents, np.float32), len(run.seeds), run.autoencoder.latents
+    z, seeds, size = np.asarray(latents, np.float32), len(run.seeds), run.latents
     if z.ndim != 3 or z.shape[::2] != (seeds, size) or not z.size:
         raise InputError(
             f"latents has shape {z.shape}, but this run needs ({seeds}, rows, {size}), as "
@@ -89,7 +97,7 @@ def decode(run: Run, latents: ArrayLike, level: int | None = None) -> np.ndarray
     z = np.where(is_missing[..., None], np.float32(0), z)
     for each in reversed(run.up_to(level)):
         z = each.inverse(z)
-    observations = run.autoencoder.decode(z)
+    observations = run.observations(z)
     if is_missing.any():
         for own, rows in zip(observations := np.array(observations), is_missing, strict=True):
             for part, blank in zip(unpack(own), (0, np.nan), strict=True):
@@ -102,7 +110,9 @@ def mix(
     run: Run, first: Data, second: Data, taken: np.ndarray, level: int | None = None
 ) -> np.ndarray:
     """Decode `first` with the blocks that `taken` [seed, row, block] marks from `second`."""
-    a, b = encode(run, first, level), encode(run, second, level)
+    # Motion does not show in an observation, so each stands alone and needs no actions.
+    sides = (_read(run, each) for each in (first, second))
+    a, b = (_encoding(run, replace(x, episodes=np.arange(len(x))), level) for x in sides)
     if len(b.latents[0]) not in (1, len(a.latents[0])):
         raise InputError(
             f"first has {len(a.latents[0])} rows and second {len(b.latents[0])}. "

@@ -18,9 +18,10 @@ from hcrl.hercules.kind import LevelKind
 from hcrl.hercules.kinds.biscuit import BISCUIT
 from hcrl.hercules.kinds.citris import CITRIS
 from hcrl.hercules.kinds.icitris import ICITRIS
+from hcrl.hercules.state.estimator import STATE
 from hcrl.runs.code import python_digest
 
-KINDS = (CITRIS, BISCUIT, ICITRIS)
+KINDS = (CITRIS, BISCUIT, ICITRIS, STATE)
 ENCODERS = (AUTO, DENSE, OBJECTS, SCENE, CONV, GLIMPSE, NONE)
 # The start of the names of the baselines' kinds.
 RESERVED = "hcrl."

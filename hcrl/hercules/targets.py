@@ -3,13 +3,11 @@
 import jax
 import numpy as np
 
-from hcrl.core.errors import InputError
 from hcrl.data import Sequences
 from hcrl.data.groups import group_targets
-from hcrl.data.names import positions, without
 from hcrl.data.windows import take_windows, window_ends
 from hcrl.hercules.growing import action_windows
-from hcrl.hercules.hierarchy import Level, Run
+from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.kind import Params, Parent, Transitions
 from hcrl.training.devices import exact_jit
 
@@ -36,8 +34,8 @@ def _inferred(run: Run, data: Sequences, level: int | None) -> np.ndarray:
     infer, lags = chosen.kind.infer_targets, chosen.kind.lags
     assert infer is not None
     ends = window_ends(np.asarray(data.episodes), lags)
-    actions = action_windows(_actions(chosen, data), ends, lags)
-    codes = run.autoencoder.encode(data.observations)
+    actions = action_windows(chosen.actions_in(data), ends, lags)
+    codes = run.codes(data)
     latents = (
         run.lift(codes, len(earlier)) if earlier else codes.repeat(len(run.seeds) // len(codes), 0)
     )
@@ -53,16 +51,3 @@ def _inferred(run: Run, data: Sequences, level: int | None) -> np.ndarray:
     compiled = exact_jit(jax.vmap(of_seed, (0, 0, 0, None)))
     flags[:, ends] = compiled(chosen.params, chosen.parent, windows, actions)
     return flags
-
-
-def _actions(level: Level, data: Sequences) -> np.ndarray:
-    """Those of `data` that the level learnt from, in its order."""
-    names = level.actions if level.kind.uses_actions else ()
-    if missing := without(names, data.action_names):
-        raise InputError(
-            f"{data.source} has no action {missing[0]}, which this level learnt from. "
-            f"Add the column action_{missing[0]}."
-        )
-    if not names:
-        return np.zeros((len(data), 0))
-    return np.asarray(data.actions)[:, np.array(positions(names, data.action_names))]

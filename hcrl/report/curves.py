@@ -56,6 +56,7 @@ def stages(run: Run) -> list[Stage]:
         found = [Stage("Autoencoder", "", plots(coder.history, coder.diverged, colours))]
     for number, level in enumerate(run.levels, 1):
         note = "" if level.history else "It split no group, so nothing was trained."
+        note = "It was solved in closed form." if note and level.kind.estimator else note
         found.append(Stage(f"Level {number}", note, plots(level.history, level.diverged, colours)))
     return found
 

@@ -32,7 +32,7 @@ def _read(run: Run, path: Location, reading: Reading, graphs: Location | None) -
 
 def _summary(run: Run) -> Summary:
     """Each level's blocks, with the latents that they hold in each seed, and its edges."""
-    facts: Summary = {"seeds": list(map(str, run.seeds)), "latents": run.autoencoder.latents}
+    facts: Summary = {"seeds": list(map(str, run.seeds)), "latents": run.latents}
     for number, level in enumerate(run.levels, 1):
         sizes = ("/".join(map(str, each)) for each in level.blocks.sizes.T)
         blocks = zip(level.names, sizes, strict=True)

@@ -86,7 +86,7 @@ def of_level(
     Latents are scaled by their spread under the autoencoder's noise, so a dead one stays small.
     """
     check_length(data := winsorised(data))
-    chosen, codes = run.up_to(level)[-1], run.autoencoder.encode(data.observations)
+    chosen, codes = run.up_to(level)[-1], run.codes(data)
     names, assignment, flags = chosen.names, chosen.assignment, block_targets(run, data, level)
     groups = chosen.blocks.groups if chosen.blocks.named_by_targets else [("",)] * len(names)
     sizes = np.array([len(group) for group in groups], int)

@@ -9,6 +9,7 @@ import pytest
 import hcrl
 from hcrl.analysis import advice, diagnosis
 from hcrl.analysis.evidence import Forecast, agreement, response, weigh
+from hcrl.hercules.kinds.citris import CITRIS
 from hcrl.structural.variables import Variables
 
 EYE = np.eye(3)
@@ -39,7 +40,7 @@ def examined(*forecasts, names="xyz", sizes=(1, 1, 1)):
     run = SimpleNamespace(
         seeds=seeds,
         diverged=(),
-        up_to=lambda _: [SimpleNamespace(blocks=blocks)],
+        up_to=lambda _: [SimpleNamespace(blocks=blocks, kind=CITRIS)],
         autoencoder=SimpleNamespace(pick=lambda _: None),
     )
     flags = np.stack([each.flags for each in forecasts])

@@ -81,13 +81,16 @@ def _is_untouched(
 
 def allocate(
     key: Array,
-    before: Float[Array, "row latent"],
+    before: Float[Array, "row input"],
     after: Float[Array, "row latent"],
     targets: Float[Array, "row group"],
     parent: Parent,
 ) -> Allocation:
-    """Hand out directions one latent at a time, to the needy group that responds most."""
-    size, groups = before.shape[1], targets.shape[1]
+    """Hand out directions one latent at a time, to the needy group that responds most.
+
+    `before` holds what predicts `after`: the step before, and any actions.
+    """
+    size, groups = after.shape[1], targets.shape[1]
     eye = jnp.eye(size)
     count = targets.sum(1)
     calm = _DISCOUNT ** (count - count.min())

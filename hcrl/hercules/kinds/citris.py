@@ -7,7 +7,7 @@ from jaxtyping import Array
 
 from hcrl.core.settings import Setting
 from hcrl.hercules.kind import LevelKind, LevelSettings, Params, Parent, Transitions
-from hcrl.hercules.kinds import assignment, classifier
+from hcrl.hercules.kinds import action_effect, assignment, classifier
 from hcrl.hercules.kinds.allocation import allocate
 from hcrl.hercules.kinds.prior import PRIORS, Prior
 from hcrl.nets.flow import BlockFlow
@@ -84,13 +84,15 @@ def _init(key: Array, batch: Transitions, parent: Parent, start: Params | None =
     prior = _prior(settings).init(prior_key, *slots.shape)
     if settings.warm_start:
         pair = BlockFlow(flow, parent.mask).forward(jnp.stack([before, after]))
-        guess = allocate(guess_key, pair[0], pair[1], batch.targets, parent)
+        causes = jnp.hstack([pair[0], action_effect.standardised(batch.actions)])
+        guess = allocate(guess_key, causes, pair[1], batch.targets, parent)
         flow = BlockFlow.turn(flow, guess.unmixing)
         chosen = jax.nn.one_hot(guess.slot, slots.shape[1], dtype=bool)
         slots, logits = jnp.where(guess.reserved[:, None], chosen, slots), _HEAD_START * chosen
     elif start:
         logits, prior = start["logits"], prior | start["prior"]
     params = {"flow": flow, "assignment": assignment.init(slots, logits), "prior": prior}
+    params |= action_effect.init(prior_key, batch)
     if settings.classifier_units:
         params["classifier"] = {
             "net": _classifier(settings, batch).init(classifier_key, before[0], after[0], after[0]),
@@ -106,7 +108,9 @@ def _loss(
     prior_key, classifier_key = jax.random.split(key)
     flow = BlockFlow(params["flow"], parent.mask, compute_dtype(settings.precision))
     moved, log_det = flow.forward_and_log_det(jnp.stack([batch.before, batch.after]))
-    batch = batch._replace(before=moved[0], after=moved[1])
+    chance = assignment.with_noise_slot(batch.targets) @ assignment.probabilities(psi).T
+    shift = action_effect.shift(params, moved[0], batch.actions, jax.lax.stop_gradient(chance))
+    batch = batch._replace(before=moved[0], after=moved[1] - shift)
     nll = _prior(settings).nll(params["prior"], psi, batch, prior_key).sum() - log_det[1].mean()
     in_use = 1 - assignment.probabilities(psi)[:, -1].mean()
     total, metrics = nll + settings.noise_slot_weight * in_use, {"nll": nll}
@@ -130,6 +134,7 @@ CITRIS = LevelKind(
     inverse=lambda params, z, parent: BlockFlow(params["flow"], parent.mask).inverse(z),
     blocks=lambda params, parent: assignment.blocks(params["assignment"]),
     uses_targets=True,
+    uses_actions=True,
     settings=SETTINGS,
     optimiser=_optimiser,
     init_from=_init,

@@ -38,13 +38,16 @@ def _whitening(covariance: Array, mask: Array) -> Array:
 
 def allocate_exogenous(
     key: Array,
-    before: Float[Array, "row latent"],
+    before: Float[Array, "row input"],
     after: Float[Array, "row latent"],
     targets: Float[Array, "row group"],
     parent: Parent,
 ) -> Allocation:
-    """Hand out directions one latent at a time, to the needy group that is most cut off."""
-    size, groups = before.shape[1], targets.shape[1]
+    """Hand out directions one latent at a time, to the needy group that is most cut off.
+
+    `before` holds what predicts `after`: the step before, and any actions.
+    """
+    size, groups = after.shape[1], targets.shape[1]
     eye, everywhere = jnp.eye(size), jnp.ones(len(after))
     after -= after.mean(0)
     whiten = _whitening(second_moment(after, everywhere) + 1e-5 * eye, parent.mask)

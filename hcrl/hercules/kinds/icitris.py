@@ -16,6 +16,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from hcrl.hercules.kind import LevelKind, LevelSettings, Params, Parent, Transitions
+from hcrl.hercules.kinds import action_effect
 from hcrl.hercules.kinds.citris import CITRIS
 from hcrl.hercules.kinds.exogeneity import allocate_exogenous
 from hcrl.hercules.kinds.prior import gaussian_nll
@@ -66,6 +67,7 @@ def _nll(
     pair: Float[Array, "2 row draw latent"],
     flags: Bool[Array, "row latent"],
     sees: Bool[Array, "latent row seen"],
+    shift: Float[Array, "row draw latent"] | float,
     dtype: DTypeLike,
 ) -> Float[Array, "row latent"]:
     """Each latent has a network, with one head for being left alone and one for interventions."""
@@ -78,7 +80,7 @@ def _nll(
     out = h @ params["out"].astype(dtype) + params["out_bias"]
     alone, intervened = out.T.reshape(2, 2, *after.shape)
     mean, log_scale = jnp.where(flags[:, None], intervened, alone)
-    return gaussian_nll(mean, log_scale, after)
+    return gaussian_nll(mean + shift, log_scale, after)
 
 
 def _sees(
@@ -99,7 +101,8 @@ def _init(key: Array, batch: Transitions, parent: Parent) -> Params:
     sizes = {"layers": settings.flow_layers, "units": settings.flow_units}
     flow = BlockFlow.init(flow_key, after, parent.mask, gain=settings.flow_gain, **sizes)
     pair = BlockFlow(flow, parent.mask).forward(jnp.stack([before, after]))
-    guess = allocate_exogenous(guess_key, pair[0], pair[1], batch.targets, parent)
+    causes = jnp.hstack([pair[0], action_effect.standardised(batch.actions)])
+    guess = allocate_exogenous(guess_key, causes, pair[1], batch.targets, parent)
     prior = _init_prior(prior_key, after.shape[1], _WIDER * settings.prior_units)
     return {
         "flow": BlockFlow.turn(flow, guess.unmixing),
@@ -107,6 +110,7 @@ def _init(key: Array, batch: Transitions, parent: Parent) -> Params:
         "prior": prior,
         "ablated": prior,
         "gains": jnp.zeros((groups, groups)),
+        **action_effect.init(prior_key, batch),
     }
 
 
@@ -119,13 +123,14 @@ def _loss(
     members, targets = stop(params["members"])[:, :-1], batch.targets > 0
     flags = targets @ members.T > 0
     sees = _sees(params["members"].argmax(-1), causal_order(stop(params["gains"])), targets)
-    each = _nll(params["prior"], pair, flags, sees, dtype)
+    shift = action_effect.shift(params, pair[0], batch.actions, flags)
+    each = _nll(params["prior"], pair, flags, sees, shift, dtype)
     nll = each.sum(1).mean() - log_det[1].mean()
 
     chosen = (targets * (1 + jax.random.uniform(key, targets.shape))).argmax(1)
     cause = jax.nn.one_hot(chosen, targets.shape[1]) * targets
     is_hidden = (cause @ members.T > 0) & ~flags.T[..., None]
-    ablated = _nll(params["ablated"], stop(pair), flags, sees & ~is_hidden, dtype)
+    ablated = _nll(params["ablated"], stop(pair), flags, sees & ~is_hidden, stop(shift), dtype)
     gains = stop(ablated - each) @ members
     misfit = cause[..., None] * ~targets[:, None] * (params["gains"] - gains[:, None]) ** 2
     # These terms train their own parameters, and are left out of the value that is reported.
@@ -159,6 +164,7 @@ ICITRIS = LevelKind(
     inverse=CITRIS.inverse,
     blocks=_blocks,
     uses_targets=True,
+    uses_actions=True,
     settings={key: CITRIS.settings[key] for key in _SHARED},
     optimiser=_optimiser,
     splits_batches=True,

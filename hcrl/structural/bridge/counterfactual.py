@@ -96,7 +96,7 @@ def differences(
 def in_latents(run: Bridge, difference: np.ndarray) -> np.ndarray:
     """[row, block, width] to [row, latent]."""
     index, held, _, scale = (leaf[0] for leaf in run.padding)
-    found = np.zeros((len(difference), run.variables.autoencoder.latents), np.float32)
+    found = np.zeros((len(difference), run.variables.latents), np.float32)
     found[:, index[held]] = (difference * scale)[:, held]
     return found
 

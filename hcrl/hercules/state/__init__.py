@@ -1,0 +1,1 @@
+"""The state of a controlled system, from its observations and actions alone."""
