@@ -76,6 +76,7 @@ def test_opening_a_run_imports_nothing_that_is_not_named(log, tmp_path, monkeypa
     assert "--plugin" in capsys.readouterr().err and not Path("imported").exists()
 
 
+@pytest.mark.slow
 def test_a_sweep_varies_a_plugins_setting_and_sees_an_edit(log, tmp_path):
     kind, config = shutil.copy(LEVEL, tmp_path), tmp_path / "config.py"
     config.write_text(f"""

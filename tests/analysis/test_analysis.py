@@ -94,6 +94,7 @@ def test_a_constant_factor_is_left_out_with_a_warning(sensor_run, sensor_world, 
         hcrl.evaluate(sensor_run, replace(test, factors=0 * test.factors))
 
 
+@pytest.mark.slow
 def test_triplet_distance_is_far_below_that_of_swapping_nothing(sensor_run, sensor_world):
     triplets = sensor_world.triplets
     scores = hcrl.evaluate(sensor_run, sensor_world.test, triplets=triplets)

@@ -65,6 +65,7 @@ def regimes(rng):
         ("leap", regimes, MIXING, {"vae.units": 16, "vae.temporal_price": 0.005}),
     ],
 )
+@pytest.mark.slow
 def test_a_baseline_unmixes_sources_that_meet_its_assumptions(method, problem, mixing, settings):
     sources, targets, episodes = problem(np.random.default_rng(0))
     mixed = (sources - sources.mean(0)) @ mixing

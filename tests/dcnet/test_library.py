@@ -162,6 +162,7 @@ def rows_of(schema, mechanisms, names, rng, count):
 
 
 @pytest.mark.parametrize(("schema", "mechanisms"), [(SPACE, IN_SPACE), (GRID, ON_GRID)])
+@pytest.mark.slow
 def test_each_primitive_learns_its_own_mechanism_unsupervised(schema, mechanisms):
     library, rng = Library.choose(schema, list(mechanisms)), np.random.default_rng(0)
     model = Model.build(make_config({"slots": 2}), schema, constants_of(schema), library)

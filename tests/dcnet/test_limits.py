@@ -31,6 +31,7 @@ def swarm(count, size, length=12):
     return np.stack(states, 1)
 
 
+@pytest.mark.slow
 def test_every_spring_acts_however_many_there_are():
     """Two slots are set, training has three springs on a body, and the question has six."""
     law = Law("spring", "physical", {spring: 1.0}, certain=True)
@@ -82,6 +83,7 @@ def unstable(run):
     return replace(run, model=model, programs={})
 
 
+@pytest.mark.slow
 def test_an_outcome_that_runs_away_is_never_an_answer(unstable, episodes):
     """Only in the first two episodes is the step early enough for that."""
     steps = episodes.steps - 38 * (np.arange(len(episodes)) > 1)[:, None]

@@ -23,6 +23,7 @@ from hcrl.dcnet.scenes.survey import survey
 from hcrl.dcnet.stepping import observe
 
 
+@pytest.mark.slow
 def test_recognition_finds_the_simulators_edges_and_abduction_takes_them(run, episodes):
     data = hcrl.generate("collisions", seed=4, episodes=150).train
     model = replace(run.model, config=make_config({"recognition_steps": 300}))

@@ -13,6 +13,7 @@ from hcrl.run_kinds import kind_of
 from hcrl.training.monitor import Monitor
 
 
+@pytest.mark.slow
 def test_fit_finds_the_variables_and_their_graph_by_itself(tmp_path, tiny):
     sizes = {"variables": 3, "levels": "single", "frames": 4000, "triplets": 1}
     world = hcrl.generate("sensors", seed=10, instantaneous_graph="2>0,0>1", **sizes)
