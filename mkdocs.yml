@@ -41,12 +41,15 @@ validation:
 
 nav:
   - Home: index.md
-  - Tutorial: tutorial.md
+  - Tutorials:
+      - A heater's logs: heater.md
+      - Hidden variables: tutorial.md
   - How to:
       - Add a level: levels.md
       - Find the state from actions: actions.md
       - Diagnose a run: diagnosis.md
       - Find the causal graph: graphs.md
+      - Model a log: logs.md
       - Learn the dynamics of entities: dynamics.md
       - Ask what if: whatif.md
       - Discover primitives: evolution.md

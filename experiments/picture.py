@@ -11,7 +11,7 @@ import hcrl
 from experiments.joined.counterfactuals import DONOR, FRAMES, STEP
 from experiments.joined.systems import VORONOI, fitted, world
 from hcrl.data.worlds import Benchmark
-from hcrl.structural.graphs import Graph
+from hcrl.structural.graph import Graph
 
 _SHOWN = range(STEP - 1, STEP + 4)
 

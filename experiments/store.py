@@ -56,7 +56,7 @@ def missing(
     """The methods that have no line yet, and any text of `only` in their "setting / method"."""
     found, wanted = read(path), [text.casefold() for text in only or [""]]
     done = set(found.method[found.setting == setting])
-    labels = {method: f"{setting} / {method}" for method in methods if method not in done}
+    labels = {m: f"{setting} / {m}".casefold() for m in methods if m not in done}
     return [method for method, label in labels.items() if any(text in label for text in wanted)]
 
 

@@ -10,6 +10,7 @@ from .analysis.diagnosis import diagnose as diagnose
 from .api import (
     evaluate as evaluate,
     fit_dynamics as fit_dynamics,
+    predict as predict,
     render_report as render_report,
     restore as restore,
     save as save,
@@ -33,6 +34,6 @@ from .hercules.kinds.icitris import ICITRIS as ICITRIS
 from .hercules.latents import decode as decode, encode as encode, swap as swap
 from .hercules.state.estimator import STATE as STATE
 from .runs.scores import Results as Results
-from .structural.bridge.run import Bridge as Bridge
 from .structural.graphs import graph as graph
+from .structural.model import Bridge as Bridge, StructuralModel as StructuralModel
 from .sweeps import experiment_config as experiment_config

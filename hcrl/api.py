@@ -12,7 +12,8 @@ from hcrl.core.errors import InputError
 from hcrl.core.plugins import Plugin, load_plugins
 from hcrl.core.settings import Settings
 from hcrl.core.storage import Location
-from hcrl.data import Sequences, Triplets
+from hcrl.data import Reading, Sequences, Triplets
+from hcrl.data.io.track_files import holds_trajectories
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet import fitting as entities
 from hcrl.dcnet.config import choose_primitives
@@ -28,16 +29,43 @@ from hcrl.run_kinds import kind_of, restore_as
 from hcrl.runs import folder
 from hcrl.runs.scores import Results, Scores
 from hcrl.runs.seeds import TrainedRun
-from hcrl.structural.bridge.fitting import fit_bridge
-from hcrl.structural.bridge.run import Bridge
-from hcrl.structural.bridge.whatif import Replay
+from hcrl.structural.explanation import Replay
+from hcrl.structural.fitting import fit_structural
+from hcrl.structural.graphs import Edges
+from hcrl.structural.model import Bridge, StructuralModel
+from hcrl.structural.plans import Plan
+from hcrl.structural.predicting import Prediction
 
-AnyRun = Run | Dynamics | Bridge
+AnyRun = Run | Dynamics | StructuralModel
 
 
 @overload
 def fit_dynamics(
-    data: Trajectories | Location,
+    data: Data,
+    *,
+    variables: Run,
+    level: int | None = None,
+    require: Edges = (),
+    forbid: Edges = (),
+    out: Location | None = None,
+    seeds: int | Sequence[int] = 3,
+    settings: Settings | None = None,
+    progress: bool = True,
+) -> Bridge: ...
+@overload
+def fit_dynamics(
+    data: Sequences | np.ndarray,
+    *,
+    require: Edges = (),
+    forbid: Edges = (),
+    out: Location | None = None,
+    seeds: int | Sequence[int] = 3,
+    settings: Settings | None = None,
+    progress: bool = True,
+) -> StructuralModel: ...
+@overload
+def fit_dynamics(
+    data: Trajectories,
     *,
     out: Location | None = None,
     seeds: int | Sequence[int] = 3,
@@ -48,21 +76,14 @@ def fit_dynamics(
     progress: bool = True,
 ) -> Dynamics: ...
 @overload
-def fit_dynamics(
-    data: Data,
-    *,
-    variables: Run,
-    level: int | None = None,
-    out: Location | None = None,
-    seeds: int | Sequence[int] = 3,
-    settings: Settings | None = None,
-    progress: bool = True,
-) -> Bridge: ...
-def fit_dynamics(
+def fit_dynamics(data: Location, **options: Any) -> Dynamics | StructuralModel: ...
+def fit_dynamics(  # type: ignore[misc]
     data: Trajectories | Data,
     *,
     variables: Run | None = None,
     level: int | None = None,
+    require: Edges = (),
+    forbid: Edges = (),
     out: Location | None = None,
     seeds: int | Sequence[int] = 3,
     settings: Settings | None = None,
@@ -70,37 +91,47 @@ def fit_dynamics(
     plugins: Sequence[Plugin] = (),
     supervised: bool = False,
     progress: bool = True,
-) -> Dynamics | Bridge:
-    """Learn how entities, or the learned variables of a run, act on each other.
+) -> Dynamics | StructuralModel:
+    """Learn how a log's columns, entities, or the learned variables of a run act on each other.
 
     Args:
-        data: trajectories; with `variables`, sequences.
-        variables: a run whose blocks stand in for the entities. Of several seeds, the one that
-            `diagnose` finds best on `data` is taken.
+        data: a log, as `Sequences` or a table with no entity column; or trajectories.
+        variables: a run whose blocks are the variables. Of several seeds, the one that `diagnose`
+            finds best on `data` is taken.
         level: the level of `variables` to take the blocks from; the last by default.
+        require, forbid: but for entities, edges that the graph must have, or must not: "a->b".
         out: a folder to keep the run in. The same call resumes it if it was interrupted.
         seeds: how many, counted from 0, or which.
         settings: changes to the defaults, such as `{"steps": 4000}`.
-        laws: primitives of your own, or the files that define them, beside the seed library.
+        laws: for entities, primitives of your own or their files, beside the seed library.
         plugins: files or modules whose primitives the setting `primitives` may name.
-        supervised: train with `data.graphs`. Otherwise they are never looked at.
+        supervised: train with the trajectories' `graphs`. Otherwise they are never looked at.
         progress: whether to show progress bars.
 
     Returns:
-        A `Dynamics`, or with `variables` a `Bridge`.
+        A `StructuralModel` for a log, a `Dynamics` for entities, or with `variables` a `Bridge`.
 
     Example:
+        >>> run = hcrl.fit_dynamics(hcrl.load("plant.csv", actions="valve"), out="runs/plant")
         >>> run = hcrl.fit_dynamics("data/collisions/train.csv", out="runs/collisions")
     """
     options: dict[str, Any] = {"out": out, "seeds": seeds, "settings": settings}
-    if variables is None:
-        if level is not None or isinstance(data, Sequences | np.ndarray):
-            raise InputError("Sequences and a level go with --variables. Name a run of `hcrl fit`.")
+    if level is not None and variables is None:
+        raise InputError("A level goes with --variables. Name a run of `hcrl fit`.")
+    is_path = not isinstance(data, Trajectories | Sequences | np.ndarray)
+    if isinstance(data, Trajectories) or (
+        is_path and not variables and holds_trajectories(cast(Location, data), Reading())
+    ):
+        if variables or require or forbid:
+            raise InputError(
+                "Trajectories take no learned variables, and no edges to require or forbid."
+            )
         options |= {"laws": choose_primitives(laws, plugins, settings), "supervised": supervised}
-        return entities.fit_dynamics(data, progress=progress, **options)
-    if laws or supervised or isinstance(data, Trajectories):
-        raise InputError("Learned variables take sequences, and no laws or true graphs.")
-    return fit_bridge(data, variables, choose_seed, level=level, progress=progress, **options)
+        return entities.fit_dynamics(cast(Trajectories, data), progress=progress, **options)
+    if laws or supervised:
+        raise InputError("Logs and learned variables take no laws or true graphs. Entities do.")
+    options |= {"level": level, "require": require, "forbid": forbid}
+    return fit_structural(data, variables, choose_seed, progress=progress, **options)
 
 
 @overload
@@ -115,18 +146,20 @@ def whatif(
 ) -> WhatIf: ...
 @overload
 def whatif(
-    run: Bridge,
+    run: StructuralModel,
     data: Data,
-    do: str | Sequence[str],
+    do: str | Sequence[str] = (),
     *,
+    plan: Plan | None = None,
     episode: object = None,
     seed: int | None = None,
 ) -> Replay: ...
 def whatif(
-    run: Dynamics | Bridge,
+    run: Dynamics | StructuralModel,
     data: Trajectories | Data,
-    do: str | Sequence[str],
+    do: str | Sequence[str] = (),
     *,
+    plan: Plan | None = None,
     episode: object = None,
     seed: int | None = None,
     samples: int | None = None,
@@ -136,22 +169,44 @@ def whatif(
     Args:
         run: what `fit_dynamics` or `restore` returned.
         data: the episodes, in the form that the run learnt from.
-        do: such as "remove ball_2", or for a learned variable "hue_b=frame(40)@12".
+        do: such as "valve=0.7@500:", "remove ball_2", or "hue_b=frame(40)@12".
+        plan: but for entities, a table whose action columns replace the record's, row for row.
         episode: the label of one episode; by default, all.
         seed: by default the one that explains the run's validation data best.
         samples: for `Dynamics`, how many worlds to draw for the uncertainty: 6, or 0 for none.
 
     Returns:
-        The counterfactual episodes and the chain of causes behind them: a `WhatIf`, or for a
-        `Bridge` a `Replay`.
+        The counterfactual episodes and the chain of causes behind them: a `WhatIf` for entities,
+        or else a `Replay`, which has intervals too.
 
     Example:
-        >>> answer = hcrl.whatif(run, "data/collisions/test.csv", "remove ball_2")
-        >>> answer.counterfactual.states, answer.chains[0]
+        >>> answer = hcrl.whatif(run, "plant.csv", "valve=0.7@500:")
+        >>> answer.counterfactual.observations, answer.low, answer.high
     """
     answer = kind_of(run).check_whatif()
     kind_of(run).check_data(data)
-    return _call(answer, run, data, do, episode=episode, seed=seed, samples=samples)
+    return _call(answer, run, data, do, plan=plan, episode=episode, seed=seed, samples=samples)
+
+
+def predict(run: StructuralModel, data: Data, after: int, *, seed: int | None = None) -> Prediction:
+    """Continue each episode from its first steps, under its recorded actions.
+
+    Args:
+        run: what `fit_dynamics` or `restore` returned, for a log or for learned variables.
+        data: the episodes. Their sensors from row `after` on are not read, and may be empty.
+        after: how many rows of each episode are given.
+        seed: by default the one that explains the run's validation data best.
+
+    Returns:
+        The mean episodes, and the bounds of a 90% interval for each value.
+
+    Example:
+        >>> hcrl.predict(run, "tomorrow.csv", after=20).mean.observations.shape
+        (900, 2)
+    """
+    function = kind_of(run).check_predict()
+    kind_of(run).check_data(data)
+    return cast(Prediction, function(run, data, after, seed))
 
 
 def save(run: AnyRun, path: Location) -> None:
@@ -183,7 +238,7 @@ def restore(
         plugins: any of your own parts, or the files or modules that define them.
 
     Returns:
-        A `Run`, a `Dynamics`, a `Bridge` or a `Perception`, whichever the folder holds.
+        The `Run`, `StructuralModel`, `Bridge`, `Dynamics` or `Perception` that the folder holds.
 
     Example:
         >>> run = hcrl.restore("runs/sparse", plugins=["examples/sparse_level.py"])
@@ -206,7 +261,7 @@ def evaluate(
     Args:
         run: a run of any kind.
         test: for a `Run`, data with true factors; for `Dynamics`, trajectories, whose graphs are
-            scored if they have any.
+            scored if they have any; for a log's model, another log, to run freely through.
         level: of a `Run`; the last by default.
         triplets: for a `Run`; they add the triplet distance.
         judge: reads the test set's factors off observations, for the triplet distance. By default
@@ -231,7 +286,7 @@ def render_report(
     results: Results | None = None,
     *,
     title: str = "hcrl run",
-    episodes: Trajectories | None = None,
+    episodes: Trajectories | Sequences | None = None,
     episode: object = None,
     do: Sequence[str] = (),
 ) -> str:
@@ -241,9 +296,9 @@ def render_report(
         run: a run of any kind.
         results: scores, a graph and diagnoses to show with it.
         title: the page's heading.
-        episodes: for `Dynamics`, data whose first episodes to show; by default the run's own.
-        episode: for `Dynamics`, the label of the one episode to show.
-        do: for `Dynamics`, the intervention to show; by default its busiest cause is removed.
+        episodes: for entities or a log, data to show episodes of; by default the run's own.
+        episode: the label of the one episode to show.
+        do: the intervention to show on it; by default, one on its busiest cause.
 
     Returns:
         The page.

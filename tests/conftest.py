@@ -3,6 +3,7 @@
 import os
 
 import jax
+import numpy as np
 import pytest
 
 import hcrl
@@ -28,9 +29,13 @@ TINY = {
 
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(tmp_path_factory):
-    """One cache for this process and the commands that it starts."""
-    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("xla")))
+    """One cache of every program, for the workers and for the commands that they start."""
+    own = tmp_path_factory.getbasetemp()
+    shared = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "xla"
+    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(shared))
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @pytest.fixture(scope="session")
@@ -70,3 +75,21 @@ def image_world():
 @pytest.fixture(scope="session")
 def image_run(image_world):
     return hcrl.fit(image_world.levels, seeds=1, settings=TINY, progress=False)
+
+
+@pytest.fixture(scope="session")
+def simulate():
+    """x and y persist, and z follows their product. `at_once` makes y follow x within a step."""
+
+    def run(rows=3000, at_once=0.0, seed=0):
+        rng = np.random.default_rng(seed)
+        flags = rng.integers(5, size=(rows, 1)) == np.arange(3)
+        means, values = np.zeros((2, rows, 3))
+        for t, (noise, jump) in enumerate(rng.normal(size=(rows - 1, 2, 3)), 1):
+            x, y, _ = values[t - 1]
+            means[t] = 0.9 * x, 0.9 * y * (not at_once), np.tanh(x * y)
+            values[t] = np.where(flags[t], jump, means[t] + 0.2 * noise)
+            values[t, 1] += at_once * values[t, 0] * ~flags[t, 1]
+        return hcrl.Sequences(values, flags, list("xyz"), observation_names=list("xyz")), means
+
+    return run

@@ -20,21 +20,20 @@ from hcrl.dcnet import config as dynamics
 from hcrl.dcnet.evolution import config as evolution
 from hcrl.hercules import config
 from hcrl.perception import config as perception
-from hcrl.structural import mechanisms
+from tests.structural.plant import log
 from tests.test_scripts import RECORD, Cluster, linux_host
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.stem: page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
 QUICK = ("data", "metrics", "worlds")
 # These have tests of their own: below, and in test_tutorial.py.
-APART = ("clusters", "tutorial")
+APART = ("clusters", "tutorial", "heater")
 # A page may go on with the files and names of another.
 AFTER = {"diagnosis": "README", "graphs": "README", "evolution": "dynamics"}
 AFTER |= {"custom_primitives": "dynamics", "plugins": "levels"}
 SMALLER = (
     (config.SETTINGS, {"autoencoder": {"units": 32, "steps": 200}}),
     (config.SETTINGS, {"level": {"steps": 200, "batch_size": 64, "flow_layers": 1}}),
-    (mechanisms.SETTINGS, {"steps": 100}),
     (dynamics.SETTINGS, {"steps": 100, "recognition_steps": 20}),
     (evolution.SETTINGS, {"episodes": 2, "steps": 2, "discovery_steps": 4, "validation_rows": 256}),
     (perception.SETTINGS, {"sentences": 1000, "slot_steps": 200, "reader_steps": 600}),
@@ -84,6 +83,8 @@ def supply_files():
     table = pd.read_csv("made/sensors/level_2.csv")
     table.filter(regex=r"^(do_)?c\d").to_csv("variables.csv", index=False)
     table.filter(regex=r"^(s\d|action_)").to_csv("robot.csv", index=False)
+    log(600).to_csv("plant.csv", index=False)
+    log(600)[["valve"]].mul(0.5).to_csv("plan.csv", index=False)
     hcrl.generate("collisions", "made/discs", episodes=30, test_episodes=1)
     shutil.copy("made/discs/train.csv", "bodies.csv")
 

@@ -4,17 +4,26 @@ import shlex
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from hcrl.cli import main
 
 ROOT = Path(__file__).parents[1]
-BRIEF = ["--set", "steps=300"]
 TINY = {
     "fit": ["--seeds", "1", "--set", "autoencoder.kind=none", "level.steps=200"],
-    "graph": BRIEF,
-    "dynamics": ["--seeds", "1", *BRIEF],
+    "dynamics": ["--seeds", "1"],
 }
 TINY["fit"] += ["level.flow_layers=1", "level.batch_size=64"]
+
+
+def follow(page, capsys):
+    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S))
+    printed = {}
+    for line in script.replace("\\\n", "").splitlines():
+        _, command, *arguments = shlex.split(line)
+        assert main([command, *arguments, *TINY.get(command, [])]) == 0
+        printed[command] = capsys.readouterr().out
+    return printed
 
 
 def test_the_tutorial_leads_from_tables_to_an_answer(tmp_path, monkeypatch, capsys):
@@ -23,12 +32,7 @@ def test_the_tutorial_leads_from_tables_to_an_answer(tmp_path, monkeypatch, caps
         table = pd.read_csv(ROOT / f"examples/light_tunnel/{name}.csv", nrows=rows)
         table.to_csv(folder / f"{name}.csv", index=False)
     monkeypatch.chdir(tmp_path)
-    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S))
-    printed = {}
-    for line in script.replace("\\\n", "").splitlines():
-        _, command, *arguments = shlex.split(line)
-        assert main([command, *arguments, *TINY.get(command, [])]) == 0
-        printed[command] = capsys.readouterr().out
+    printed = follow("tutorial", capsys)
 
     diagnosis = json.loads(Path("runs/tunnel/scores/diagnosis_2.json").read_text())
     passes = {each["name"]: each["ok"] for each in diagnosis["variables"]}
@@ -46,3 +50,17 @@ def test_the_tutorial_leads_from_tables_to_an_answer(tmp_path, monkeypatch, caps
     assert main([*encode, "best"]) == 0 and main([*encode, "7"]) == 2
     assert main([*encode, "best", "--level", "1"]) == 2
     assert "hcrl diagnose" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_real_rerun_confirms_the_heater_tutorials_answer(tmp_path, monkeypatch, capsys):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    printed = follow("heater", capsys)
+    assert "Q1 -> T1" in printed["graph"] and "T1 -> T2" in printed["graph"]
+    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/heater.md").read_text(), re.S)
+    exec(code, names := {})
+    unchanged, answer = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines())
+    assert answer < 0.25 * unchanged
+    # Two fitted lags in series are 1.9 degrees off.
+    assert ((pd.read_csv("runs/predicted.csv").T1 - names["rerun"]) ** 2).mean() ** 0.5 < 1.9

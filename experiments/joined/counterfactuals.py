@@ -73,7 +73,8 @@ def _answers(
     }
     found = {key: hcrl.encode(run, x).latents[0] for key, x in (frames | {"donor": donors}).items()}
     block = run.levels[-1].assignment[0] == bridge.names.index(name)
-    direct = {BRIDGE: replay.latents[at], HELD: np.where(block, found.pop("donor"), found[ONCE])}
+    direct = {HELD: np.where(block, found.pop("donor"), found[ONCE])}
+    direct[BRIDGE] = np.asarray(replay.latents)[at]
     both = {"latents": found | direct, "frames": found}
     return {(answer, read): z for read, each in both.items() for answer, z in each.items()}
 

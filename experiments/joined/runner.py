@@ -10,6 +10,7 @@ import pandas as pd
 from experiments import store
 from experiments.joined import counterfactuals, planning, structure, trust
 from experiments.joined.systems import TEAPOT, TUNNEL, UNEQUAL, VORONOI, settings_of
+from hcrl.structural.config import make_config
 from hcrl.training.devices import release_programs
 
 FILE, COMMAND = "joined.csv", "make table NAME=joined"
@@ -41,6 +42,7 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
         for name, cell in own.items():
             module = getattr(cell, "func", cell).__module__
             settings = settings_of(system) | {"cell": _SETTINGS.get(module)}
+            settings |= {"graph": make_config()} if name in ("graph", "what if") else {}
             store.retire(folder / FILE, settings, setting=system, method=name)
         for name in store.missing(folder / FILE, system, own, only):
             logging.getLogger("hcrl").info("%s / %s", system, name)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import hcrl
@@ -13,10 +14,13 @@ def graphs(system: str, cache: Path) -> pd.DataFrame:
     """Each seed's own graph, and the vote that `hcrl graph` reports, whose seed is -1."""
     run, truth = fitted(system, cache), world(system)
     voted = hcrl.graph(run, truth.levels[-1])
-    own = voted.gains > voted.least_gain
+    count = len(truth.graph)
+    found = np.r_[voted.adjacency[None], voted.gains > 0]
+    # The arm's place decides what is intervened on, so it has no true edges to compare with.
+    wrong = (found[:, :count, :count] != truth.graph).sum((1, 2))
     rows = [
-        {"seed": seed, "shd": (found != truth.graph).sum(), "edges": truth.graph.sum()}
-        for seed, found in zip((-1, *run.seeds), (voted.adjacency, *own), strict=True)
+        {"seed": seed, "shd": shd, "edges": truth.graph.sum()}
+        for seed, shd in zip((-1, *run.seeds), wrong, strict=True)
     ]
     rows[0]["disagreements"] = len(voted.disagreements)
     return long(pd.DataFrame(rows)).dropna()

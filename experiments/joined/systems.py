@@ -15,7 +15,6 @@ from hcrl import metrics
 from hcrl.data.worlds.benchmark import Benchmark, generate_sequences
 from hcrl.hercules.config import make_config as run_config, next_config
 from hcrl.hercules.fitting import Job, plan_levels
-from hcrl.structural.mechanisms import make_config
 from hcrl.sweeps.cells import deciding
 from hcrl.sweeps.experiment import changed
 
@@ -37,12 +36,9 @@ def world(system: str) -> Benchmark:
 
 
 def settings_of(system: str) -> dict[str, Any]:
-    """What decides the system's data, its default run, and the mechanisms learnt on that."""
+    """What decides the system's data and its default run."""
     name, recipe, own = _WORLDS.get(system.split()[0], ("files", {}, {}))
-    return deciding(changed(hcrl.experiment_config(name), recipe)) | {
-        "own": own,
-        "graph": make_config(),
-    }
+    return deciding(changed(hcrl.experiment_config(name), recipe)) | {"own": own}
 
 
 def fitted(system: str, folder: Path, levels: int = 2) -> hcrl.Run:

@@ -9,6 +9,7 @@ from experiments import store
 from experiments.dcnet.pages import cell
 from experiments.dcnet.scores import BASELINES, FULL, NAMES, TRIVIAL, UNEVOLVED, gather
 from experiments.dcnet.withholding import RANDOM
+from experiments.outside import log_tables
 
 _HERE = Path(__file__).parents[1]
 _RESULTS = _HERE / "results"
@@ -74,7 +75,7 @@ def _beside_best_baseline(setting: str) -> tuple[str, str, str]:
 
 
 def _headlines() -> pd.DataFrame:
-    rows = [*_variable_headlines(), *_mechanism_headlines()]
+    rows = [*_variable_headlines(), log_tables.headline(), *_mechanism_headlines()]
     task = "task, at `small` scale on a CPU; mean of 3 seeds"
     return pd.DataFrame(rows, columns=[task, "hcrl", "beside it", "what it rests on"])
 
@@ -315,4 +316,5 @@ _TABLES = {
     "baselines": _baselines,
     "perception": _perception,
     "evolution": _evolution,
+    **log_tables.TABLES,
 }

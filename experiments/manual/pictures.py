@@ -1,4 +1,4 @@
-"""The tutorial's pictures, from what its commands leave in runs/."""
+"""The tutorials' pictures, from what their commands leave in runs/."""
 
 import json
 from pathlib import Path
@@ -35,11 +35,25 @@ def what_if(recorded: pd.DataFrame, answer: pd.DataFrame) -> Figure:
     return figure
 
 
+def heater() -> Figure:
+    files = "examples/heater/train/sine30_1", "examples/heater/rerun/sine120_2", "runs/heater"
+    recorded, rerun, answer, band = (pd.read_csv(f"{name}.csv") for name in (*files, "runs/band"))
+    axes = (figure := Figure((8.4, 3), layout="constrained")).subplots()
+    axes.plot(recorded.T1, color="0.6", label="recorded")
+    axes.fill_between(band.index, band.T1_low, band.T1_high, color="C1", alpha=0.3, linewidth=0)
+    axes.plot(answer.T1, color="C1", label="what if")
+    axes.plot(rerun.T1, color="C0", linestyle="--", label="real rerun")
+    axes.set(xlabel="seconds", ylabel="T1, °C")
+    axes.legend(frameon=False)
+    return figure
+
+
 if __name__ == "__main__":
     tables = map(pd.read_csv, ("examples/light_tunnel/fine.csv", "runs/what_if.csv"))
     drawn = {
         "recovery": recovery(json.loads(Path("runs/tunnel/scores/level_2.json").read_bytes())),
         "what_if": what_if(*tables),
+        "heater": heater(),
     }
     for name, picture in drawn.items():
         picture.savefig(f"docs/tutorial_{name}.png", dpi=90, metadata={"Software": None})

@@ -164,7 +164,9 @@ def plant(number: int) -> Plant:
     for link in list(links):  # Some effects act back on their causes, against the change.
         if link.cause >= actions and link.shape == "linear" and rng.random() < 0.12:
             weight = -0.3 * np.sign(link.weight)
-            links.append(Link(link.effect, link.cause, rng.integers(1, 3), weight, "saturating"))
+            links.append(
+                Link(link.effect, link.cause, int(rng.integers(1, 3)), weight, "saturating")
+            )
     is_sensor = np.arange(size) >= actions
     sensor_noise = rng.uniform(0.02, 0.15, size) * is_sensor * (number % 2)
     units = 10 ** rng.uniform(-2, 2, size)

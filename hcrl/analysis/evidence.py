@@ -10,15 +10,14 @@ import numpy as np
 from scipy import linalg, stats
 from scipy.sparse import csgraph
 
-from hcrl.structural import mechanisms
-from hcrl.structural.discovery import second_moment
-from hcrl.structural.mechanisms import Steps
+from hcrl.analysis import forecaster
+from hcrl.analysis.forecaster import Steps
+from hcrl.structural.discovery.regression import LATENT_FLOOR
 from hcrl.structural.variables import Variables
 
 # A response of 1 doubles the variance of the forecast's error.
 CLEAR_RESPONSE = 1.0
 _STANDARD_ERRORS, _FEWEST_ROWS = 2.5, 10
-_FORECAST = {"steps": 1000, "epochs": 40}
 
 
 class Forecast(NamedTuple):
@@ -69,18 +68,20 @@ class Evidence(NamedTuple):
 
 def forecasts(variables: Variables) -> list[Forecast]:
     """Every seed's network starts from the same weights, so that only their variables differ."""
-    seen, held = mechanisms.split(variables.transitions)
-    config, count = mechanisms.make_config(), len(variables.values)
-    config.update(_FORECAST)
-    params = mechanisms.fit(variables, seen, 1.0, [0] * count, config).state.params
-    steps, everyone = Steps.of(variables, variables.transitions), np.array(True)
+    seen, held = forecaster.split(variables.transitions)
+    params, steps = forecaster.fit(variables, seen), Steps.of(variables, variables.transitions)
     alone = steps._replace(flags=np.zeros_like(steps.flags))
-    errors = [steps.after - mechanisms.predict(params, s, everyone)[0] for s in (alone, steps)]
+    errors = [steps.after - forecaster.predict(params, s) for s in (alone, steps)]
     is_held = np.isin(variables.transitions, held)
     return [
         Forecast(steps.after[i], errors[0][i], errors[1][i], steps.flags[i], is_held, places)
         for i, places in enumerate(variables.padding.held)
     ]
+
+
+def second_moment(errors: np.ndarray) -> np.ndarray:
+    x = errors.astype(np.float64)
+    return x.T @ x / max(len(x), 1) + LATENT_FLOOR * np.eye(x.shape[1])
 
 
 def response(moved: np.ndarray, calm: np.ndarray) -> np.ndarray:

@@ -32,6 +32,8 @@ def finish(run: Any, out: object) -> int:
     from hcrl.run_kinds import kind_of
 
     print(text.listing(kind_of(run).summary(run)), *text.divergence(run), sep="\n")
+    if verdict := kind_of(run).verdict(run):
+        print(verdict)
     print(f"Saved in {out}")
     return FAILED * kind_of(run).has_failed(run)
 

@@ -1,5 +1,6 @@
-"""The commands that learn mechanisms, of entities or of learned variables, and ask them."""
+"""The commands that learn mechanisms, of logs, entities or learned variables, and ask them."""
 
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -8,13 +9,15 @@ import hcrl
 from hcrl.cli import options as o, text
 from hcrl.cli.common import check_apart, finish, hierarchy, use_every_core, warn
 from hcrl.core.errors import InputError
-from hcrl.core.storage import to_json
-from hcrl.data import read
-from hcrl.data.io.track_files import read_trajectories
+from hcrl.core.storage import as_path, resolved, to_json
+from hcrl.data import Reading, Sequences, read
+from hcrl.data.io.track_files import holds_trajectories, read_trajectories
+from hcrl.data.io.writing import interval_bytes
+from hcrl.data.reading import EVERY_ROW
 from hcrl.runs.outputs import Output
 from hcrl.runs.scores import kept
 
-_Data = Annotated[str, Parameter(help="trajectories; for learned variables, sequences")]
+_Data = Annotated[str, Parameter(help="a log, trajectories, or the sequences of learned variables")]
 
 
 def dynamics(
@@ -23,6 +26,8 @@ def dynamics(
     *,
     out: o.Out,
     seeds: o.Seeds = "3",
+    require: o.Require = None,
+    forbid: o.Forbid = None,
     graphs: o.Graphs = None,
     primitives: o.Primitives = None,
     variables: Annotated[str | None, Parameter(help="a run whose blocks are to act")] = None,
@@ -32,40 +37,88 @@ def dynamics(
     settings: o.Changes = None,
     files: o.Files = o.AS_FOUND,
 ) -> int:
-    """Learn how entities, or a run's variables, act on each other."""
-    chosen, changes = o.seed_list(seeds), o.changes(settings)
-    if not variables:
-        if files.factors or files.groups or level is not None or variables_seed:
-            raise InputError(
-                "--factors, --groups, --level and --variables-seed are for learned variables. "
-                "Leave them out, or give --variables."
-            )
+    """Learn how a log's columns, entities, or a run's variables act on each other."""
+    options: dict[str, Any] = {
+        "out": out,
+        "seeds": o.seed_list(seeds),
+        "settings": o.changes(settings),
+    }
+    options |= {"require": require or (), "forbid": forbid or ()}
+    if not variables and (level is not None or variables_seed):
+        raise InputError("--level and --variables-seed go with --variables. Leave them out.")
+    if not variables and holds_trajectories(data, files.reading):
+        if files.factors or files.groups:
+            raise InputError("--factors and --groups are not for trajectories. Leave them out.")
         episodes = read_trajectories(data, graphs, files.reading)
         use_every_core()
-        run = hcrl.fit_dynamics(
-            episodes,
-            out=out,
-            seeds=chosen,
-            settings=changes,
-            laws=primitives or (),
-            plugins=plugins or (),
-            supervised=graphs is not None,
-        )
-        return finish(run, out)
+        options |= {"laws": primitives or (), "plugins": plugins or ()}
+        return finish(hcrl.fit_dynamics(episodes, supervised=graphs is not None, **options), out)
     if graphs or files.timing or primitives:
         raise InputError(
-            "--variables learns its own graph. Leave out --graphs, --timing and --primitive."
+            "--graphs, --timing and --primitive are for trajectories. Leave them out, or name the "
+            "entities' column with --roles entity=COLUMN."
         )
+    if not variables:
+        return finish(hcrl.fit_dynamics(read(data, files.reading), **options), out)
     check_apart(out, variables)
     use_every_core()
     own = hierarchy(variables, plugins)
     if variables_seed or kept(variables, f"diagnosis_{len(own.up_to(level))}"):
         own = hierarchy(variables, plugins, variables_seed or "best", level)
     sequences = read(data, files.reading, own.reading)
-    bridge = hcrl.fit_dynamics(
-        sequences, variables=own, level=level, out=out, seeds=chosen, settings=changes
-    )
-    return finish(bridge, out)
+    return finish(hcrl.fit_dynamics(sequences, variables=own, level=level, **options), out)
+
+
+@dataclass(frozen=True)
+class _Question:
+    """A run, the record that it is asked about, and the files for the answer."""
+
+    run: Any
+    record: Any
+    path: str
+    reading: Reading
+    content: Any
+    output: Output | None
+    intervals: Output | None
+
+    @classmethod
+    def checked(
+        cls,
+        run: Any,
+        path: str,
+        reading: Reading,
+        out: str | None,
+        interval: str | None,
+        *inputs: str | None,
+    ) -> "_Question":
+        from hcrl.run_kinds import kind_of
+
+        output = Output.checked(out, "counterfactual", [path, *inputs]) if out else None
+        intervals = Output.checked(interval, "interval", [path, *inputs]) if interval else None
+        if out and interval and resolved(out) == resolved(interval):
+            raise InputError("--out and --interval name one file. Give each its own.")
+        record = kind_of(run).read(run, path, reading, None)
+        has_intervals = isinstance(record, Sequences) and record.images is None and run.calibration
+        if interval and (not has_intervals or as_path(interval).suffix.lower() == ".npz"):
+            raise InputError(
+                "--interval writes a table, for sensors and a run that printed a verdict. "
+                "Leave it out, name a .csv file, or train again."
+            )
+        content = output and kind_of(run).writer(record, path, reading, output.path.suffix)
+        return cls(run, record, path, reading, content, output, intervals)
+
+    def write(self, outcome: Any, answer: Any) -> None:
+        from hcrl.run_kinds.variables import whole_table
+
+        warn(answer.warnings)
+        if self.output:
+            self.output.write(self.content(outcome))
+        if self.intervals:
+            suffix = self.intervals.path.suffix
+            table = whole_table(self.record, self.path, suffix)
+            self.intervals.write(
+                interval_bytes(outcome, answer.low, answer.high, table, self.reading, suffix)
+            )
 
 
 def whatif(
@@ -73,11 +126,13 @@ def whatif(
     data: _Data,
     /,
     *,
-    do: o.Do,
+    do: o.Do = None,
+    plan: Annotated[str | None, Parameter(help="a table of actions, to replace DATA's")] = None,
     episode: o.Episode = None,
     seed: o.Seed = None,
-    samples: Annotated[o.Whole, Parameter(help="worlds drawn for the uncertainty: 6")] = None,
+    samples: Annotated[o.Whole, Parameter(help="for entities, worlds drawn for the ±: 6")] = None,
     out: Annotated[str | None, Parameter(help="write the outcome in the layout of DATA")] = None,
+    interval: o.Interval = None,
     plugins: o.Plugins = None,
     json: o.Json = False,
     files: o.Files = o.AS_FOUND,
@@ -85,16 +140,40 @@ def whatif(
     """Say what would have happened in recorded episodes under an intervention."""
     from hcrl.run_kinds import kind_of
 
-    output = Output.checked(out, "counterfactual", [data]) if out else None
-    own: Any = hcrl.restore(run, plugins=plugins or ())
-    (kind := kind_of(own)).check_whatif()
-    record = kind.read(own, data, files.reading, None)
-    content = output and kind.writer(record, data, files.reading, output.path.suffix)
-    answer = hcrl.whatif(own, record, do or (), episode=episode, seed=seed, samples=samples)
-    warn(answer.warnings)
-    if output and content:
-        output.write(content(answer.counterfactual))
+    if do is None and plan is None:
+        raise InputError("Say what to change, with --do or --plan.")
+    kind_of(own := hcrl.restore(run, plugins=plugins or ())).check_whatif()
+    asked = _Question.checked(
+        own, data, replace(files.reading, given=EVERY_ROW), out, interval, plan
+    )
+    options: dict[str, Any] = {"plan": plan, "episode": episode, "seed": seed, "samples": samples}
+    answer = hcrl.whatif(asked.run, asked.record, do or (), **options)
+    asked.write(answer.counterfactual, answer)
     print(to_json(answer.summary()) if json else text.answer(answer.summary()))
+
+
+def predict(
+    run: o.Run,
+    data: Annotated[str, Parameter(help="a log; its later sensor cells may be empty")],
+    /,
+    *,
+    after: Annotated[o.Whole, Parameter(help="how many rows of each episode are given")],
+    out: Annotated[str, Parameter(help="write DATA with its later rows predicted")],
+    interval: o.Interval = None,
+    seed: o.Seed = None,
+    plugins: o.Plugins = None,
+    files: o.Files = o.AS_FOUND,
+) -> None:
+    """Continue each episode from its first rows, under its recorded actions."""
+    from hcrl.run_kinds import kind_of
+
+    kind_of(own := hcrl.restore(run, plugins=plugins or ())).check_predict()
+    asked = _Question.checked(
+        own, data, replace(files.reading, given=max(after or 1, 1)), out, interval
+    )
+    answer = hcrl.predict(asked.run, asked.record, after or 0, seed=seed)
+    asked.write(answer.mean, answer)
+    print(f"Wrote {answer.is_predicted.sum()} predicted rows to {out}")
 
 
 def evolve(
@@ -120,4 +199,4 @@ def evolve(
     return finish(better, out)
 
 
-COMMANDS = dynamics, whatif, evolve
+COMMANDS = dynamics, whatif, predict, evolve

@@ -106,7 +106,7 @@ def _option(text: str, **more: Any) -> Parameter:
 
 
 _DATA = "a table, an .npz file, or a folder of either"
-_DO = "such as 'remove ball_2', 'ball_2.mass*=2', 'ball_1.vx=0@12:20' or 'hue_b=frame(40)@12'"
+_DO = "such as 'valve=0.7@500:', 'remove ball_2', 'ball_2.mass*=2' or 'hue_b=frame(40)@12'"
 _SET = "change settings, as KEY=VALUE ...; `hcrl settings` lists them"
 _PLUGIN = "a Python file or module with kinds of level, encoders or primitives of your own"
 
@@ -127,4 +127,7 @@ Pick = Annotated[str | None, _option("one seed, or 'best' for the one that `hcrl
 Json = Annotated[bool, _option("print JSON and nothing else", show_default=False)]
 Graphs = Annotated[str | None, _option("a table of true edges: episode, step, source, target")]
 Episode = Annotated[str | None, _option("the label of one episode")]
+Require = Annotated[list[str] | None, _option("an edge, in quotes: 'a->b'", consume_multiple=1)]
+Forbid = Annotated[list[str] | None, _option("an edge that is ruled out", consume_multiple=1)]
+Interval = Annotated[str | None, _option("write a table of 90% intervals: NAME_low, NAME_high")]
 Do = Annotated[list[str] | None, _option(_DO, consume_multiple=1, converter=_phrases)]

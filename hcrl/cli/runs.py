@@ -9,14 +9,13 @@ from hcrl.cli import options as o, text
 from hcrl.cli.common import warn
 from hcrl.core.errors import InputError
 from hcrl.core.storage import as_path, resolved, to_json
-from hcrl.data.trajectories import Trajectories
 from hcrl.runs.outputs import Output
 from hcrl.runs.scores import keep_scores, kept_results
 
 
 def evaluate(
     run: o.Run,
-    test: Annotated[str, Parameter(help="data with true factors, or trajectories")],
+    test: Annotated[str, Parameter(help="data with true factors, trajectories or a log")],
     /,
     *,
     level: o.Level = None,
@@ -63,7 +62,7 @@ def report(
         own,
         results._replace(scores=kind.score_levels(own, data)) if test else results,
         title=resolved(run).name,
-        episodes=data if isinstance(data, Trajectories) else None,
+        episodes=None if isinstance(own, hcrl.Run | hcrl.Bridge) else data,
         episode=episode,
         do=do or (),
     )

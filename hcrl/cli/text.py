@@ -70,11 +70,18 @@ def bench_summary(figures: Summary) -> str:
 def graph(found: Summary) -> str:
     lines = [graph(found["coarser"]) + "\n"] if found["coarser"] else []
     lines += [f"Level {found['level']}"] * bool(found["level"])
-    for cause, effect in found["edges"]:
-        i, j = map(found["names"].index, (cause, effect))
-        share, gain = found["confidence"][i][j], found["strength"][i][j]
-        lines.append(f"  {cause} -> {effect}  ({share:.0%} of seeds, {gain:.2f} nats)")
+    for link in found["links"]:
+        ends = link["cause"], link["effect"]
+        if link["settled"] or list(ends) in found["unsettled"]:
+            sign = {1: "rising, ", -1: "falling, ", 0: ""}[link["sign"]]
+            about = (
+                f"lag {link['lag']}, {sign}{link['strength']:.2f} nats, {link['confidence']:.0%}"
+            )
+            arrow, note = (" -> ", "") if link["settled"] else (" -- ", "  direction unsettled")
+            lines.append(f"  {arrow.join(ends)}  ({about}){note}")
     lines += ["  No edges."] * (not found["edges"])
+    lines += [f"Cannot be told apart: {listed(group)}" for group in found["ambiguous"]]
+    lines += [f"{a} and {b} share an unmeasured cause." for a, b in found["confounded"]]
     agrees = ["It agrees with the level before."] * bool(found["coarser"])
     return "\n".join([*lines, *(found["disagreements"] or agrees)])
 
@@ -130,7 +137,14 @@ def _changes(episode: Summary) -> Iterator[str]:
         yield "  No answer: the outcome runs away."
     for name, own in episode.get("variables", {}).items():
         frames, size = f"{own['first']}-{own['last']}", own["largest"]
-        yield f"  {name} differs in frames {frames}, by up to {size:.2f} of its deviation"
+        if "change" not in own:
+            yield f"  {name} differs in frames {frames}, by up to {size:.2f} of its deviation"
+            continue
+        band = f" ({own['low']:+.4g} to {own['high']:+.4g})" if own["lags"] and "low" in own else ""
+        yield f"  {name} differs in rows {frames}, by up to {own['change']:+.4g}{band}"
+        if own["lags"]:
+            path, delay = " -> ".join(own["path"]), " + ".join(map(str, own["lags"]))
+            yield f"    through {path}, with a lag of {delay}; half of it by row {own['half']}"
     for name, end in episode.get("entities", {}).items():
         spread = {key: f" ± {value:.2g}" for key, value in end.get("deviation", {}).items()}
         changed = [
@@ -145,6 +159,8 @@ def _changes(episode: Summary) -> Iterator[str]:
 
 
 def _chain(episode: Summary) -> Iterator[str]:
+    if any("change" in own for own in episode.get("variables", {}).values()):
+        return  # A log's answer has its paths.
     yield from ["  Because:"] * bool(links := episode["chain"])
     for link in links[:_MOST_LINKS]:
         steps = "-".join(dict.fromkeys(f"{link[end]:g}" for end in ("first", "last")))

@@ -14,7 +14,7 @@ from hcrl.dcnet.evolution import config as evolution
 from hcrl.hercules import config as hierarchy
 from hcrl.hercules.parts import choose_encoder, choose_kind
 from hcrl.perception import config as perception
-from hcrl.structural import mechanisms
+from hcrl.structural import config as structural
 from hcrl.sweeps import experiment
 
 
@@ -33,7 +33,7 @@ def settings_table(
         ),
         "dynamics": dynamics.declared_settings(dynamics.choose_primitives(laws, parts)),
         "evolve": evolution.SETTINGS,
-        "graph": mechanisms.SETTINGS,
+        "graph": structural.SETTINGS,
         "watch": perception.SETTINGS,
         "sweep": experiment.SETTINGS,
         **worlds.SETTINGS,

@@ -1,7 +1,7 @@
 """The commands that find causal variables, judge them and use them."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from cyclopts import Parameter
@@ -141,26 +141,29 @@ def graph(
     out: Annotated[str | None, Parameter(help="also write it, as .dot or .json")] = None,
     level: o.Level = None,
     seed: o.Pick = None,
+    require: o.Require = None,
+    forbid: o.Forbid = None,
     plugins: o.Plugins = None,
     settings: o.Changes = None,
     json: o.Json = False,
     files: o.Files = o.AS_FOUND,
 ) -> None:
-    """Learn which variables cause which, one step later."""
+    """Learn which variables and actions cause which, and after how many steps."""
     suffix, changes = Path(out or "a.dot").suffix.lower(), o.changes(settings)
     if suffix not in (".dot", ".gv", ".json") or Path(out or "").name == "run.json":
         raise InputError(f"--out is {out}. Give a new name that ends in .dot or .json.")
     output = Output.checked(out, "graph", [data or run]) if out else None
+    rules: dict[str, Any] = {"require": require or (), "forbid": forbid or ()}
     if data:
         use_every_core()
         own = hierarchy(run, plugins, seed, level)
         sequences = read(data, files.reading, own.reading)
-        found = hcrl.graph(own, sequences, level=level, settings=changes)
+        found = hcrl.graph(own, sequences, level=level, settings=changes, **rules)
         keep(run, f"graph_{found.level}", found.summary())
     elif seed is not None or (as_path(run) / "run.json").exists():
         raise InputError("A run's graph is learnt from sequences. Give DATA after RUN.")
     else:
-        found = hcrl.graph(read(run, files.reading), level=level, settings=changes)
+        found = hcrl.graph(read(run, files.reading), level=level, settings=changes, **rules)
     warn(found.warnings)
     if output:
         output.write((to_json(found.summary()) if suffix == ".json" else found.to_dot()).encode())

@@ -17,7 +17,7 @@ _FORMS = (
     r"(?P<verb>remove)\s+(?P<subject>[^@]+)",
 )
 _EXAMPLES = (
-    "'remove ball_2', 'ball_2.mass*=2', 'ball_1.vx=0@12:20', 'hue_b=frame(40)@12', "
+    "'valve=0.7@500:', 'valve*=2@500:900', 'remove ball_2', 'hue_b=frame(40)@12', "
     "'cut ball_1->ball_2' or 'disable collision'"
 )
 _LONGEST = 500
@@ -58,11 +58,8 @@ def parse(text: str) -> Intervention:
     verb, numbers = part["verb"].lower(), (each or 0 for each in (value, frame, first))
     if not all(map(math.isfinite, numbers)) or (verb == "/=" and not value):
         raise InputError(f"{text!r} has no finite result. Choose another number.")
-    if first is not None and last is not None:
-        if last < first:
-            raise InputError(f"{text!r} ends before it begins. Write @FIRST:LAST.")
-        if verb[1:] == "=":
-            raise InputError(f"{text!r} would compound at every step. Only '=' can be held.")
+    if first is not None and last is not None and last < first:
+        raise InputError(f"{text!r} ends before it begins. Write @FIRST:LAST.")
     subject, other = part.get("subject", ""), part.get("other", "")
     return Intervention(text, verb, subject, other, value or 0.0, frame, first, last)
 

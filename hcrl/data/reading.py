@@ -19,6 +19,7 @@ KINDS = ("continuous", "circular", "categorical")
 ROLES = ("episode", "step", "entity", "kind", "done", "variable", "value", "observation")
 _ROLE_WORDS = {"time": "step", "feature": "observation"}
 SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+EVERY_ROW = math.inf
 
 Names = str | Iterable[str]
 Expansions = Mapping[str, Names] | Names
@@ -48,6 +49,8 @@ class Reading:
         pixel_range: the values of 16-bit and 32-bit pixels that become black and white.
         side: frames with a longer side, in pixels, are scaled down to it.
         observed: columns that earlier data had as observations, so that later data has them too.
+        given: for a question, how many of each episode's first rows have sensors to read, or
+            `EVERY_ROW`. Gaps are then interpolated, so that no row is dropped. It is not stored.
     """
 
     factors: Mapping[str, str | None] = field(default_factory=dict)
@@ -68,6 +71,7 @@ class Reading:
     pixel_range: tuple[float, ...] | None = None
     side: int | None = None
     observed: tuple[str, ...] = field(default=(), compare=False)
+    given: float | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\r\n'):
@@ -135,7 +139,8 @@ class Reading:
 
     def to_json(self) -> dict[str, Any]:
         """A dict for `json.dumps`, which `from_json` turns back."""
-        given = {k: v for k, v in asdict(self).items() if v is not None and k != "observed"}
+        unstored = "observed", "given"
+        given = {k: v for k, v in asdict(self).items() if v is not None and k not in unstored}
         return json.loads(json.dumps(given | {"pixel_range": self.pixel_range, "side": self.side}))
 
     @classmethod

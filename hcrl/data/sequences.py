@@ -14,7 +14,7 @@ from hcrl.data.reading import Reading
 from hcrl.data.records import is_packed, pack, unpack
 from hcrl.data.windows import places_in, window_ends
 
-_BY_ROW = "observations", "targets", "actions", "factors", "rows"
+_BY_ROW = "observations", "targets", "actions", "factors", "rows", "skipped"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,8 @@ class Sequences:
         reading: the choices with which the input was read.
         labels, frames: [rows]; each row's episode as the input names it, and its place there, which
             dropped rows do not change. `places` gives them where they are None.
+        skipped: [rows]; how many samples a clock shows to be missing before each, in all.
+        periods: the usual step of each file's clock, where that tells the time.
         origin: what generated it, if hcrl did.
 
     Example:
@@ -72,6 +74,8 @@ class Sequences:
     input_rows: int | None = None
     held: Sequence[str] = ()
     columns: Sequence[str] = ()
+    skipped: np.ndarray | None = None
+    periods: tuple[float, ...] = ()
     origin: Origin | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -124,6 +128,11 @@ class Sequences:
         episodes = np.asarray(self.episodes)
         labels = episodes if self.labels is None else self.labels
         return labels, places_in(episodes) if self.frames is None else self.frames
+
+    def recordings(self) -> np.ndarray:
+        """[row]: the episodes as the input has them, counted upwards. A gap ends none of these."""
+        labels, frames = self.places()
+        return np.r_[0, np.cumsum((labels[1:] != labels[:-1]) | (np.diff(frames) <= 0))]
 
     def thinned(self, rows: np.ndarray) -> "Sequences":
         """Like `take`, but each row keeps its label and its frame number."""

@@ -4,7 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hcrl.structural.graph import SURE
+
 _RADIUS, _GAP, _BOW = 150, 15, 0.12
+_SIGNS = {1: "+", -1: "−", 0: ""}
 
 
 class Place(NamedTuple):
@@ -21,6 +24,9 @@ class Arrow(NamedTuple):
     width: float
     is_sure: bool
     about: str
+    label: str
+    label_x: float
+    label_y: float
 
 
 def drawing(graph: dict[str, Any]) -> dict[str, Any]:
@@ -35,9 +41,15 @@ def drawing(graph: dict[str, Any]) -> dict[str, Any]:
     for cause, effect in graph["edges"]:
         i, j = names.index(cause), names.index(effect)
         share, gain = graph["confidence"][i][j], graph["strength"][i][j]
-        about = f"{cause} → {effect}: {share:.0%} of seeds, {gain:.2f} nats"
+        own = [k for k in graph.get("links", ()) if (k["cause"], k["effect"]) == (cause, effect)]
+        label = ", ".join(f"{link['lag']}{_SIGNS[link['sign']]}" for link in own if i != j)
+        about = f"{cause} → {effect}: {gain:.2f} nats, confidence {share:.0%}"
+        is_sure = share >= SURE and all(link["settled"] for link in own)
+        middle = _RADIUS * ((outward[i] + outward[j]) / 2 + _BOW * 0.5j * (outward[j] - outward[i]))
         path = _loop(outward[i]) if i == j else _bow(_RADIUS * outward[i], _RADIUS * outward[j])
-        arrows.append(Arrow(path, round(1 + 2 * min(gain, 1), 1), share == 1, about))
+        arrows.append(
+            Arrow(path, round(1 + 2 * min(gain, 1), 1), is_sure, about, label, *_xy(middle))
+        )
     return graph | {"places": places, "arrows": arrows}
 
 

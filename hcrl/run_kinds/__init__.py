@@ -8,12 +8,13 @@ from hcrl.core.errors import InputError
 from hcrl.core.plugins import Plugin, load_plugins
 from hcrl.core.storage import Location, as_path
 from hcrl.run_kinds.entities import DYNAMICS, PERCEPTION
-from hcrl.run_kinds.variables import BRIDGE, HIERARCHY
+from hcrl.run_kinds.structural import BRIDGE, STRUCTURAL
+from hcrl.run_kinds.variables import HIERARCHY
 from hcrl.runs.format import R, damage_check, finished_manifest
 from hcrl.runs.kind import RunKind
 
 # A special kind comes before the one that it extends.
-_KINDS: tuple[RunKind[Any], ...] = (HIERARCHY, BRIDGE, PERCEPTION, DYNAMICS)
+_KINDS: tuple[RunKind[Any], ...] = (HIERARCHY, BRIDGE, STRUCTURAL, PERCEPTION, DYNAMICS)
 
 
 def kind_of(run: R) -> RunKind[R]:

@@ -1,4 +1,4 @@
-"""Runs on sequences: a hierarchy of learned variables, and the mechanisms between them."""
+"""Runs of `fit`: a hierarchy of learned variables."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,10 +18,7 @@ from hcrl.hercules.outcome import check_variables
 from hcrl.hercules.storage import STORAGE as HIERARCHY_STORAGE
 from hcrl.report import hierarchy as report
 from hcrl.runs.kind import RunKind, Summary
-from hcrl.runs.scores import Results, Scores
-from hcrl.structural.bridge.run import Bridge
-from hcrl.structural.bridge.storage import STORAGE as BRIDGE_STORAGE
-from hcrl.structural.bridge.whatif import whatif
+from hcrl.runs.scores import Scores
 
 
 def _read(run: Run, path: Location, reading: Reading, graphs: Location | None) -> Sequences:
@@ -67,29 +64,21 @@ def _score_levels(run: Run, test: Sequences) -> list[Scores]:
     return [_evaluate(run, test, number + 1) for number in range(len(run.levels))]
 
 
+def whole_table(data: Sequences, path: Location, suffix: str) -> Path | None:
+    """`path`, if it is one table that was read row by row, and a table is to be written."""
+    source = Path(path).expanduser()
+    is_table = source.is_file() and ".npz" not in (suffix.lower(), source.suffix.lower())
+    return source if is_table and (data.reading.stride or 1) == 1 else None
+
+
 def _writer(
     data: Sequences, path: Location, reading: Reading, suffix: str
 ) -> Callable[[Sequences], bytes]:
     """One table that was read row by row keeps its layout."""
     check_suffix(data, suffix := suffix.lower())
-    source = Path(path).expanduser()
-    is_table = source.is_file() and ".npz" not in (suffix, source.suffix.lower())
-    if is_table and (data.reading.stride or 1) == 1:
-        return partial(in_layout, path=source, reading=reading, suffix=suffix)
+    if source := whole_table(data, path, suffix):
+        return partial(in_layout, was=data, path=source, reading=reading, suffix=suffix)
     return partial(to_bytes, suffix=suffix)
-
-
-def _bridge_summary(run: Bridge) -> Summary:
-    return {
-        "from seed": run.variables.seeds[0],
-        "variables": list(run.names),
-        "edges": [f"{cause} -> {effect}" for cause, effect in run.graph.edges],
-    }
-
-
-def _bridge_sections(run: Bridge, results: Results) -> dict[str, str]:
-    graph = results.graph or run.graph.summary()
-    return report.sections(run.variables, results._replace(graph=graph))
 
 
 HIERARCHY = RunKind(
@@ -105,23 +94,4 @@ HIERARCHY = RunKind(
     per_seed=evaluation.per_seed,
     sections=report.sections,
     writer=_writer,
-)
-
-# A bridge is read, scored and shown by its variables.
-BRIDGE = RunKind(
-    run_type=Bridge,
-    command="dynamics --variables",
-    storage=BRIDGE_STORAGE,
-    other_data=(Trajectories,),
-    read=lambda run, *source: _read(run.variables, *source),
-    summary=_bridge_summary,
-    has_failed=lambda run: bool(run.has_diverged.all()),
-    evaluate=lambda run, test, level=None, triplets=None, judge=None: _evaluate(
-        run.variables, test, level, triplets, judge
-    ),
-    score_levels=lambda run, test: _score_levels(run.variables, test),
-    per_seed=evaluation.per_seed,
-    sections=_bridge_sections,
-    writer=_writer,
-    whatif=whatif,
 )

@@ -33,6 +33,8 @@ class RunKind(Generic[R]):
         writer: `(data, its path, reading, suffix)` gives a function that makes the content of a
             file from an outcome of that data.
         whatif: `(run, data, do, **options)` answers a question, if the run has a mechanism.
+        predict: `(run, data, after, **options)` continues episodes, if it can.
+        verdict: how it does beside simple baselines, as text.
     """
 
     run_type: type[R]
@@ -48,6 +50,8 @@ class RunKind(Generic[R]):
     sections: Callable[..., dict[str, str]]
     writer: Callable[[Any, Location, Reading, str], Callable[[Any], bytes]]
     whatif: Callable[..., Any] | None = None
+    predict: Callable[..., Any] | None = None
+    verdict: Callable[[R], str] = lambda run: ""
 
     def check_data(self, data: object) -> None:
         """Refuse data of a form that such a run has not learnt from."""
@@ -65,3 +69,12 @@ class RunKind(Generic[R]):
                 "`hcrl dynamics`, which learns one for this run's variables with --variables."
             )
         return self.whatif
+
+    def check_predict(self) -> Callable[..., Any]:
+        """`predict`, or a refusal if there is none."""
+        if self.predict is None:
+            raise InputError(
+                f"A run of `hcrl {self.command}` on such data cannot predict. Give one of `hcrl "
+                "dynamics` on a log, or on learned variables with --variables."
+            )
+        return self.predict

@@ -37,7 +37,7 @@ def seed_index(seeds: Sequence[int], seed: int) -> int:
 
 
 class TrainedRun:
-    """The base of `Run`, `Dynamics`, `Bridge` and `Perception`."""
+    """The base of `Run`, `Dynamics`, `StructuralModel` and `Perception`."""
 
     seeds: tuple[int, ...]
 

@@ -1,22 +1,20 @@
-"""Causal variables over time, each padded to one width: a level's blocks, or a table's columns."""
+"""A level's blocks over time, each padded to one width."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from hcrl.core.errors import InputError
 from hcrl.data import Sequences
-from hcrl.data.groups import check_length, group_targets
+from hcrl.data.groups import check_length
 from hcrl.data.names import listed, without
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.layout import NOISE
 from hcrl.hercules.outliers import winsorised
 from hcrl.hercules.targets import block_targets
-
-MOST_VARIABLES = 64
-# Errors below this share of a variable's variance count as none. A latent's are the encoder's own.
-LATENT_FLOOR, _COLUMN_FLOOR = 0.02, 1e-4
+from hcrl.structural.discovery.regression import LATENT_FLOOR
+from hcrl.structural.series import Series, unused_targets, with_actions
 
 
 class Padding(NamedTuple):
@@ -57,7 +55,6 @@ class Variables(NamedTuple):
         flags: [seed, row, block]; whether an intervention on the block produced the row.
         transitions: the rows that follow another in their episode.
         sizes: how many variables each block is known to stand for.
-        floor: the share of a variable's variance below which an error counts as none.
     """
 
     names: tuple[str, ...]
@@ -66,16 +63,7 @@ class Variables(NamedTuple):
     flags: np.ndarray
     transitions: np.ndarray
     sizes: np.ndarray
-    floor: float = LATENT_FLOOR
     warnings: tuple[str, ...] = ()
-
-    def take(self, seeds: Sequence[int]) -> "Variables":
-        """By position, with repeats if wanted."""
-        return self._replace(
-            values=self.values[list(seeds)],
-            padding=Padding(*(leaf[list(seeds)] for leaf in self.padding)),
-            flags=self.flags[list(seeds)],
-        )
 
 
 def of_level(
@@ -110,20 +98,7 @@ def target_notes(level: Level, data: Sequences) -> Iterator[str]:
             f"on. If they were, add columns such as do_{absent[0]}."
         )
     if not level.kind.infer_targets:
-        yield from _unused(data, without(data.target_names, members))
-
-
-def _unused(data: Sequences, targets: Sequence[str]) -> Iterator[str]:
-    if targets:
-        yield (
-            f"{data.source}: no variable is named like the target(s) {listed(targets)}: not used. "
-            f"Say what each acts on, as in --groups {targets[0]}=VARIABLE."
-        )
-    if data.action_names:
-        yield (
-            f"{data.source}: the action(s) {listed(data.action_names)} are not used. One that "
-            "drives two variables can make them seem to act on each other."
-        )
+        yield from unused_targets(data, without(data.target_names, members))
 
 
 def _pace_notes(variables: Variables, source: str) -> Iterator[str]:
@@ -131,7 +106,7 @@ def _pace_notes(variables: Variables, source: str) -> Iterator[str]:
     values, at = variables.values[0], variables.transitions
     squares = np.ma.masked_equal((values[at] - values[at - 1]) ** 2, 0)
     change, size = np.ma.median(squares, 0).sum(-1).filled(np.inf), values.var(0).sum(-1)
-    is_slow = (change < variables.floor / 10 * size)[: len(variables.sizes)]  # Noise comes last.
+    is_slow = (change < LATENT_FLOOR / 10 * size)[: len(variables.sizes)]  # Noise comes last.
     if slow := [variables.names[i] for i in np.flatnonzero(is_slow)]:
         yield (
             f"{source}: {listed(slow)} hardly change from one row to the next, so their causes may "
@@ -139,33 +114,10 @@ def _pace_notes(variables: Variables, source: str) -> Iterator[str]:
         )
 
 
-def readings(data: Sequences) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each sensor is read anew [row, sensor], and about how many rows apart that is."""
-    is_held = np.isin(data.observation_names, data.held)
-    at, x = data.transitions, data.observations
-    changed = np.zeros(x.shape, bool)
-    changed[at] = x[at] != x[at - 1]
-    gaps = [np.diff(np.flatnonzero(column)) for column in (changed & is_held).T]
-    return changed | ~is_held, np.array([int(np.median(each)) if len(each) else 1 for each in gaps])
-
-
-def of_columns(data: Sequences) -> Variables:
-    """Each column as a variable, with the target of its name."""
-    names = tuple(data.observation_names)
-    if data.images is not None or len(names) > MOST_VARIABLES:
-        raise InputError(
-            f"{data.source} is not a table of at most {MOST_VARIABLES} variables. Leave the rest "
-            "out with --ignore, or find its variables first with `hcrl fit` and give that run."
-        )
-    check_length(data := winsorised(data))
-    x, flags = data.observations[None], group_targets(data, [(name,) for name in names])
-    unmatched = without(data.target_names, names)
-    if tuple(data.target_names) == tuple(f"c{i}" for i in range(len(names))) and unmatched:
-        flags, unmatched = np.asarray(data.targets), []  # Unnamed targets are in column order.
-    padding = Padding.of(x, np.arange(len(names))[None], len(names))
-    sizes = np.ones(len(names), int)
-    found = Variables(
-        names, padding.pad(x), padding, flags[None], data.transitions, sizes, _COLUMN_FLOOR
+def as_series(variables: Variables, seed: int, data: Sequences) -> Series:
+    """The blocks of the seed at that place, with the actions of their `data`."""
+    held, flags = variables.padding.held[seed], variables.flags[seed]
+    found = with_actions(
+        data, variables.names, variables.values[seed][:, held], np.nonzero(held)[0], flags
     )
-    notes = *data.warnings, *_unused(data, unmatched), *_pace_notes(found, data.source)
-    return found._replace(warnings=notes)
+    return replace(found, is_learned=True, warnings=variables.warnings)

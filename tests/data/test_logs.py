@@ -498,15 +498,15 @@ def test_only_what_changed_is_written_anew(save):
     data = load(path := save(text), ignore="tag")
     changed = replace(data, observations=data.observations + np.array([[0, 0], [0.25, 0], [0, 1]]))
     expected = text.replace("+2", "2,25").replace("54", "55").replace("=", "'=")
-    assert in_layout(changed, path, Reading(), ".csv").decode() == expected
-    path.with_suffix(".pq").write_bytes(in_layout(changed, path, Reading(), ".pq"))
+    assert in_layout(changed, data, path, Reading(), ".csv").decode() == expected
+    path.with_suffix(".pq").write_bytes(in_layout(changed, data, path, Reading(), ".pq"))
     assert pd.read_parquet(path.with_suffix(".pq")).a.tolist() == [1.5, 2.25, -3]
 
 
 def test_a_long_log_is_written_long(save):
     data = load(path := save(text := "time,sensor,value\n0,a,1.0\n0,b,5\n1,b,7\n1,a,2.0\n"))
     changed = replace(data, observations=data.observations + np.diag([0, 2]))
-    assert in_layout(changed, path, Reading(), ".csv").decode() == text.replace("7", "9")
+    assert in_layout(changed, data, path, Reading(), ".csv").decode() == text.replace("7", "9")
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from experiments import writer
 from hcrl.data.interventions import parse_all
 from hcrl.data.io.writing import to_bytes
 from hcrl.data.trajectories.edits import plan_edits
-from hcrl.structural.bridge import edits as learned_edits
+from hcrl.structural.edits import rows_of
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 NAMES = ("ball", "Arm 2", "link.3", "cut", "remove", "é-1")
@@ -95,13 +95,12 @@ def test_both_languages_mark_the_rows_named(source, target, frame, first, last, 
     when = gap.join(["", "@", str(first), ":", str(last)])
     cut = f"cut {names[0]}{gap}->{gap}{names[1]}{when}"
     asked = parse_all(f"{cut};{gap}{names[0]}{gap}={gap}frame({frame}){when}")
-    learned = learned_edits.plan_edits(asked, np.arange(5), NAMES)
     named = plan_edits(SCENE, [parse_all(cut)], SCENE.features)
     held = [[row, source] for row in range(first, last + 1)]
-    assert np.argwhere(learned.source >= 0).tolist() == held
-    assert learned.source.max() == frame
-    for found in (learned.cut, named.cut[0]):
-        assert np.argwhere(found).tolist() == [[*cell, target] for cell in held]
+    assert np.argwhere(named.cut[0]).tolist() == [[*cell, target] for cell in held]
+    assert asked[1].frame == frame and (asked[0].subject, asked[0].other) == names
+    for item in asked:
+        assert rows_of(item, np.arange(5), lasts=True).tolist() == [row for row, _ in held]
 
 
 @settings(seeded, max_examples=150)
@@ -112,7 +111,7 @@ def test_any_do_is_planned_or_refused(text):
         assert np.isfinite([edits.scale, edits.shift]).all()
     with suppress(hcrl.InputError):
         for item in parse_all(text):
-            assert all(0 <= block < len(NAMES) for block in learned_edits.blocks_of(item, NAMES))
+            assert set(rows_of(item, np.arange(5), lasts=True)) <= set(range(5))
 
 
 def test_names_stay_text_in_a_table_and_are_read_back(tmp_path):

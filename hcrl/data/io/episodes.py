@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hcrl.core.errors import InputError
+from hcrl.data import limits
 from hcrl.data.io import labels as labelling
 from hcrl.data.io.cells import Table
 from hcrl.data.io.clocks import FEWEST_STEPS, STEP, Clock, Rank, find_clocks, is_part_of_time
 from hcrl.data.io.roles import EPISODE, LABELS, Role, Roles, is_text
-from hcrl.data.io.sampling import LONG_PAUSE, find_sampling, steps_of
+from hcrl.data.io.sampling import LONG_PAUSE, Sampling, find_sampling, steps_of
 from hcrl.data.io.spelling import is_word
 from hcrl.data.io.stamps import is_stamp
 from hcrl.data.names import listed, typed, without, words
@@ -25,7 +26,8 @@ class Timeline(NamedTuple):
         order: each row's position in the table.
         recordings: each row's recording, counted from 0.
         labels: the name of that recording.
-        skips: the rows before which samples are missing.
+        skips: how many samples are missing just before each row.
+        periods: the usual step of its clock, if that tells the time.
         roles: the columns' roles, now that clocks and labels are known.
     """
 
@@ -33,6 +35,7 @@ class Timeline(NamedTuple):
     recordings: np.ndarray
     labels: np.ndarray
     skips: np.ndarray
+    periods: tuple[float, ...]
     roles: Roles
     notes: list[str]
 
@@ -55,15 +58,18 @@ def find_timeline(table: Table, roles: Roles) -> Timeline:
     if marks := roles[Role.END, Role.START]:
         notes.append(f"{table.source}: the episodes are divided by {listed(marks)}.")
     is_named = roles[Role.EPISODE] and starts.sum() == series[-1] + 1
-    skips = np.zeros(len(order), bool)
+    skips, periods = np.zeros(len(order)), list[float]()
     trusted = [each for each in clocks if each.rank <= max(Rank.STEP, clocks[0].rank)]
     for i, each in enumerate(trusted):
         clock = each._replace(times=each.times[order])
         if i == 0 or not _is_erratic(clock, np.cumsum(starts)):
-            notes += _follow(table, clock, starts, skips)
+            sampling, more = _follow(table, clock, starts, skips, roles.reading.given is None)
+            notes += more
+            if sampling and sampling.is_even and not (i or clock.counted or clock.rank > Rank.TIME):
+                periods.append(sampling.period)
     recordings = np.cumsum(starts) - 1
     labels = names.astype(object)[groups[order]] if is_named else recordings
-    return Timeline(order, recordings, labels, skips, roles, notes)
+    return Timeline(order, recordings, labels, skips, tuple(periods), roles, notes)
 
 
 def _labels_and_clocks(table: Table, roles: Roles) -> tuple[Roles, list[Clock]]:
@@ -148,18 +154,21 @@ def _oldest_first(
     return order[ordered], series[ordered], "newest first, and are read oldest first"
 
 
-def _follow(table: Table, clock: Clock, starts: np.ndarray, skips: np.ndarray) -> list[str]:
-    """Mark in `starts` where a clock jumps back, and in `skips` where it jumps ahead."""
+def _follow(
+    table: Table, clock: Clock, starts: np.ndarray, skips: np.ndarray, splits: bool
+) -> tuple[Sampling | None, list[str]]:
+    """Mark in `starts` where a clock jumps back, and in `skips` how far it jumps ahead."""
     steps = steps_of(clock.times, np.cumsum(starts))
     if (steps < 0).sum() > max(1, (steps > 0).sum()):
-        return []
+        return None, []
     sampling = find_sampling(steps, counted=clock.counted)
-    back, ahead = steps < 0, (sampling.periods > 1) & ~skips
+    back, ahead = steps < 0, (sampling.periods > 1) & (skips == 0)
     starts |= back
-    skips |= ahead
+    skips[ahead] = sampling.periods[ahead].clip(max=limits.ROWS) - 1
+    outcome = "the episode is split" if splits else "the actions are taken to last meanwhile"
     effects = (
         (back, "jumps back, so a new episode starts"),
-        (ahead, f"skips ahead of its usual step of {sampling.period:.3g}, so the episode is split"),
+        (ahead, f"skips ahead of its usual step of {sampling.period:.3g}, so {outcome}"),
     )
     notes = [
         f"{table.place(int(rows.argmax()))}: {clock.name} {effect} ({rows.sum()} in all). "
@@ -172,7 +181,7 @@ def _follow(table: Table, clock: Clock, starts: np.ndarray, skips: np.ndarray) -
             f"{table.source}: {clock.name} has no usual step. Each row counts as one, but after a "
             f"pause of {LONG_PAUSE} mean steps."
         )
-    return notes
+    return sampling if (steps > 0).sum() >= FEWEST_STEPS else None, notes
 
 
 def _label_notes(

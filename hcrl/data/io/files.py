@@ -225,7 +225,7 @@ def _image_notes(data: Sequences) -> Iterator[str]:
 
 def _column_notes(data: Sequences) -> Iterator[str]:
     names = data.observation_names
-    if data.sensors is not None and len(data) > 1:
+    if data.sensors is not None and len(data) > 1 and data.reading.given is None:
         constant = np.array(names)[np.ptp(data.sensors, axis=0) == 0]
         if len(constant):
             yield f"{listed(constant)}: constant, so kept as observations but of no use."

@@ -90,6 +90,7 @@ def join(parts: Sequence[Sequences], source: str) -> Sequences:
                     block[:, i] = getattr(part, f"{field}s")[:, j]
         return np.concatenate(blocks)
 
+    begins = np.concatenate([np.diff(part.recordings(), prepend=-1) for part in parts])
     return Sequences(
         observations=np.concatenate([part.observations for part in parts]),
         observation_names=first.observation_names,
@@ -104,6 +105,12 @@ def join(parts: Sequence[Sequences], source: str) -> Sequences:
         source=source,
         warnings=notes,
         rows=np.concatenate([p.rows + n for p, n in zip(parts, offsets, strict=True)]),
+        labels=np.cumsum(begins) - 1,
+        frames=np.concatenate([part.places()[1] for part in parts]),
+        skipped=np.concatenate(
+            [np.zeros(len(p)) if p.skipped is None else p.skipped for p in parts]
+        ),
+        periods=tuple(period for part in parts for period in part.periods),
         input_rows=total,
         ignored=distinct(name for part in parts for name in part.ignored),
         held=distinct(name for part in parts for name in part.held),

@@ -146,6 +146,18 @@ def held(values: np.ndarray, series: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return values, slow
 
 
+def filled(values: np.ndarray, series: np.ndarray, sensors: int) -> np.ndarray:
+    """Within each series, the first `sensors` columns interpolated, and the others held."""
+    places = pd.DataFrame(np.where(np.isnan(values), np.nan, np.arange(len(values))[:, None]))
+    before, after = places.groupby(series).ffill(), places.groupby(series).bfill()
+    before, after = (a.fillna(b).to_numpy() for a, b in ((before, after), (after, before)))
+    own = np.arange(len(values))[:, None]
+    before, after = (np.where(np.isnan(rows), own, rows).astype(int) for rows in (before, after))
+    share = (own - before) / (after - before).clip(1)
+    first, last = (np.take_along_axis(values, rows, 0) for rows in (before, after))
+    return np.asarray(first + (last - first) * share * (np.arange(values.shape[1]) < sensors))
+
+
 def fault_notes(
     values: np.ndarray, faults: np.ndarray, names: Sequence[str], place: Callable[[int, str], str]
 ) -> list[str]:

@@ -6,6 +6,7 @@ from itertools import compress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from hcrl.core.errors import InputError
 from hcrl.data.io import gaps, spelling
@@ -36,6 +37,8 @@ from hcrl.data.sequences import Sequences
 from hcrl.data.windows import places_in
 
 CHAMBER_TARGETS = ("red", "green", "blue", "pol_1", "pol_2")
+# How many rows in a row may lack a reading at the start of a prediction, and an action later.
+_STALE, _LONGEST_UNKNOWN = 2, 10
 _USED = (Role.OBSERVATION, Role.TARGET, Role.ACTION, Role.FACTOR, Role.IMAGE)
 
 
@@ -74,7 +77,7 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> Sequences:
     notes += _sensor_notes(table, sensors, values, timeline.recordings, reading)
     kept = table.take(np.flatnonzero(keep))
     factors = read_factors(kept, roles[Role.FACTOR], reading)
-    starts = (np.diff(timeline.recordings, prepend=-1) != 0) | timeline.skips | ~keep
+    starts = (np.diff(timeline.recordings, prepend=-1) != 0) | (timeline.skips > 0) | ~keep
     unused = without(table.names, roles[_USED])
     data = Sequences(
         observations=values[keep] if sensors else np.zeros(keep.sum()),
@@ -92,6 +95,8 @@ def read_table(path: Path, reading: Reading, remembered: Reading) -> Sequences:
         rows=timeline.order[keep],
         labels=timeline.labels[keep],
         frames=places_in(timeline.recordings)[keep],
+        skipped=np.cumsum(timeline.skips)[keep],
+        periods=timeline.periods,
         input_rows=len(keep),
         columns=columns,
         ignored=[name for name in unused if not EPISODE.fullmatch(words(name))],
@@ -162,7 +167,13 @@ def _readings(
 ) -> tuple[np.ndarray, list[str], list[str]]:
     """Sensors and then actions, with NaN for gaps; the slow ones' names; and notes on both."""
     actions = roles[Role.ACTION]
-    raw = table.matrix(names := [*sensors, *actions])
+    names, given = [*sensors, *actions], roles.reading.given
+    if given is None:
+        raw = table.matrix(names)
+    else:
+        known = np.flatnonzero(places_in(series) < given)
+        raw = np.column_stack([np.full((len(table), len(sensors)), np.nan), table.matrix(actions)])
+        raw[known, : len(sensors)] = table.take(known).matrix(sensors)
     faults = gaps.find_faults(raw, series, roles.reading.missing, sensors)
     values, is_slow = gaps.held(np.where(faults, np.nan, raw), series)
     # An action that is seldom given may last, or be 0 in between. In a long log it lasts.
@@ -172,7 +183,41 @@ def _readings(
             table.refuse(empty, name, "Give the action on every row: its last level, or 0.")
     slow = list(compress(names, is_slow))
     notes = gaps.fault_notes(raw, faults, names, table.place) + gaps.hold_notes(table.source, slow)
-    return values, slow, notes
+    if given is None:
+        return values, slow, notes
+    notes += _check_given(table, values, names, len(sensors), series, given)
+    return gaps.filled(values, series, len(sensors)), slow, notes
+
+
+def _check_given(
+    table: Table,
+    values: np.ndarray,
+    names: Sequence[str],
+    sensors: int,
+    series: np.ndarray,
+    given: float,
+) -> list[str]:
+    """Refuse a prediction that would start from stale readings, or lack actions for long."""
+    places, is_empty, notes = places_in(series), np.isnan(values), []
+    is_last = (places == given - 1) & (np.diff(series, append=-1) == 0)
+    for i in np.flatnonzero(is_empty.any(0)).tolist():
+        silence = places - pd.Series(np.where(is_empty[:, i], -1, places)).groupby(series).cummax()
+        is_stale = np.asarray((silence > _STALE) | (silence > places))
+        if i < sensors and (bad := is_stale & is_last).any():
+            count = (places - silence)[bad].min() + 1
+            remedy = f"Pass --after {count}" if count else "Raise --after to take in a reading"
+            raise InputError(
+                f"{table.place(int(bad.argmax()), names[i])}: the last of the given rows have no "
+                f"reading. {remedy}, or fill them in."
+            )
+        if i >= sensors:
+            too_long = np.asarray(silence > _LONGEST_UNKNOWN) & (given < np.inf)
+            table.refuse(too_long, names[i], "A prediction needs the action. Fill its cells in.")
+            notes.append(
+                f"{table.source}: {names[i]} lacks {is_empty[:, i].sum()} value(s), and is taken "
+                "to keep its level there."
+            )
+    return notes
 
 
 def _check_pace(table: Table, sensors: Sequence[str]) -> None:

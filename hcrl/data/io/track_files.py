@@ -13,8 +13,10 @@ from hcrl.data.io.cells import Table
 from hcrl.data.io.clevrer import read_annotations
 from hcrl.data.io.files import file_errors
 from hcrl.data.io.labels import names_in
-from hcrl.data.io.roles import ACTION
+from hcrl.data.io.reshaping import by_entity, open_table
+from hcrl.data.io.roles import ACTION, assign_roles
 from hcrl.data.io.table_files import read_cells
+from hcrl.data.io.track_keys import has_entities
 from hcrl.data.io.tracks import read_tracks
 from hcrl.data.io.writing import rewritten
 from hcrl.data.names import listed, name_key, positions, without
@@ -95,6 +97,17 @@ def read_trajectories(
             earlier = (replace(part, actions=np.roll(part.actions, -1, 1)) for part in data.parts)
             data = data.with_parts(list(earlier))
         return data if graphs is None else _with_graphs(data, Path(graphs).expanduser(), late=late)
+
+
+def holds_trajectories(path: Location, reading: Reading) -> bool:
+    """Whether `path` is for `read_trajectories`. A table with no entity column is a log."""
+    with file_errors(file := Path(path).expanduser()):
+        if file.is_dir() or file.suffix.lower() in (".json", ".npz"):
+            files = file.iterdir() if file.is_dir() else [file]
+            return any(each.suffix.lower() == ".json" for each in files)
+        table = open_table(file, reading, Reading())
+        table = by_entity(table) if len(table.heading) > 1 else table
+        return has_entities(table, assign_roles(table, reading))
 
 
 def to_table(data: Trajectories) -> pd.DataFrame:

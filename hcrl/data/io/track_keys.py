@@ -67,6 +67,20 @@ def find_keys(table: Table, roles: Roles) -> Keys:
     return Keys(episode, step, entity, labelled, spacing, episodes, entities, owners, columns)
 
 
+def has_entities(table: Table, roles: Roles) -> bool:
+    """Whether a column plainly names entities, or tells apart the rows that share a step."""
+    plain = [n for n in roles[Role.ENTITY] if any(p.fullmatch(words(n)) for p in ENTITIES[:3])]
+    if roles.chosen(Role.ENTITY) or any(ENTITIES[0].fullmatch(words(name)) for name in plain):
+        return True
+    try:
+        times = _times(table, _step_column(table, roles), roles)
+        owners = _entity_columns(table, roles, times)
+    except InputError:
+        return False
+    moments = combined(groups_by(table, roles[Role.EPISODE])[0], times)
+    return bool(owners and (_repeats(moments) or owners[0] in plain))
+
+
 def _missing(table: Table, role: str) -> InputError:
     return InputError(
         f"{table.source} has no column {role}, among {listed(table.names, 30)}. "

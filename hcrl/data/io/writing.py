@@ -15,7 +15,7 @@ from hcrl.data.io.cells import Original, Table
 from hcrl.data.io.reshaping import open_table
 from hcrl.data.io.roles import Role, assign_roles, bare_name
 from hcrl.data.io.table_files import PARQUET
-from hcrl.data.names import positions
+from hcrl.data.names import among, positions
 from hcrl.data.preparing import newest
 from hcrl.data.reading import Reading
 from hcrl.data.sequences import Sequences
@@ -45,27 +45,65 @@ def to_bytes(data: Sequences, suffix: str) -> bytes:
     return table_bytes(pd.DataFrame(columns), suffix)
 
 
-def in_layout(data: Sequences, path: Path, reading: Reading, suffix: str) -> bytes:
-    """The table at `path`, from which `data` was read, with its sensors and its targets.
+def in_layout(data: Sequences, was: Sequences, path: Path, reading: Reading, suffix: str) -> bytes:
+    """The table at `path`, from which `was` was read, with what differs in `data`.
 
     True factors are left out, since they would no longer be true.
     """
-    table, data = open_table(path, reading, data.reading), newest(data)
+    table, data, was = open_table(path, reading, was.reading), newest(data), newest(was)
     roles, own = assign_roles(table, data.reading), np.asarray(data.rows)
-    given = dict(zip(data.observation_names, np.asarray(data.sensors).T, strict=True))
-    flags = positions([bare_name(name) for name in roles[Role.TARGET]], data.target_names)
-    for name, place in zip(roles[Role.TARGET], flags, strict=True):
-        if place is not None:
-            given[name] = np.asarray(data.targets)[:, place]
-    # The episode's first rows may have been dropped for a stack or a gap, and are written too.
+    before, rows = np.argsort(np.asarray(was.rows)), _rows_written(data)
+    before = before[np.searchsorted(np.asarray(was.rows)[before], own)]
+    is_later, values = data.places()[1] >= (was.reading.given or np.inf), {}
+    for role, field, names in (
+        (Role.OBSERVATION, "sensors", data.observation_names),
+        (Role.ACTION, "actions", data.action_names),
+        (Role.TARGET, "targets", data.target_names),
+    ):
+        keys = [name if role is Role.OBSERVATION else bare_name(name) for name in roles[role]]
+        for name, place in zip(roles[role], positions(keys, names), strict=True):
+            if place is not None:
+                new, old = getattr(data, field)[:, place], getattr(was, field)[before, place]
+                is_new = (new != old) | (is_later & (role is Role.OBSERVATION))
+                values[name] = np.full(len(rows), np.nan)
+                values[name][own[is_new] - rows[0]] = new[is_new]
+    fills = roles[Role.ACTION, Role.OBSERVATION] if is_later.any() else roles[Role.ACTION]
+    cells = rewritten(table, rows, values, roles[Role.FACTOR], fills)
+    return table_bytes(cells, suffix, table)
+
+
+def _rows_written(data: Sequences) -> np.ndarray:
+    """The episode's first rows may have been dropped for a stack or a gap, and are written too."""
+    own = np.asarray(data.rows)
     dropped = data.places()[1][0] if own[0] == own.min() else 0
-    rows = np.arange(max(0, own.min() - dropped), own.max() + 1)
-    values = {}
-    for place, new in zip(positions(list(given), table.names), given.values(), strict=True):
-        name = table.names[place or 0]
-        values[name] = np.full(len(rows), np.nan)
-        values[name][own - rows[0]] = new
-    return table_bytes(rewritten(table, rows, values, roles[Role.FACTOR]), suffix, table)
+    return np.arange(max(0, own.min() - dropped), own.max() + 1)
+
+
+def interval_bytes(
+    data: Sequences,
+    low: np.ndarray,
+    high: np.ndarray,
+    path: Path | None,
+    reading: Reading,
+    suffix: str,
+) -> bytes:
+    """A table with NAME_low and NAME_high for each sensor, after the columns that place a row.
+
+    It has the rows of `in_layout` if `path` is a table with a line for each; else those of `data`.
+    """
+    table = open_table(path, reading, data.reading) if path else None
+    names, ends = newest(data).observation_names, {"low": low, "high": high}
+    bounds = pd.DataFrame(
+        {f"{n}_{end}": x[:, i] for i, n in enumerate(names) for end, x in ends.items()}
+    )
+    if table is None or table.original:
+        keys = pd.DataFrame(dict(zip(("episode", "step"), data.places(), strict=True)))
+        return table_bytes(pd.concat([keys, bounds], axis=1), suffix)
+    roles, rows = assign_roles(table, data.reading), _rows_written(data)
+    others = [*among(table.names, names), *roles[Role.ACTION, Role.TARGET, Role.FACTOR]]
+    keys = rewritten(table, rows, {}, others).reset_index(drop=True)
+    bounds = bounds.set_axis(data.rows).reindex(rows).reset_index(drop=True)
+    return table_bytes(pd.concat([keys, bounds], axis=1), suffix, table)
 
 
 def _archive(data: Sequences) -> bytes:
@@ -89,10 +127,11 @@ def rewritten(
     rows: np.ndarray,
     values: Mapping[str, np.ndarray],
     dropped: Sequence[str] = (),
+    fills: Sequence[str] = (),
 ) -> pd.DataFrame:
     """The cells of the file for some `rows` of its table, with new `values` in some columns.
 
-    An empty cell stays empty. The file's lines keep their order and their shape.
+    An empty cell stays empty, but in the columns `fills`. Lines keep their order and shape.
     """
     shape = len(table), len(table.names)
     same = (np.broadcast_to(each, shape) for each in np.indices(shape, sparse=True))
@@ -104,7 +143,11 @@ def rewritten(
     kept[own[own >= 0]] = True
     for name, new in values.items():
         i, old = table.names.index(name), table.parse(name)[0][rows]
-        changed = ~np.isnan(old) & ~np.isnan(new) & (new != old)
+        changed = (
+            (~np.isnan(old) | ((name in fills) & (lines[rows, i] >= 0)))
+            & ~np.isnan(new)
+            & (new != old)
+        )
         blanked = gone[(lines[gone, i] >= 0) & kept[lines[gone, i]]]
         edited = np.concatenate([rows[changed], blanked])
         numbers = np.concatenate([new[changed], np.full(len(blanked), np.nan)])
@@ -123,7 +166,7 @@ def _set(
     else:
         column = cells[name].to_numpy(object, copy=True)
         column[lines] = [
-            spelling.respelt(cell, number, file.decimal)
+            spelling.respelt(cell if isinstance(cell, str) else "", number, file.decimal)
             for cell, number in zip(column[lines], numbers.tolist(), strict=True)
         ]
     cells[name] = column

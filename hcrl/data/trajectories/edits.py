@@ -131,6 +131,8 @@ def _apply(
             )
         edits.disabled[episode.span(item, anyone), found] = True
     else:
+        if item.last is not None and item.verb != "=":
+            raise InputError(f"{item.text!r} would compound at every step. Only '=' can be held.")
         name, feature = _split(item, features)
         entity, value = episode.entity(name), item.value
         episode.check_feature(entity, features[feature])

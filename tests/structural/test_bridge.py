@@ -6,7 +6,6 @@ import pytest
 
 import hcrl
 from hcrl.cli import main
-from hcrl.data.interventions import parse_all
 from hcrl.data.io.writing import to_bytes
 from hcrl.encoders.none import NONE
 from hcrl.hercules.autoencoder import assemble
@@ -14,7 +13,6 @@ from hcrl.hercules.config import make_config
 from hcrl.hercules.hierarchy import Level
 from hcrl.hercules.kinds.citris import CITRIS
 from hcrl.hercules.layout import Blocks, split_freely
-from hcrl.structural.bridge.edits import plan_edits
 
 DO = "x=frame(40)@12"
 
@@ -37,7 +35,7 @@ def bridge(data, tmp_path_factory):
     level = Level(CITRIS, {}, parent, blocks, config.level, "", {}, np.array([-1]))
     run = hcrl.Run((0,), config, data.reading, first, data.observations[:8], (level,))
     out = tmp_path_factory.mktemp("bridge")
-    hcrl.fit_dynamics(data, variables=run, seeds=1, settings={"steps": 800}, out=out)
+    hcrl.fit_dynamics(data, variables=run, seeds=1, out=out)
     return hcrl.restore(out)
 
 
@@ -115,17 +113,17 @@ def test_the_command_keeps_the_labels_frames_and_layout_of_a_table(bridge, data,
     assert main([*question, str(file)]) == 2
 
 
-def test_questions_become_edits():
-    plan = parse_all("A+b = Frame( 3 ) @ 1:2; cut c -> a+b@2; c=frame(0)@2:")
-    edits = plan_edits(plan, np.arange(4), ["a+b", "c"])
-    assert edits.source.tolist() == [[-1, -1], [3, -1], [3, 0], [-1, 0]]
-    assert np.argwhere(edits.cut).tolist() == [[2, 1, 0]]
+def test_a_number_sets_a_learned_variable_and_its_interval_holds_the_truth(bridge, data):
+    part = data.take(slice(50))
+    answer, true = hcrl.whatif(bridge, part, "x=1.5@12"), twin(part, 12, 1.5, 50)
+    assert answer.counterfactual.observations[12, 0] == pytest.approx(1.5, abs=1e-4)
+    assert ((answer.low - 1e-3 <= true) & (true <= answer.high + 1e-3)).mean() > 0.85
 
 
 @pytest.mark.parametrize(
     ("do", "options", "message"),
     [
-        ("x=2@3", {}, "takes its value from a frame"),
+        ("remove x", {}, "is for entities"),
         ("", {}, "Nothing is changed"),
         (f"{DO}; cut z->x", {}, "names no node"),
         ("w=frame(1)@3", {}, "no variable 'w'"),

@@ -1,1 +1,0 @@
-"""From variables to mechanisms: a level's blocks as entities, and what-if questions about them."""

@@ -1,0 +1,1 @@
+"""Graph discovery for time series. `search.discover` is the way in."""

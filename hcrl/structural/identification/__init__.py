@@ -1,0 +1,1 @@
+"""System identification: one equation for each column, fitted by its prediction errors."""
