@@ -9,6 +9,7 @@ import numpy as np
 
 from hcrl.core.errors import InputError
 from hcrl.data import Sequences
+from hcrl.data.io.sampling import LONG_PAUSE
 from hcrl.data.names import listed
 from hcrl.hercules.inputs import Data
 from hcrl.runs.scores import Scores
@@ -71,6 +72,7 @@ def predict(run: StructuralModel, data: Data, after: int, seed: int | None = Non
     series = replace(series, flags=series.flags & ~later[:, None])
     whole, copied = with_skipped(series, data)
     real = np.searchsorted(copied, np.arange(len(series)))
+    _check_pauses(series, np.diff(real) - 1, later, frames)
     ends = real[starts], real[last[stops - 1]] + 1, real[stops - 1] + 1
     values, draws = run.standardised(whole.values), run.draws[run.seeds.index(seed)]
     found = forecast(run.weights_of(seed), run.wiring, draws, whole, values, [*map(Stretch, *ends)])
@@ -95,6 +97,19 @@ def predict(run: StructuralModel, data: Data, after: int, seed: int | None = Non
         )
     mean = replace(known, observations=run.observed(known, change), targets=data.targets)
     return Prediction(mean, bounds and bounds[0], bounds and bounds[1], later, seed, tuple(notes))
+
+
+def _check_pauses(
+    series: Series, skipped: np.ndarray, later: np.ndarray, frames: np.ndarray
+) -> None:
+    """Refuse to run through a long pause in which an action changed, at a time that is unknown."""
+    changes = np.diff(series.values[:, series.is_action[series.owner]], axis=0).any(1)
+    for row in np.flatnonzero((skipped > LONG_PAUSE) & changes & later[1:])[:1]:
+        raise InputError(
+            f"{series.source} skips {skipped[row]} samples after row {frames[row]} of an episode, "
+            "and its actions change meanwhile. Add those rows with their actions, or begin a new "
+            "episode there, with a column `episode` or another file."
+        )
 
 
 def _check_copies(run: StructuralModel, series: Series) -> None:

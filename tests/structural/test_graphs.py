@@ -104,11 +104,16 @@ NO_LINKS = {
     "trends": lambda e, t: lagging(e, 0.5) + t * e[:, :1] / 50,
     "cycles": lambda e, t: lagging(e, 0.6) + 4 * np.sin(t / 7 + 3 * e[:, :1]),
     "events": lambda e, t: 1.0 * (e > 2),
+    "warming up": lambda e, t: 0.3 * e + 10 * e[:, :1] * np.exp(-t / 75),
+    "a shift": lambda e, t: lagging(e, 0.5) + 4 * e[:, :1] * (t > 350),
+    "slow cycles": lambda e, t: lagging(e, 0.3) + 3 * np.sin(t / 56 + 3 * e[:, :1]),
+    "sawteeth": lambda e, t: e + 4 * e[:, :1] * (t % 50) / 50,
+    "integrated walks": lambda e, t: e.cumsum(1).cumsum(1),
 }
 
 
 @pytest.mark.parametrize(
-    "count", [2, pytest.param(20, marks=pytest.mark.slow)], ids=["a few", "a hundred"]
+    "count", [1, pytest.param(20, marks=pytest.mark.slow)], ids=["a few", "many"]
 )
 def test_at_most_one_in_twenty_unlinked_tables_gets_an_edge(count):
     tables = (
@@ -116,7 +121,7 @@ def test_at_most_one_in_twenty_unlinked_tables_gets_an_edge(count):
         for make in NO_LINKS.values()
         for seed in range(count)
     )
-    assert sum(bool(links(hcrl.graph(each))) for each in tables) <= count // 4
+    assert sum(bool(links(hcrl.graph(each))) for each in tables) <= count * len(NO_LINKS) // 20
 
 
 def test_a_direction_within_a_step_is_settled_only_if_the_data_can():

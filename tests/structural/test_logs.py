@@ -175,8 +175,11 @@ def test_skipped_samples_take_their_time(run, save):
     whole = timed(log(ROWS, 1, valve=lambda v, t: 0.9 if 98 <= t < 140 else v))
     kept, part = np.r_[:100, 140:ROWS], whole.drop(range(100, 140))
     paths = save(whole), save(part, "part.csv")
-    true, found = (hcrl.predict(run, path, 50).mean.observations for path in paths)
-    assert np.allclose(found[:, :3], true[kept, :3], atol=0.05)
+    with pytest.raises(hcrl.InputError, match="skips 40 samples after row 99"):
+        hcrl.predict(run, paths[1], 50)
+    brief = save(whole.drop(range(100, 110)), "brief.csv")
+    true, found = (hcrl.predict(run, path, 50).mean.observations for path in (paths[0], brief))
+    assert np.allclose(found[:, :3], true[np.r_[:100, 110:ROWS], :3], atol=0.05)
     true, found = (hcrl.whatif(run, path, "valve=0.2@90:").changes for path in paths)
     assert np.allclose(found[:, [0, 2]], true[kept][:, [0, 2]], atol=1e-3)
 

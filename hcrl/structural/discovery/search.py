@@ -9,7 +9,7 @@ from scipy import special
 from hcrl.structural.discovery.delays import add_delays
 from hcrl.structural.discovery.same_step import add_same_step
 from hcrl.structural.discovery.selection import Selection, Terms, dropped, inputs_of, lag_share
-from hcrl.structural.discovery.stand_ins import without_drift, without_stand_ins
+from hcrl.structural.discovery.stand_ins import without_drift, without_stand_ins, without_trends
 from hcrl.structural.discovery.state import Arc, Discovery, Rules, Structure
 from hcrl.structural.discovery.terms import Input, Term, impulse, line
 from hcrl.structural.series import Series
@@ -33,6 +33,7 @@ def discover(series: Series, sources: list[int], rules: Rules) -> Structure:
         without_drift(work, target)
     if not series.is_learned:
         without_stand_ins(work)
+        without_trends(work)
         _through_noise(work)
         for target in work.searches:
             _static_causes(work, target)

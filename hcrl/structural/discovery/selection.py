@@ -228,7 +228,10 @@ class Selection:
 
     def _refinements(self, terms: Terms, clock: bool) -> Iterator[Term]:
         for term in sorted(terms):
-            if term.kind in _FINER and self.regressors.bends(term.inputs[0]):
+            if term.kind not in _FINER or not self.regressors.bends(term.inputs[0]):
+                continue
+            # A spline of what seldom comes back to a value would fit any function of time.
+            if term.kind == "line" or not self._wanders[term.inputs[0].source]:
                 yield term._replace(kind=_FINER[term.kind])
         yield from (Term("product", pair) for pair in combinations(self._paired(terms), 2))
         options = [term for term in self.regressors.clock if clock and term not in terms]

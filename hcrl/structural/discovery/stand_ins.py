@@ -5,12 +5,14 @@ from functools import cache
 import networkx as nx
 import numpy as np
 
-from hcrl.structural.discovery.selection import Terms, dropped, inputs_of
+from hcrl.structural.discovery.selection import Terms, dropped, inputs_of, quantile
 from hcrl.structural.discovery.sensor_noise import NoisyInputs
 from hcrl.structural.discovery.state import Discovery
-from hcrl.structural.discovery.terms import Input, line
+from hcrl.structural.discovery.terms import Input, Term, line
 
 _NOISE_PRICE, _CLEAR_NOISE = 2.0, 15.0
+# A link has passed its own test by then, so a milder level does for the one beside a slow shape.
+_WAVES, _LEVEL, _AT_REST = 16, 0.0005, 0.8
 
 
 def without_drift(work: Discovery, target: int) -> None:
@@ -29,6 +31,41 @@ def without_drift(work: Discovery, target: int) -> None:
     if drift in other and search.cost(other) < search.cost(terms):
         gone = noisy - {given.source for given in inputs_of(search.pruned(other))}
         work.terms[target] = dropped(terms, lambda given: given.source in gone)
+
+
+def without_trends(work: Discovery) -> None:
+    """Drop the causes whose whole evidence is a slow shape or one shift, which time may give both.
+
+    A cause is kept if something that was set, such as an action, gave it that shape.
+    """
+    series, regressors = work.series, work.regressors
+    rests = (np.diff(series.values, axis=0) == 0).mean(0) > _AT_REST
+    is_set = series.is_action | (np.bincount(series.owner, rests, len(series.names)) > 0)
+    network = nx.DiGraph((i.source, j) for j, own in work.terms.items() for i in inputs_of(own))
+    driven = {j for i in network if is_set[i] for j in (i, *nx.descendants(network, i))}
+    waves = [term for term in regressors.clock if term.kind == "drift" and term.number <= _WAVES]
+    smooth = {*waves[-1:], *(term for term in regressors.clock if term.kind in ("level", "trend"))}
+    smooth |= set([term for term in regressors.clock if term.kind == "season"][:1])
+    for target, search in work.searches.items():
+        sources = {given.source for given in inputs_of(work.terms[target])}
+        for source in sorted(sources - driven - search.required - {target}):
+            terms = work.terms[target] | smooth | {_shift(work, source), _shift(work, target)}
+            own = [given for given in inputs_of(terms) if given.source == source]
+            without = dropped(terms, own.__contains__)
+            freedom = sum(len(search.regression.places(term)) for term in terms - without)
+            statistic = search.regression.robust_statistic(terms, without)
+            if statistic < quantile(_LEVEL, freedom):
+                work.terms[target] = dropped(work.terms[target], own.__contains__)
+
+
+def _shift(work: Discovery, source: int) -> Term:
+    """A step, where one fits the source best, with a few rows of its own for the transient."""
+    x = work.regressors.values(Input(source, 0))[0]
+    counts = np.arange(1, len(x))
+    place = int((np.cumsum(x - x.mean())[:-1] ** 2 / (counts * counts[::-1])).argmax())
+    steps = np.arange(len(x)) > np.arange(place - 1, place + 4)[:, None]
+    work.regressors.clock[term := Term("shift", (), place)] = 1.0 * steps
+    return term
 
 
 def _is_noisy(work: Discovery, source: int) -> bool:

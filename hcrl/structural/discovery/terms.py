@@ -29,7 +29,7 @@ class Term(NamedTuple):
     """Columns that enter a regression together.
 
     Of one input: "line", "curve", "spline" and "fine spline". Of two: "product" and "surface". Of
-    none: those of `seasonality.regressors`, each with a `number`.
+    none: a "shift", and those of `seasonality.regressors`, each with a `number`.
     """
 
     kind: str
