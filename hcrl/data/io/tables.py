@@ -208,7 +208,7 @@ def _check_given(
             remedy = f"Pass --after {count}" if count else "Raise --after to take in a reading"
             raise InputError(
                 f"{table.place(int(bad.argmax()), names[i])}: the last of the given rows have no "
-                f"reading. {remedy}, or fill them in."
+                f"reading of {names[i]}. {remedy}, or fill them in."
             )
         if i >= sensors:
             too_long = np.asarray(silence > _LONGEST_UNKNOWN) & (given < np.inf)
