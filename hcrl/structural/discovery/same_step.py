@@ -22,9 +22,9 @@ def add_same_step(work: Discovery) -> None:
         terms = search.descend(lagged[target], partial(work.allows, target, work.sources))
         for given in inputs_of(terms):
             if given.lag == 0 and not work.series.is_static[given.source]:
-                gain = search.cost(dropped(terms, given.__eq__)) - search.cost(terms)
+                saved = search.cost(dropped(terms, given.__eq__)) - search.cost(terms)
                 pair = frozenset((given.source, target))
-                pairs[pair] = max(pairs.get(pair, 0), gain)
+                pairs[pair] = max(pairs.get(pair, 0), saved)
     skeleton = nx.Graph()
     for a, b in sorted(pairs, key=pairs.__getitem__, reverse=True):
         if all(end not in skeleton or skeleton.degree[end] < _MOST_NEIGHBOURS for end in (a, b)):

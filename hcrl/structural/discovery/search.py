@@ -110,7 +110,7 @@ def _static_causes(work: Discovery, target: int) -> None:
     ]
     x, chosen = np.ones((1, len(firsts))), list[int]()
     while (free := len(firsts) - len(x) - 1) > 1 and (rest := sorted({*statics} - {*chosen})):
-        own = np.vstack([offsets, series.standard[np.ix_(rest, firsts)]])
+        own = np.vstack([offsets, series.standard[:, firsts][rest]])
         own -= np.linalg.lstsq(x.T, own.T)[0].T @ x
         shares = (own[1:] @ own[0]) ** 2 / (np.square(own[1:]).sum(1) * (own[0] @ own[0]) + 1e-12)
         if special.betaincc(0.5, free / 2, min(shares.max(), 1)) > work.level:
