@@ -82,6 +82,7 @@ def test_a_later_level_mixes_latents_only_within_the_blocks_before(sensor_run):
         )
 
 
+@pytest.mark.slow
 def test_groups_can_be_split_one_at_a_time_from_coarse_columns(sensor_world, tiny):
     coarse, fine = sensor_world.levels
     named = replace(coarse, targets=coarse.targets[:, [0, 2]], target_names=("left", "right"))

@@ -26,6 +26,7 @@ def follow(page, capsys):
     return printed
 
 
+@pytest.mark.slow
 def test_the_tutorial_leads_from_tables_to_an_answer(tmp_path, monkeypatch, capsys):
     (folder := tmp_path / "examples/light_tunnel").mkdir(parents=True)
     for name, rows in (("coarse", 3000), ("fine", 3000), ("test", 300)):

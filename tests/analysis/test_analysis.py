@@ -62,6 +62,7 @@ def test_a_coarse_level_is_scored_against_its_groups(sensor_run, sensor_world):
     assert min(scores["r2_diag"]) > 0.85
 
 
+@pytest.mark.slow
 def test_factors_are_matched_by_name_so_a_mislabelled_one_scores_badly(sensor_run, sensor_world):
     crossed = replace(sensor_world.test, factor_names=("c1", "c0", "c2", "c3"))
     assert max(hcrl.evaluate(sensor_run, crossed)["r2_diag"]) < 0.6

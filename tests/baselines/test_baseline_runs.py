@@ -6,6 +6,7 @@ import hcrl
 from hcrl.baselines import fine_tune, fit_vae, fitting
 
 
+@pytest.mark.slow
 def test_a_baseline_on_a_runs_latents_is_saved_swapped_and_scored(
     sensor_run, sensor_world, tmp_path, monkeypatch
 ):
@@ -24,6 +25,7 @@ def test_a_baseline_on_a_runs_latents_is_saved_swapped_and_scored(
         fit_vae("slowvae", fine, settings={"vae.steps": 400}, **options)
 
 
+@pytest.mark.slow
 def test_the_papers_recipe_trains_the_convolutional_networks_end_to_end():
     rng = np.random.default_rng(0)
     images = np.tile(rng.integers(256, size=(300, 1, 1, 3), dtype=np.uint8), (1, 6, 6, 1))

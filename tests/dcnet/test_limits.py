@@ -51,6 +51,7 @@ def test_every_spring_acts_however_many_there_are():
     np.testing.assert_allclose(gained, 0.02 * 20 * np.array([-6, 1, 1, 1, 1, 1, 1]), rtol=0.15)
 
 
+@pytest.mark.slow
 def test_episodes_in_parts_are_answered_and_scored_as_they_are_together(run, episodes):
     places = np.array([1, 4, 5]), np.array([0, 2, 3, 6, 7, 8, 9, 10])
     parted = joined([episodes.take(each) for each in places], places)
@@ -119,6 +120,7 @@ def test_a_run_without_interactions_says_so_when_it_is_asked(run, episodes):
     assert "no entity acts on another" in lonely.notes_on(episodes)[0]
 
 
+@pytest.mark.slow
 def test_a_training_that_learns_nothing_does_not_end_as_a_success(tmp_path, capsys):
     """Random walks, of which one is far longer than the others."""
     rng = np.random.default_rng(0)

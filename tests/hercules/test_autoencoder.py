@@ -45,6 +45,7 @@ def test_without_an_autoencoder_sensors_are_standardised_and_a_constant_one_is_h
     np.testing.assert_allclose(autoencoder.decode(codes)[0], x, atol=1e-5, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_papers_autoencoder_learns_for_each_seed():
     rng = np.random.default_rng(0)
     images = np.repeat(

@@ -36,6 +36,7 @@ def outcomes():
     }
 
 
+@pytest.mark.slow
 def test_eight_devices_give_the_results_of_one():
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "8", "JAX_PLATFORMS": "cpu"}
     child = subprocess.run(
