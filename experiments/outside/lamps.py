@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import hcrl
-from experiments.outside import scoring
+from experiments.outside import sampling, scoring
 
 _SIDE, _FINE, _NOISE = 40, 4, 2.0
 _THINGS = {"ball": "orange", "box": "deepskyblue", "wedge": "violet", "bar": "lime"}
@@ -56,12 +56,8 @@ def _observed(
 def world(rows: int = 20_000, test_rows: int = 3000) -> tuple[hcrl.Sequences, hcrl.Sequences]:
     """A sequence in which a step redraws one variable or none, and independent frames."""
     rng = np.random.default_rng(0)
-    flags = rng.integers(len(NAMES) + 2, size=(rows, 1)) == np.arange(len(NAMES))
-    states = [_draw(rng)]
-    for targets in flags[1:]:
-        states.append(np.where(targets, _draw(rng), _step(states[-1], rng)))
-    independent = np.array([_draw(rng) for _ in range(test_rows)])
-    return _observed(np.array(states), rng, flags), _observed(independent, rng)
+    states, flags, independent = sampling.states(_draw, _step, len(NAMES), rows, test_rows, rng)
+    return _observed(states, rng, flags), _observed(independent, rng)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from experiments import store
+from experiments.dcnet.pages import cell
 
 RESULTS = Path(__file__).parents[1] / "results/logs.csv"
 OURS, OUR_GRAPH, TWO_LAGS, PERSISTENCE = "hcrl", "hcrl graph", "two lags", "persistence"
@@ -20,7 +21,7 @@ def _lines(start: str) -> pd.DataFrame:
 def by_seed(lines: pd.DataFrame, method: str, metric: str, digits: int = 2) -> str:
     """Each seed's mean over the settings."""
     own = lines[(lines.method == method) & (lines.metric == metric)]
-    return ", ".join(f"{value:.{digits}f}" for value in own.groupby("seed").value.mean())
+    return cell(own.groupby("seed").value.mean().to_numpy(), digits, every_seed=True)
 
 
 def graphs() -> pd.DataFrame:

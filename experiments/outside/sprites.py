@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import hcrl
-from experiments.outside import scoring
+from experiments.outside import sampling, scoring
 
 _SIDE, _FINE, _NOISE = 48, 4, 2.0
 NAMES = "x", "y", "size", "angle", "brightness", "shape"
@@ -56,12 +56,8 @@ def world(
 ) -> tuple[hcrl.Sequences, hcrl.Sequences]:
     """A sequence in which a step redraws one variable or none, and independent frames."""
     rng = np.random.default_rng(0)
-    flags = rng.integers(len(NAMES) + 2, size=(rows, 1)) == np.arange(len(NAMES))
-    states = [_draw(rng)]
-    for targets in flags[1:]:
-        states.append(np.where(targets, _draw(rng), _step(states[-1], rng)))
-    independent = np.array([_draw(rng) for _ in range(test_rows)])
-    return observed(np.array(states), rng, flags, side), observed(independent, rng, side=side)
+    states, flags, independent = sampling.states(_draw, _step, len(NAMES), rows, test_rows, rng)
+    return observed(states, rng, flags, side), observed(independent, rng, side=side)
 
 
 if __name__ == "__main__":

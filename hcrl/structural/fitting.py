@@ -173,10 +173,8 @@ def _assembled(found: Equations, series: Series, bounds: np.ndarray) -> dict[str
 def _hints(series: Series, adjacency: np.ndarray) -> Iterator[str]:
     """A column with effects and no cause, which mostly stays as it is, may be an actuator."""
     links = adjacency & ~np.eye(len(adjacency), dtype=bool)
-    rests = np.bincount(
-        series.owner, (np.diff(series.values, axis=0) == 0).mean(0) > 0.5, len(links)
-    )
-    is_odd = (rests > 0) & links.any(1) & ~links.any(0) & ~series.is_action & ~series.is_static
+    is_source = links.any(1) & ~links.any(0)
+    is_odd = series.rests(0.5) & is_source & ~series.is_action & ~series.is_static
     if is_odd.any():
         yield (
             f"{series.source}: nothing explains {listed(np.array(series.names)[is_odd])}. If they "

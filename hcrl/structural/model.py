@@ -172,7 +172,11 @@ class Bridge(StructuralModel):
         """What the autoencoder does not hold is noise too, and is kept: all of it in a sensor, and
         in an image wherever the picture stays about the same.
         """
-        was, moved = encode(self.variables, data).latents[0], self.in_latents(change)
+        return self._decoded(data, encode(self.variables, data).latents[0], change)
+
+    def _decoded(self, data: Sequences, was: np.ndarray, change: np.ndarray) -> np.ndarray:
+        """`observed`, given the latents of `data`."""
+        moved = self.in_latents(change)
         found, changed = np.array(data.observations), np.flatnonzero(moved.any(1))
         images, sensors = unpack(found)
         for start in range(0, len(changed), _ROWS_AT_ONCE):
@@ -193,9 +197,10 @@ class Bridge(StructuralModel):
         """Each latent's interval is decoded alone, and their effects add up in square."""
         if data.images is not None:
             return None
-        centre, width = self.observed(data, change), (below + above) / 2
+        was = encode(self.variables, data).latents[0]
+        centre, width = self._decoded(data, was, change), (below + above) / 2
         squares = np.zeros_like(centre)
         for one in np.eye(change.shape[1])[width.any(0)]:
-            ends = (self.observed(data, change + side * one * width) for side in (-1, 1))
+            ends = (self._decoded(data, was, change + side * one * width) for side in (-1, 1))
             squares += np.square(np.subtract(*ends) / 2)
         return centre - np.sqrt(squares), centre + np.sqrt(squares)

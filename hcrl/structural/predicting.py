@@ -70,14 +70,13 @@ def predict(run: StructuralModel, data: Data, after: int, seed: int | None = Non
     known = replace(data, observations=data.observations[last], targets=targets, **unknown)
     series, stops = run.series(known), np.r_[starts[1:], len(data)]
     series = replace(series, flags=series.flags & ~later[:, None])
-    whole, copied = with_skipped(series, data)
-    real = np.searchsorted(copied, np.arange(len(series)))
+    whole, _, real = with_skipped(series, data)
     _check_pauses(series, np.diff(real) - 1, later, frames)
+    _check_copies(run, series)
     ends = real[starts], real[last[stops - 1]] + 1, real[stops - 1] + 1
     values, draws = run.standardised(whole.values), run.draws[run.seeds.index(seed)]
     found = forecast(run.weights_of(seed), run.wiring, draws, whole, values, [*map(Stretch, *ends)])
     found = Forecast(*(each[real] for each in found))
-    _check_copies(run, series)
     is_free = later[:, None] & (run.wiring.equation[ALONE] >= 0)
     change = (found.mean * run.columns.scale + run.columns.mean - series.values) * is_free
     widths = run.calibration.width_at(found.ahead) * run.columns.scale * is_free

@@ -105,6 +105,11 @@ class Series:
         changes = np.diff(self.values, axis=0)[np.diff(self.recordings) == 0].any(0)
         return np.bincount(self.owner, changes, len(self.names)) == 0
 
+    def rests(self, share: float) -> np.ndarray:
+        """[variable]: whether a column of it stays as it was on more than this share of rows."""
+        is_still = (np.diff(self.values, axis=0) == 0).mean(0) > share
+        return np.bincount(self.owner, is_still, len(self.names)) > 0
+
     def earlier(self, rows: np.ndarray, lag: int | np.ndarray) -> np.ndarray:
         """The rows `lag` steps before. An episode is taken to have rested before its first."""
         return rows - np.minimum(lag, self.places[rows])
@@ -184,15 +189,18 @@ def unused_targets(data: Sequences, targets: Sequence[str]) -> Iterator[str]:
         )
 
 
-def with_skipped(series: Series, data: Sequences) -> tuple[Series, np.ndarray]:
-    """With each row repeated over the samples that `data` lacks after it; and each copy's row."""
+def with_skipped(series: Series, data: Sequences) -> tuple[Series, np.ndarray, np.ndarray]:
+    """With each row repeated over the samples that `data` lacks after it.
+
+    Also the row of `series` that each new one copies, and where each of `series` now stands.
+    """
     ticks = data.places()[1] + (0 if data.skipped is None else data.skipped)
     waits = np.rint(np.diff(ticks) / (data.reading.stride or 1)) * (np.diff(series.recordings) == 0)
     longest = max(_MOST_SKIPPED * len(series) // max((waits > 1).sum(), 1), 1)
     waits = np.r_[waits.clip(1, min(longest, _LONGEST_PAUSE)), 1].astype(int)
     rows, names = np.repeat(np.arange(len(series)), waits), (*_BY_ROW, "recordings", "frames")
     own: dict[str, Any] = {name: getattr(series, name)[rows] for name in names}
-    return replace(series, **own), rows
+    return replace(series, **own), rows, np.cumsum(waits) - waits
 
 
 def step_length(data: Sequences, trained: float | None = None) -> float | None:

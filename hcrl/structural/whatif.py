@@ -55,8 +55,7 @@ def whatif(
             editing.apply(run, series, edits, item, rows, frames[rows])
     editing.through_copies(run, series, edits)
     _check_known(run, series, edits)
-    whole, copied = with_skipped(series, data)
-    real = np.searchsorted(copied, np.arange(len(series)))
+    whole, copied, real = with_skipped(series, data)
     change, width = (each[real] for each in differences(run, seed, whole, edits.on(copied)))
     editing.follow_parts(run, series, edits, change)
     is_set = edits.is_set[:, series.owner]

@@ -39,8 +39,7 @@ def without_trends(work: Discovery) -> None:
     A cause is kept if something that was set, such as an action, gave it that shape.
     """
     series, regressors = work.series, work.regressors
-    rests = (np.diff(series.values, axis=0) == 0).mean(0) > _AT_REST
-    is_set = series.is_action | (np.bincount(series.owner, rests, len(series.names)) > 0)
+    is_set = series.is_action | series.rests(_AT_REST)
     network = nx.DiGraph((i.source, j) for j, own in work.terms.items() for i in inputs_of(own))
     driven = {j for i in network if is_set[i] for j in (i, *nx.descendants(network, i))}
     waves = [term for term in regressors.clock if term.kind == "drift" and term.number <= _WAVES]
