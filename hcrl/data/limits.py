@@ -10,7 +10,7 @@ TABLE_BYTES = 4 * 2**30
 UNPACKED_BYTES = 64 * 2**30
 # A value's square must stay finite.
 MAGNITUDE = 1e150
-ENTITIES = 256
+ENTITIES = 10_000
 STATES = 2**30
 
 
@@ -41,6 +41,12 @@ def check_unpacked(source: str, size: int) -> None:
 def check_entities(source: str, count: int) -> None:
     remedy = "Keep fewer, or check that an entity has one name at all its steps."
     check_limit(source, count, ENTITIES, "entities in an episode", remedy)
+
+
+def check_graphs(source: str, count: float) -> None:
+    """True graphs hold a flag for each step and pair of entities."""
+    remedy = "Use fewer entities or steps, or leave the graphs out."
+    check_limit(source, int(count), STATES, "possible edges", remedy)
 
 
 def check_states(source: str, count: float) -> None:

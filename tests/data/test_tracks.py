@@ -1,5 +1,6 @@
 """Tracks as trackers write them. Each gives what the clean table gives, or is refused."""
 
+import io
 import tracemalloc
 from dataclasses import replace
 
@@ -8,7 +9,8 @@ import pandas as pd
 import pytest
 
 import hcrl
-from hcrl.data.io.track_files import to_table
+from hcrl.data import Reading
+from hcrl.data.io.track_files import interval_table, read_trajectories, to_table
 from hcrl.data.io.writing import to_csv
 
 RNG = np.random.default_rng(0)
@@ -243,3 +245,72 @@ def test_an_ignored_cell_keeps_its_spelling(load):
     data = load(text, ignore="code")
     moved = replace(data, states=data.states + np.arange(2)[:, None, None])
     assert to_csv(to_table(moved), data.table).decode() == text.replace("2.50", "3.5")
+
+
+PUSHED = CLEAN.assign(mass=np.where(STEP == 0, ENTITY + 1.5, np.nan), action_push=STEP % 3 + ENTITY)
+
+
+def given(tmp_path, table, steps=12):
+    table.to_csv(tmp_path / "given.csv", index=False)
+    return read_trajectories(tmp_path / "given.csv", None, Reading(given=steps))
+
+
+def written(data):
+    return pd.read_csv(io.BytesIO(to_csv(to_table(data), data.table)))
+
+
+@pytest.mark.parametrize("garbage", [np.nan, 0, -9999, np.inf, 1e9 * STEP, "soon", "2026-01-01"])
+def test_steps_that_are_not_given_keep_their_rows_and_have_no_say(load, tmp_path, garbage):
+    table = PUSHED.assign(x=PUSHED.x.mask(PUSHED.index == 7, 500), y=PUSHED.y.where(STEP % 2 == 0))
+    alone, later = load(table[STEP < 12]), STEP >= 12
+    blanked = {name: table[name].astype(object).mask(later, garbage) for name in "xy"}
+    data = given(tmp_path, table.assign(**blanked))
+    assert data.features == alone.features == ("x", "y", "mass")
+    np.testing.assert_array_equal(data.states[:, :12], alone.states)
+    np.testing.assert_array_equal(data.rows.ravel(), table.index)
+    np.testing.assert_array_equal(data.actions.ravel(), table.action_push)
+    np.testing.assert_array_equal(data.steps, [np.arange(30)] * 3)
+    assert [note.replace("given.csv", "tracks.csv") for note in data.warnings] == [*alone.warnings]
+
+    states = data.states.copy()
+    states[:, 12:, :, :2] = STATES[:, 12:]
+    pd.testing.assert_frame_equal(
+        written(replace(data, states=states)).query("step >= 12").reset_index(drop=True),
+        PUSHED[later].reset_index(drop=True),
+    )
+
+
+def test_empty_later_steps_bring_no_warning_and_earlier_cells_stay_empty(tmp_path):
+    data = given(tmp_path, PUSHED.assign(x=PUSHED.x.where(STEP < 1), y=PUSHED.y.where(STEP < 1)), 1)
+    assert not data.warnings
+    data = given(tmp_path, PUSHED)
+    table = written(replace(data, states=np.nan_to_num(data.states, nan=7)))
+    np.testing.assert_array_equal(table.mass, PUSHED.mass.mask(STEP >= 12, 7))
+
+
+@pytest.mark.parametrize(("timing", "step"), [("start", 4), ("end", 5)])
+def test_changed_actions_are_written_under_their_step(load, timing, step):
+    table = PUSHED.assign(action_push=PUSHED.action_push.replace(0, np.nan))
+    data = load(table, timing=timing)
+    pd.testing.assert_frame_equal(written(data), table, check_dtype=False)
+    actions = data.actions.copy()
+    actions[1, 4, 0], actions[2, 2, 0] = 0.25, 0.75
+    table.loc[60 + 2 * step, "action_push"], table.loc[116 + 2 * step, "action_push"] = 0.25, 0.75
+    pd.testing.assert_frame_equal(written(replace(data, actions=actions)), table)
+
+
+def test_an_action_that_the_table_lacks_gets_a_column(load):
+    data = load(table := CLEAN.sample(frac=1, random_state=0))
+    own = replace(data, actions=data.states[..., :1], action_names=["push"])
+    assert written(own).action_push.tolist() == table.x.tolist()
+
+
+@pytest.mark.parametrize("is_read", [True, False])
+def test_intervals_have_the_rows_of_the_table(load, is_read):
+    table = CLEAN.drop(index=[3, 70]).sample(frac=1, random_state=0).assign(note="a")
+    data = load(table) if is_read else replace(load(table), table=None)
+    low, high = (replace(data, states=data.states + shift) for shift in (-1, 2))
+    expected = (table if is_read else to_table(data)).reset_index(drop=True)
+    expected = expected.iloc[:, :3].astype(str).assign(y_low=expected.y - 1, y_high=expected.y + 2)
+    found = interval_table(low, high, ["y"])
+    pd.testing.assert_frame_equal(found.astype(dict.fromkeys(found.columns[:3], str)), expected)

@@ -97,7 +97,7 @@ def test_a_row_with_a_gap_is_left_out_with_a_warning(load):
         (CLEAN.replace("b,12,cube,box", "b,12,cube,disc"), None, "another kind"),
         (CLEAN.replace("2.25", "far"), None, "line 6.*far"),
         (CLEAN + "b,2e12,cube,box,6,1,0\n", None, "line 9.*far from every"),
-        (CLEAN + "".join(f"c,10,e{i},box,1,1,0\n" for i in range(257)), None, "past the limit"),
+        (CLEAN + "".join(f"c,10,e{i},box,1,1,0\n" for i in range(10_001)), None, "past the limit"),
         (CLEAN, "episode,step,source,target\nb,10,ball,cube\n", "line 2.*no such entity"),
         (CLEAN, "episode,step,source,target\nc,10,ball,cube\n", "no such episode"),
         (CLEAN, "episode,step,source,target\na,11,ball,cube\n", "no such step"),

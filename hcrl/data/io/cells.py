@@ -1,6 +1,6 @@
 """A table as named columns of cells, each of which knows its line."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from hcrl.core.errors import InputError
 from hcrl.data.io import spelling
-from hcrl.data.names import typed
+from hcrl.data.names import check_unique, typed
 
 
 class Original(NamedTuple):
@@ -28,6 +28,7 @@ class Table:
         heading: the file's header lines, cell by cell.
         spelt: reads every cell again, as the text that the file has.
         restarts: the lines on which the header stands again.
+        byproducts: columns in which a tracker describes its detections, and not the bodies.
     """
 
     source: str
@@ -39,6 +40,7 @@ class Table:
     restarts: Sequence[int] = ()
     notes: Sequence[str] = ()
     original: Original | None = None
+    byproducts: Sequence[str] = ()
     _parsed: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -66,6 +68,22 @@ class Table:
         if original := self.original:
             original = Original(original.table, original.rows[rows], original.columns[rows])
         return replace(self, frame=self.frame.iloc[rows], original=original)
+
+    def renamed(self, names: Mapping[str, str | None]) -> "Table":
+        """With new names for some columns, or None to drop one. It is still written as it was."""
+        new = [names.get(name, name) for name in self.names]
+        kept = [i for i, name in enumerate(new) if name is not None]
+        check_unique(filter(None, new), self.source)
+        file, rows, columns = self.located()
+        frame = self.frame.iloc[:, kept].set_axis([new[i] for i in kept], axis=1)
+        return replace(self, frame=frame, original=Original(file, rows[:, kept], columns[:, kept]))
+
+    def located(self) -> Original:
+        """Where each cell stands in the file, whether or not the table was reshaped."""
+        same = (
+            np.broadcast_to(x, self.frame.shape) for x in np.indices(self.frame.shape, sparse=True)
+        )
+        return self.original or Original(self, *same)
 
     def refuse(self, bad: np.ndarray, name: str, remedy: str) -> None:
         """Raise for the first bad cell of a column, if there is one."""

@@ -33,6 +33,7 @@ def _scene(path: Path) -> Trajectories:
         slot = {thing["object_id"]: index for index, thing in enumerate(things)}
         frames = sorted(scene["motion_trajectory"], key=lambda frame: int(frame["frame_id"]))
         limits.check_entities(str(path), len(things))
+        limits.check_graphs(str(path), len(frames) * len(things) ** 2)
         states = np.full((len(frames), len(things), len(FEATURES)), np.nan)
         for step, frame in enumerate(frames):
             for thing in frame["objects"]:

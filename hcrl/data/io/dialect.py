@@ -17,11 +17,13 @@ SAMPLE_CELLS = 20_000
 
 _COMMENT = re.compile(r"#(?![,;|\t])|%\s|//")
 # The first cells of DeepLabCut's header lines, and how the first of those begins.
-_POSE_HEADINGS = (
+POSE_HEADINGS = (
     ["scorer", "bodyparts", "coords"],
     ["scorer", "individuals", "bodyparts", "coords"],
 )
 _SCORER = re.compile(r'[ "]*scorer[ "]*([,;\t])', re.IGNORECASE)
+# TrackMate's keys. Under them it repeats the columns' names, in full and in short.
+SPOT_COLUMNS = frozenset({"TRACK_ID", "FRAME", "POSITION_X", "POSITION_Y"})
 
 
 class Record(NamedTuple):
@@ -74,6 +76,9 @@ def find_heading(
         raise InputError(f"{source} is empty{where}.")
     sep = reading.sep or _find_separator(head, source, remembered.sep)
     sample = _filled_records(head, sep, first)
+    for record in () if reading.header_row else sample:
+        if SPOT_COLUMNS.issubset(map(str.strip, record.cells)):
+            return sep, [record]
     candidates = sample[:1] if reading.header_row else _header_candidates(sample)
     for record in candidates or sample[:1]:
         if record.line == (reading.header_row or remembered.header_row):
@@ -122,7 +127,7 @@ def _pose_heading(lines: Sequence[str]) -> tuple[str, list[Record]] | None:
     for start, line in enumerate(lines):
         if match := _SCORER.match(line):
             top = _filled_records(lines[start:], match[1], start + 1)
-            for firsts in _POSE_HEADINGS:
+            for firsts in POSE_HEADINGS:
                 heading = top[: len(firsts)]
                 is_even = len({len(record.cells) for record in heading}) == 1
                 if is_even and [name_key(record.cells[0]) for record in heading] == firsts:

@@ -31,7 +31,6 @@ _VARIABLE = re.compile(
     r"measurement|series)( ?(name|id))?|name"
 )
 _VALUE = re.compile(r"(sensor )?(value|val|reading|measurement|result|payload)")
-_LIKELIHOOD = "likelihood"
 # A sensor may report this share of a period before the one that sets the pace.
 _EARLY = 0.15
 
@@ -155,22 +154,3 @@ def _nearest(times: np.ndarray, groups: np.ndarray, codes: np.ndarray) -> np.nda
     delays = pd.Series(period * ((phases + _EARLY) % 1 - _EARLY), before.index)
     moments = joined(delays, "nearest").moment.sort_index()
     return combined(moments.fillna(-1 - moments.index.to_series()).to_numpy())
-
-
-def by_entity(table: Table) -> Table:
-    """DeepLabCut's table with a row for each frame and body part. An unseen point is a gap."""
-    *owners, coordinates = ([cell.strip() for cell in line[1:]] for line in table.heading[1:])
-    owner, entities = pd.factorize(np.array(["_".join(each) for each in zip(*owners, strict=True)]))
-    place, features = pd.factorize(np.array(coordinates))
-    columns = np.full((len(entities), len(features)), -1)
-    columns[owner, place] = np.arange(1, len(owner) + 1)
-    values = table.matrix(table.names[1:])[:, columns - 1]
-    values = np.where(columns < 0, np.nan, values).reshape(-1, len(features))
-    used = features != _LIKELIHOOD
-    values[(values[:, ~used] <= 0).any(axis=1)] = np.nan
-    rows = np.repeat(np.arange(len(table)), len(entities))
-    frame = table.frame.iloc[rows, :1].assign(entity=np.tile(entities, len(table)))
-    frame[features[used].tolist()] = values[:, used]
-    columns = np.tile(np.pad(columns[:, used], ((0, 0), (2, 0))), (len(table), 1))
-    original = Original(table, np.where(columns < 0, -1, rows[:, None]), columns)
-    return replace(table, frame=frame, original=original)

@@ -37,6 +37,7 @@ class Role(Enum):
     IGNORED = "ignored"
     TEXT = "text"
     FUTURE = "future"
+    BYPRODUCT = "byproduct"
     OBSERVATION = "observation"
 
 
@@ -151,6 +152,8 @@ def assign_roles(table: Table, reading: Reading) -> Roles:
 
 def _role(table: Table, name: str, keys: set[str], reading: Reading) -> Role:
     role, spelt = role_by_name(name), words(name)
+    if name in table.byproducts:
+        return Role.BYPRODUCT
     if role is Role.IMAGE or EPISODE.fullmatch(spelt) or spelt == "entity":
         return role
     if holds_stamps(table, name):
@@ -220,6 +223,7 @@ def unused_notes(table: Table, roles: Roles) -> list[str]:
     reasons = {
         Role.TEXT: "text or empty, so not used",
         Role.FUTURE: "the next row's values, so not used",
+        Role.BYPRODUCT: "the tracker's own measures, so not used",
         Role.IDENTIFIER: "a label or a marker, not an observation",
         Role.CLOCK: "a time stamp or counter, not an observation",
     }

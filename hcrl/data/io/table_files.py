@@ -26,6 +26,7 @@ from hcrl.data.reading import Reading
 TEXT = (".csv", ".tsv", ".txt", ".dat")
 PARQUET = (".parquet", ".pq")
 TABLES = (*TEXT, *(f"{suffix}.gz" for suffix in TEXT), *PARQUET)
+HDF, XML = (".h5", ".hdf5", ".hdf", ".slp"), ".xml"
 _MOST_UNIT_LINES = 3
 _FIGURE = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ eETZ]*")
 _SPLIT = "Split it into a folder of smaller files."
@@ -36,6 +37,11 @@ def read_cells(
 ) -> Table:
     """Parse a table. Columns whose name passes `as_text` keep their spelling."""
     limits.check_limit(str(path), path.stat().st_size, limits.TABLE_BYTES, "bytes", _SPLIT)
+    if path.suffix.lower() in (*HDF, XML):
+        raise InputError(
+            f"{path} can be read only as a tracker's trajectories: by `hcrl dynamics`, "
+            "`hcrl inspect --trajectories` or `hcrl.load_trajectories`. Save a log as CSV."
+        )
     if path.suffix.lower() in PARQUET:
         return _read_parquet(path)
     try:
@@ -67,6 +73,7 @@ def _read_parquet(path: Path) -> Table:
         raise InputError(f"{path} has no rows. Add data.")
     if any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex):
         frame = frame.reset_index(allow_duplicates=True)
+        frame = frame.iloc[:, _repeated_index(frame, list(frame.columns)) :]
     columns = [part for item in frame.items() for part in _plain(str(item[0]).strip(), item[1])]
     limits.check_columns(str(path), len(columns))
     check_unique((column.name for column in columns), str(path))
@@ -111,7 +118,7 @@ def _read_text(
         limits.check_columns(source, len(heading[-1].cells))
         body = head[heading[-1].last_line :] + _read_lines(file, source)
     limits.check_rows(source, len(body))
-    names, header = _names(heading), heading[-1]
+    names, header = column_names([record.cells for record in heading]), heading[-1]
     units = _unit_lines(body, sep)
     body[:units] = ["\n"] * units
     lines, filled, restarts, cut = _scan(body, sep, header, len(names), source)
@@ -186,9 +193,9 @@ def _read_lines(file: Iterable[str], source: str) -> list[str]:
     return lines
 
 
-def _names(heading: Sequence[Record]) -> list[str]:
+def column_names(heading: Sequence[Sequence[str]]) -> list[str]:
     """The columns' names, without padding or trailing blanks."""
-    parts = zip(*(record.cells for record in heading[1:] or heading), strict=True)
+    parts = zip(*(heading[1:] or heading), strict=True)
     names = [" ".join(" ".join(map(spelling.from_text, cells)).split()) for cells in parts]
     while not names[-1]:
         names.pop()
@@ -236,9 +243,21 @@ def _ends_early(table: Table) -> bool:
     return bool(len(table) > 2 and missing[-1] and not missing[:-1].any())
 
 
+def _repeated_index(frame: pd.DataFrame, names: Sequence[str]) -> int:
+    """How many first columns are an index that stands again as columns, as trackpy leaves it."""
+    count = 0
+    while names[count] in ("frame", "particle") and names[count] in names[count + 1 :]:
+        again = names.index(names[count], count + 1)
+        if not frame.iloc[:, count].equals(frame.iloc[:, again]):
+            break
+        count += 1
+    return count
+
+
 def _kept(frame: pd.DataFrame, names: list[str], place: str) -> tuple[list[int], list[str]]:
     """Columns and their names. Empty ones without a name go; only the first may else lack one."""
     kept = [i for i, name in enumerate(names) if name or frame[i].notna().any()]
+    kept = kept[_repeated_index(frame, names) :]
     for i in kept[1:]:
         if not names[i]:
             raise InputError(f"{place}: column {i + 1} has values but no name. Name or delete it.")

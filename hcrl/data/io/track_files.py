@@ -1,25 +1,28 @@
 """From paths to trajectories and their true graphs, and from those back to tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
+from hcrl.data import limits
 from hcrl.data.io.cells import Table
 from hcrl.data.io.clevrer import read_annotations
 from hcrl.data.io.files import file_errors
 from hcrl.data.io.labels import names_in
-from hcrl.data.io.reshaping import by_entity, open_table
-from hcrl.data.io.roles import ACTION, assign_roles
-from hcrl.data.io.table_files import read_cells
-from hcrl.data.io.track_keys import has_entities
+from hcrl.data.io.poses import LIKELIHOOD
+from hcrl.data.io.roles import ACTION, Role, assign_roles, bare_name
+from hcrl.data.io.table_files import HDF, XML, read_cells
+from hcrl.data.io.track_keys import find_keys, has_entities
+from hcrl.data.io.trackers import open_tracks
 from hcrl.data.io.tracks import read_tracks
 from hcrl.data.io.writing import rewritten
-from hcrl.data.names import listed, name_key, positions, without
+from hcrl.data.names import among, listed, name_key, positions, without
 from hcrl.data.reading import Expansions, Names, Numbers, Reading
 from hcrl.data.trajectories.container import Trajectories
 from hcrl.data.trajectories.timing import steps_at
@@ -41,10 +44,11 @@ def load_trajectories(
     roles: Expansions | None = None,
     missing: Numbers | None = None,
 ) -> Trajectories:
-    """Read a table of entities, a CLEVRER annotation file, or a folder of those files.
+    """Read a table of entities, a tracker's file, or CLEVRER's annotation files.
 
     Args:
-        path: the file or folder. A table has a row for each episode, step and entity.
+        path: the file, or a folder of annotations. A table has a row for each episode, step and
+            entity. Files of DeepLabCut, SLEAP, TrackMate, trackpy and PeTrack need no options.
         graphs: a table of the true edges.
         timing: whether an edge or an action is listed under the step that it starts from, or
             under the one at its end.
@@ -105,18 +109,89 @@ def holds_trajectories(path: Location, reading: Reading) -> bool:
         if file.is_dir() or file.suffix.lower() in (".json", ".npz"):
             files = file.iterdir() if file.is_dir() else [file]
             return any(each.suffix.lower() == ".json" for each in files)
-        table = open_table(file, reading, Reading())
-        table = by_entity(table) if len(table.heading) > 1 else table
+        if file.suffix.lower() in (*HDF, XML):
+            return True
+        table = open_tracks(file, reading, Reading())
         return has_entities(table, assign_roles(table, reading))
 
 
+class _Written(NamedTuple):
+    """The states that get a row: where they are in each part, and their `order` in the table."""
+
+    places: list[tuple[np.ndarray, ...]]
+    order: np.ndarray
+    rows: np.ndarray
+    steps: np.ndarray
+
+    @classmethod
+    def of(cls, data: Trajectories) -> "_Written":
+        if data.table is None or data.parts[0].rows is None:
+            places = [np.nonzero(part.present) for part in data.parts]
+            rows = np.arange(sum(len(place[0]) for place in places))
+        else:
+            every = [np.asarray(part.rows) for part in data.parts]
+            pairs = zip(data.parts, every, strict=True)
+            places = [np.nonzero(part.present & (own >= 0)) for part, own in pairs]
+            rows = np.concatenate([own[at] for own, at in zip(every, places, strict=True)])
+        order = np.argsort(rows)
+        return cls(places, order, rows[order], np.concatenate([at[1] for at in places])[order])
+
+    def pick(self, arrays: Iterable[np.ndarray]) -> np.ndarray:
+        """[row, ...], from an array [episode, step, entity, ...] for each part."""
+        pairs = zip(arrays, self.places, strict=True)
+        return np.concatenate([array[at] for array, at in pairs])[self.order]
+
+
 def to_table(data: Trajectories) -> pd.DataFrame:
-    """A row for each state. What was read from a table keeps its columns and its order."""
-    if data.table is None or data.parts[0].rows is None:
+    """A row for each state. What was read from a table keeps its columns and its order.
+
+    Empty cells stay empty, but for an action that is not 0, and from step `reading.given` on.
+    """
+    if (table := data.table) is None or data.parts[0].rows is None:
         return pd.concat(map(_rows_of, data.parts), ignore_index=True)
-    rows = np.concatenate([np.asarray(part.rows)[part.present] for part in data.parts])
-    states = np.concatenate([part.states[part.present] for part in data.parts])[rows >= 0]
-    return rewritten(data.table, rows[rows >= 0], dict(zip(data.features, states.T, strict=True)))
+    written, given = _Written.of(data), data.reading.given
+    rows, steps = written.rows, written.steps
+    is_later, values = steps >= (np.inf if given is None else given), {}
+    states = written.pick(part.states for part in data.parts)
+    for name, new in zip(data.features, states.T, strict=True):
+        values[name] = np.where(is_later | ~np.isnan(table.parse(name)[0][rows]), new, np.nan)
+    if is_later.any() and LIKELIHOOD in among(table.names, table.byproducts):
+        values[LIKELIHOOD] = np.where(is_later & ~(table.numbers(LIKELIHOOD)[rows] > 0), 1, np.nan)
+
+    late = data.reading.timing == "end"
+    actions = written.pick(np.roll(part.actions, int(late), 1) for part in data.parts)
+    actions[late & (steps == 0)] = np.nan  # Those came before the episode.
+    columns = assign_roles(table, data.reading)[Role.ACTION] if data.action_names else []
+    places, added = positions(data.action_names, list(map(bare_name, columns))), {}
+    for name, place, new in zip(data.action_names, places, actions.T, strict=True):
+        if place is not None:
+            is_empty = np.isnan(table.parse(columns[place])[0][rows])
+            values[columns[place]] = np.where(is_empty & (new == 0), np.nan, new)
+        elif np.nan_to_num(new).any():
+            added[ACTION + name] = np.nan_to_num(new)
+    cells = rewritten(table, rows, values, fills=list(values))
+    return cells.assign(**added) if len(cells) == len(rows) else cells
+
+
+def interval_table(low: Trajectories, high: Trajectories, names: Sequence[str]) -> pd.DataFrame:
+    """The rows of `to_table(low)`, with their keys, and NAME_low and NAME_high for some features.
+
+    Where a file has several entities on a line, as DeepLabCut's does, each gets a row of its own.
+    """
+    written = _Written.of(low)
+    if (table := low.table) is None or low.parts[0].rows is None:
+        keys = to_table(low)[["episode", "step", "entity"]]
+    else:
+        columns = among(table.names, find_keys(table, assign_roles(table, low.reading)).columns)
+        rows = written.rows
+        keys = (table.frame.iloc[rows] if table.original else rewritten(table, rows, {}))[columns]
+    lows, highs = (written.pick(part.states for part in data.parts) for data in (low, high))
+    bounds = {
+        f"{name}_{end}": states[:, low.features.index(name)]
+        for name in names
+        for end, states in (("low", lows), ("high", highs))
+    }
+    return keys.reset_index(drop=True).assign(**bounds)
 
 
 def _rows_of(data: Trajectories) -> pd.DataFrame:
@@ -132,6 +207,8 @@ def _rows_of(data: Trajectories) -> pd.DataFrame:
 
 def _with_graphs(data: Trajectories, path: Path, *, late: bool) -> Trajectories:
     """An edge's step is the one that it starts from or, if `late`, the one that it produces."""
+    shapes = np.array([part.states.shape for part in data.parts], float)
+    limits.check_graphs(data.source, (shapes[:, :3].prod(1) * shapes[:, 2]).sum())
     table, keys = read_keyed(path, _EDGE_KEYS, data.reading)
     codes, names = names_in(table, keys[0])
     found = positions(names.tolist(), data.episodes.tolist())
@@ -163,10 +240,16 @@ def _with_graphs(data: Trajectories, path: Path, *, late: bool) -> Trajectories:
 
 def _entity(table: Table, column: str, data: Trajectories, episode: np.ndarray) -> np.ndarray:
     codes, names = names_in(table, column)
-    keys = np.vectorize(name_key, otypes=[str])
-    matches = keys(data.entities)[episode] == keys(names)[codes, None]
-    table.refuse(~matches.any(1), column, f"That episode of {data.source} has no such entity.")
-    return matches.argmax(1)
+    found = np.full(len(table), -1)
+    for part, places in zip(data.parts, data.places, strict=True):
+        owner, slot = np.nonzero(part.entities != "")
+        named = positions(part.entities[owner, slot].tolist(), names.tolist())
+        code = np.array([-1 if i is None else i for i in named])
+        pairs = pd.Index((places[owner] * len(names) + code)[code >= 0])
+        at = pairs.get_indexer(episode * len(names) + codes)
+        found[at >= 0] = slot[code >= 0][at[at >= 0]]
+    table.refuse(found < 0, column, f"That episode of {data.source} has no such entity.")
+    return found
 
 
 def graph_table(data: Trajectories) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from hcrl.data.io.cells import Table
 from hcrl.data.io.labels import combined, groups_by, is_interleaved, names_in
 from hcrl.data.io.roles import ENTITIES, EPISODE, PLAIN_LABEL, Role, Roles, is_text, single
 from hcrl.data.io.sampling import LONG_PAUSE, find_sampling, steps_of
-from hcrl.data.names import listed, typed, without, words
+from hcrl.data.names import among, listed, typed, without, words
 from hcrl.data.windows import places_in
 
 _NAMES = ("name", "label", "bodypart", "body part", "keypoint", "marker")
@@ -25,7 +25,8 @@ class Keys(NamedTuple):
     """`episode`, `step` and `entity` are indices, and `times` the steps' labels; each is [rows].
 
     Attributes:
-        episodes, entities: the names [episode] and [episode, entity].
+        track: [rows]; numbers the entities of all episodes together.
+        episodes, entities: the names [episode] and [track].
         owners: the columns of the entity; a single body needs none.
         columns: those, and the columns of the step and of the episode.
     """
@@ -33,12 +34,17 @@ class Keys(NamedTuple):
     episode: np.ndarray
     step: np.ndarray
     entity: np.ndarray
+    track: np.ndarray
     times: np.ndarray
     spacing: float
     episodes: np.ndarray
     entities: np.ndarray
     owners: list[str]
     columns: list[str]
+
+    def take(self, rows: np.ndarray) -> "Keys":
+        by_row = "episode", "step", "entity", "track", "times"
+        return self._replace(**{name: getattr(self, name)[rows] for name in by_row})
 
 
 def find_keys(table: Table, roles: Roles) -> Keys:
@@ -56,7 +62,7 @@ def find_keys(table: Table, roles: Roles) -> Keys:
     if (parts := _marked(table, roles, episode, step)).any():
         episode, episodes = _divided(episode, episodes, parts)
         step, labelled, spacing = _steps(table, clock, times, episode, combined(episode, codes))
-    entity, entities = _slots(table, codes, names, episode)
+    entity, track, entities = _slots(table, codes, names, episode)
     remedy = (
         "It has a row for this episode and step already. Keep one, or name the column that tells "
         "them apart: --roles episode=COLUMN, or --roles entity=COLUMN,entity=OTHER."
@@ -64,7 +70,9 @@ def find_keys(table: Table, roles: Roles) -> Keys:
     repeated = pd.Index(combined(episode, step, entity)).duplicated()
     table.refuse(repeated, (owners or [clock])[0], remedy)
     columns = [*owners, clock, *labels]
-    return Keys(episode, step, entity, labelled, spacing, episodes, entities, owners, columns)
+    return Keys(
+        episode, step, entity, track, labelled, spacing, episodes, entities, owners, columns
+    )
 
 
 def has_entities(table: Table, roles: Roles) -> bool:
@@ -102,7 +110,7 @@ def _step_column(table: Table, roles: Roles) -> str:
         for name in names
         if pattern.fullmatch(words(name))
     ]
-    if not (found := found or roles[Role.CLOCK]):
+    if not (found := found or roles[Role.CLOCK] or among(names, ["fr"])):
         raise _missing(table, "step")
 
     def is_ambiguous(name: str) -> bool:
@@ -241,12 +249,10 @@ def _steps(
 
 def _slots(
     table: Table, codes: np.ndarray, names: np.ndarray, episode: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's entity within its episode, and each episode's names."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's entity within its episode, each row's track, and each track's name."""
     pairs, pair = np.unique(episode * len(names) + codes, return_inverse=True)
     owner = pairs // len(names)
     slot = places_in(owner)
     limits.check_entities(table.source, slot.max() + 1)
-    entities = np.full((episode.max() + 1, slot.max() + 1), "", names.dtype)
-    entities[owner, slot] = names[pairs % len(names)]
-    return slot[pair], entities
+    return slot[pair], pair, names[pairs % len(names)]

@@ -5,28 +5,39 @@ import gzip
 import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hcrl.core.errors import InputError
 from hcrl.data.io import spelling
-from hcrl.data.io.cells import Original, Table
+from hcrl.data.io.cells import Table
 from hcrl.data.io.reshaping import open_table
 from hcrl.data.io.roles import Role, assign_roles, bare_name
-from hcrl.data.io.table_files import PARQUET
+from hcrl.data.io.table_files import HDF, PARQUET, XML
 from hcrl.data.names import among, positions
 from hcrl.data.preparing import newest
 from hcrl.data.reading import Reading
 from hcrl.data.sequences import Sequences
 
 _LABEL = r"[+-]?0\d.*|\d{16,}"
+_NOT_WRITTEN = (*HDF, XML, ".npz", ".npy", ".json", ".xlsx", ".xls", ".mat", ".pkl", ".pickle")
 
 
 def check_suffix(data: Sequences, suffix: str) -> None:
     """Images need an .npz file. Sensors may also go in a table."""
     if data.images is not None and suffix.lower() != ".npz":
         raise InputError("Frames are written as arrays. Give an --out that ends in .npz.")
+
+
+def check_table_suffix(suffix: str) -> None:
+    """Refuse a name that promises a format in which hcrl writes no table."""
+    if suffix.lower() in _NOT_WRITTEN:
+        raise InputError(
+            f"This table cannot be written as {suffix}. Give a name that ends in .csv, .csv.gz or "
+            ".parquet."
+        )
 
 
 def to_bytes(data: Sequences, suffix: str) -> bytes:
@@ -133,11 +144,9 @@ def rewritten(
 
     An empty cell stays empty, but in the columns `fills`. Lines keep their order and shape.
     """
-    shape = len(table), len(table.names)
-    same = (np.broadcast_to(each, shape) for each in np.indices(shape, sparse=True))
-    file, lines, columns = table.original or Original(table, *same)
-    cells = (file.spelt().loc[file.frame.index] if file.spelt else file.frame).copy()
-    cells.columns = file.names
+    file, lines, columns = table.located()
+    spelt = file.spelt().loc[file.frame.index] if file.spelt else file.frame
+    cells = [column.array for _, column in spelt.items()]
     kept, gone = np.zeros(len(file), bool), np.setdiff1d(np.arange(len(table)), rows)
     own = lines[rows][:, [i for i, name in enumerate(table.names) if name not in dropped]]
     kept[own[own >= 0]] = True
@@ -151,25 +160,23 @@ def rewritten(
         blanked = gone[(lines[gone, i] >= 0) & kept[lines[gone, i]]]
         edited = np.concatenate([rows[changed], blanked])
         numbers = np.concatenate([new[changed], np.full(len(blanked), np.nan)])
-        for column in np.unique(columns[edited, i]):
-            at = columns[edited, i] == column
-            _set(cells, file, file.names[column], lines[edited[at], i], numbers[at])
-    return cells.drop(columns=[name for name in dropped if name in file.names])[kept]
+        for column, at in pd.Series(edited).groupby(columns[edited, i]).indices.items():
+            cells[column] = _set(cells[column], lines[edited[at], i], numbers[at], file.decimal)
+    named = {name: x for name, x in zip(file.names, cells, strict=True) if name not in dropped}
+    return pd.DataFrame(named, file.frame.index)[kept]
 
 
-def _set(
-    cells: pd.DataFrame, file: Table, name: str, lines: np.ndarray, numbers: np.ndarray
-) -> None:
-    if cells[name].dtype.kind in "biuf":
-        column = cells[name].to_numpy(np.float64, copy=True)
+def _set(cells: Any, lines: np.ndarray, numbers: np.ndarray, decimal: str) -> np.ndarray:
+    if cells.dtype.kind in "biuf":
+        column = np.array(cells, np.float64)
         column[lines] = numbers
     else:
-        column = cells[name].to_numpy(object, copy=True)
+        column = np.array(cells, object)
         column[lines] = [
-            spelling.respelt(cell if isinstance(cell, str) else "", number, file.decimal)
+            spelling.respelt(cell if isinstance(cell, str) else "", number, decimal)
             for cell, number in zip(column[lines], numbers.tolist(), strict=True)
         ]
-    cells[name] = column
+    return column
 
 
 def to_csv(table: pd.DataFrame, like: Table | None = None) -> bytes:
@@ -184,11 +191,14 @@ def to_csv(table: pd.DataFrame, like: Table | None = None) -> bytes:
         text = spelling.as_text(cell)
         return cell if text != cell and spelling.is_signed(str(cell), decimal) else text
 
-    for name in table.select_dtypes(exclude="number"):
-        table[name] = table[name].map(guarded, na_action="ignore")
+    texts = set(table.select_dtypes(exclude="number"))
+    table = pd.DataFrame(
+        {n: x.map(guarded, na_action="ignore") if n in texts else x for n, x in table.items()}
+    )
     heading = [list(table)]
     if like and like.heading and set(table) <= set(like.names):
-        heading = [[line[like.names.index(name)] for name in table] for line in like.heading]
+        places = like.frame.columns.get_indexer(table.columns)
+        heading = [[line[i] for i in places] for line in like.heading]
     writer = csv.writer(text := io.StringIO(), delimiter=sep, lineterminator="\n")
     writer.writerows(map(spelling.as_text, line) for line in heading)
     table.to_csv(text, header=False, index=False, sep=sep, decimal=decimal, lineterminator="\n")
@@ -197,6 +207,7 @@ def to_csv(table: pd.DataFrame, like: Table | None = None) -> bytes:
 
 def table_bytes(table: pd.DataFrame, suffix: str, like: Table | None = None) -> bytes:
     """Parquet or gzipped text if the file's last `suffix` says so, or else text."""
+    check_table_suffix(suffix)
     if suffix.lower() not in PARQUET:
         text = to_csv(table, like)
         return gzip.compress(text, mtime=0) if suffix.lower() == ".gz" else text
