@@ -198,6 +198,18 @@ def test_sleap(tmp_path, monkeypatch, name):
     check(found, by_name(POSES[:, 1], PARTS))
 
 
+def test_sleap_and_trackmate_as_other_programs_save_them(tmp_path):
+    sleap_io.save_csv(sleap(), path := tmp_path / "a.csv")
+    pd.read_csv(path).rename(columns=str.title).to_csv(path, index=False, sep=";", decimal=",")
+    check(
+        hcrl.load_trajectories(path), by_name(POSES, ["m1_Nosé", "m1_Tail", "m2_Nosé", "m2_Tail"])
+    )
+    spots_csv(path)
+    expected = tracks_of(hcrl.load_trajectories(path))
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\r\n"))
+    check(hcrl.load_trajectories(path), expected)
+
+
 def test_sleap_corrections_videos_and_untracked_animals(tmp_path):
     labels, poses, path = sleap(videos=2), POSES.copy(), str(tmp_path / "a.slp")
     poses[2, 0] += 3
@@ -344,6 +356,12 @@ def in_frames(table, path):
 def test_trackpy(tmp_path, name, write):
     write(LINKED, tmp_path / name)
     assert check_file(tmp_path / name, by_name(POINTS, "012")).features == ("y", "x")
+
+
+def test_vectors_of_one_body_are_no_body_parts(tmp_path):
+    names = {"frame": "frame_idx", "particle": "track", "x": "pos.x", "y": "vel.x"}
+    LINKED[list(names)].rename(columns=names).to_csv(tmp_path / "a.csv", index=False)
+    assert hcrl.load_trajectories(tmp_path / "a.csv").features == ("pos.x", "vel.x")
 
 
 def test_a_particle_of_a_simulation_keeps_its_mass(tmp_path):

@@ -14,13 +14,13 @@ from hcrl.data import limits
 from hcrl.data.io import hdf
 from hcrl.data.io.cells import Original, Table
 from hcrl.data.io.labels import combined, names_in
-from hcrl.data.names import without
+from hcrl.data.names import without, words
 
 LIKELIHOOD = "likelihood"
 
 _FRAME = "frame_idx"
-_COORDINATE = re.compile(r"(.+)\.([xyz])")
-_SCORE = re.compile(r"(.+[._])?score")
+_COORDINATE = re.compile(r"(.+)\.([xyz])", re.IGNORECASE)
+_SCORE = re.compile(r"(.+[._ ])?score", re.IGNORECASE)
 _SLOT = re.compile(r"inst\d+\.track")
 
 
@@ -73,10 +73,12 @@ def _by_point(
 
 def is_sleap(table: Table) -> bool:
     """Whether a table is SLEAP's, with a line for each animal or for each point of a frame."""
-    names = set(table.names)
-    has_points = {"node", "x", "y"} <= names or any(map(_COORDINATE.fullmatch, names))
-    has_scores = any(map(_SCORE.fullmatch, names))
-    return _FRAME in names and has_points and ("track" in names or has_scores)
+    keys = set(map(words, table.names))
+    # Without scores, pos.x and vel.x are more likely features of one body than two points.
+    is_scored = any(map(_SCORE.fullmatch, table.names))
+    by_animal = is_scored and any(map(_COORDINATE.fullmatch, table.names))
+    by_point = {"node", "x", "y"} <= keys and (is_scored or "track" in keys)
+    return words(_FRAME) in keys and (by_animal or by_point)
 
 
 def from_sleap(table: Table, given: float | None) -> Table:
@@ -87,21 +89,24 @@ def from_sleap(table: Table, given: float | None) -> Table:
             "Give the .slp file, or export a line for each instance."
         )
     scores = [name for name in table.names if _SCORE.fullmatch(name)]
-    if "node" in table.names:
-        codes, nodes = names_in(table, "node")
-        long, lines = table.renamed({"node": "entity"}), np.arange(len(table))
+    spelt = {words(name): name for name in table.names}
+    frame, track = spelt[words(_FRAME)], spelt.get("track", "")
+    if node := spelt.get("node"):
+        codes, nodes = names_in(table, node)
+        long, lines = table.renamed({node: "entity"}), np.arange(len(table))
         long = replace(long, frame=long.frame.assign(entity=nodes[codes]))
     else:
         found = [match for name in table.names if (match := _COORDINATE.fullmatch(name))]
         names, points, coordinates = ([match[i] for match in found] for i in range(3))
-        shared = [_FRAME, *without(table.names, [_FRAME, *names, *scores])]
-        long, lines = _by_point(table, shared, names, points, coordinates, given)
-    long = replace(long.renamed({"track": None, "video_path": "episode"}), byproducts=scores)
+        shared = [frame, *without(table.names, [frame, *names, *scores])]
+        long, lines = _by_point(table, shared, names, points, [*map(str.lower, coordinates)], given)
+    long = long.renamed({track: None, spelt.get("video path", ""): "episode"})
+    long = replace(long, byproducts=scores)
     codes, tracks = np.zeros(len(table), int), np.array([""])
-    if "track" in table.names:
-        codes, tracks = names_in(table, "track", needed=False)
+    if track:
+        codes, tracks = names_in(table, track, needed=False)
     if not (tracks != "").any():
-        _check_single(long)
+        _check_single(long, frame)
         return long
     entities = tracks.astype(object)[codes[lines]] + "_" + long.frame["entity"].to_numpy(object)
     is_tracked = (tracks != "")[codes[lines]]
@@ -113,11 +118,11 @@ def from_sleap(table: Table, given: float | None) -> Table:
     return long.take(np.flatnonzero(is_tracked))
 
 
-def _check_single(table: Table) -> None:
+def _check_single(table: Table, frame: str) -> None:
     keys = without(table.names, ["x", "y", "z", *table.byproducts])
     repeated = pd.Index(combined(*(table.frame[name].to_numpy() for name in keys))).duplicated()
     remedy = "It has several animals and no tracks. Run SLEAP's tracker on the file first."
-    table.refuse(repeated, _FRAME, remedy)
+    table.refuse(repeated, frame, remedy)
 
 
 def is_sleap_file(file: Any) -> bool:

@@ -20,7 +20,7 @@ from hcrl.data import limits
 from hcrl.data.io import dialect, spelling
 from hcrl.data.io.cells import Table
 from hcrl.data.io.dialect import Record, records
-from hcrl.data.names import check_unique, without
+from hcrl.data.names import check_unique, name_key, without
 from hcrl.data.reading import Reading
 
 TEXT = (".csv", ".tsv", ".txt", ".dat")
@@ -73,7 +73,7 @@ def _read_parquet(path: Path) -> Table:
         raise InputError(f"{path} has no rows. Add data.")
     if any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex):
         frame = frame.reset_index(allow_duplicates=True)
-        frame = frame.iloc[:, _repeated_index(frame, list(frame.columns)) :]
+        frame = frame.iloc[:, _repeated_index(frame, list(map(str, frame.columns))) :]
     columns = [part for item in frame.items() for part in _plain(str(item[0]).strip(), item[1])]
     limits.check_columns(str(path), len(columns))
     check_unique((column.name for column in columns), str(path))
@@ -123,7 +123,7 @@ def _read_text(
     body[:units] = ["\n"] * units
     lines, filled, restarts, cut = _scan(body, sep, header, len(names), source)
     decimal = reading.decimal or dialect.find_decimal(body, sep, header, source, remembered.decimal)
-    text = "".join([sep.join("x" * len(names)), "\n", *body]).encode()
+    text = "".join([sep.join(f"x{i}" for i in range(len(names))), "\n", *body]).encode()
     parse = partial(_parse, text, sep, len(names), lines)
     frame = parse(
         decimal="." if decimal == sep else decimal,
@@ -152,12 +152,15 @@ def _read_text(
 
 def _unit_lines(body: Sequence[str], sep: str) -> int:
     """How many lines under the header hold just dashes, or words above the data's numbers."""
-    top = [record.cells for record in records(body[: _MOST_UNIT_LINES + 1], sep)]
+    head = records(body[: 2 * _MOST_UNIT_LINES + 2], sep)
+    filled = [record for record in head if "".join(record.cells).strip()][: _MOST_UNIT_LINES + 1]
+    top = [record.cells for record in filled]
     first = next((i for i, cells in enumerate(top) if any(map(_is_figure, cells))), 0)
     pairs = (pair for cells in top[:first] for pair in zip(cells, top[first], strict=False))
     has_units = any(spelling.is_word(above) and _is_figure(cell) for above, cell in pairs)
     has_units |= {cell.strip() for cells in top[:first] for cell in cells} - {""} == {"-"}
-    return first if has_units and not any(map(dialect.is_comment, body[: first + 1])) else 0
+    count = filled[first - 1].last_line if has_units else 0
+    return 0 if any(map(dialect.is_comment, body[: count + 1])) else count
 
 
 def _is_figure(cell: str) -> bool:
@@ -246,7 +249,7 @@ def _ends_early(table: Table) -> bool:
 def _repeated_index(frame: pd.DataFrame, names: Sequence[str]) -> int:
     """How many first columns are an index that stands again as columns, as trackpy leaves it."""
     count = 0
-    while names[count] in ("frame", "particle") and names[count] in names[count + 1 :]:
+    while name_key(names[count]) in ("frame", "particle") and names[count] in names[count + 1 :]:
         again = names.index(names[count], count + 1)
         if not frame.iloc[:, count].equals(frame.iloc[:, again]):
             break

@@ -8,10 +8,10 @@ from hcrl.data.io import hdf, poses, trackmate
 from hcrl.data.io.cells import Table
 from hcrl.data.io.reshaping import open_table
 from hcrl.data.io.table_files import HDF, XML
-from hcrl.data.names import among, name_key
+from hcrl.data.names import among, words
 from hcrl.data.reading import Reading
 
-_MEASURED_BY_TRACKPY = re.compile(r"(raw_)?mass|(size|ep)(_[xyz])?|ecc|signal")
+_MEASURED_BY_TRACKPY = re.compile(r"(raw )?mass|(size|ep)( [xyz])?|ecc|signal")
 
 
 def open_tracks(path: Path, reading: Reading, remembered: Reading) -> Table:
@@ -23,7 +23,8 @@ def open_tracks(path: Path, reading: Reading, remembered: Reading) -> Table:
     if trackmate.is_trackmate(table):
         return trackmate.from_trackmate(table, choices)
     measures = trackpy_measures(table)
-    return replace(table, byproducts=measures) if among(measures, ("ecc", "raw_mass")) else table
+    is_trackpy = any(words(name) in ("ecc", "raw mass") for name in measures)
+    return replace(table, byproducts=measures) if is_trackpy else table
 
 
 def _read(path: Path, reading: Reading, remembered: Reading) -> Table:
@@ -40,4 +41,4 @@ def trackpy_measures(table: Table) -> list[str]:
     """Columns that may be trackpy's. Its `mass` is a brightness, but a simulation's is a mass."""
     if len(among(table.names, ("frame", "particle"))) < 2:
         return []
-    return [name for name in table.names if _MEASURED_BY_TRACKPY.fullmatch(name_key(name))]
+    return [name for name in table.names if _MEASURED_BY_TRACKPY.fullmatch(words(name))]

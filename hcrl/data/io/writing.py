@@ -201,7 +201,9 @@ def to_csv(table: pd.DataFrame, like: Table | None = None) -> bytes:
         heading = [[line[i] for i in places] for line in like.heading]
     writer = csv.writer(text := io.StringIO(), delimiter=sep, lineterminator="\n")
     writer.writerows(map(spelling.as_text, line) for line in heading)
-    table.to_csv(text, header=False, index=False, sep=sep, decimal=decimal, lineterminator="\n")
+    # pandas' own chunks have fewer rows the wider the table, and each goes through every column.
+    options = {"sep": sep, "decimal": decimal, "lineterminator": "\n", "chunksize": 10_000}
+    table.to_csv(text, header=False, index=False, **options)
     return text.getvalue().encode()
 
 
