@@ -10,6 +10,7 @@ from .analysis.diagnosis import diagnose as diagnose
 from .api import (
     evaluate as evaluate,
     fit_dynamics as fit_dynamics,
+    graph as graph,
     predict as predict,
     render_report as render_report,
     restore as restore,
@@ -33,7 +34,7 @@ from .hercules.kinds.biscuit import BISCUIT as BISCUIT
 from .hercules.kinds.icitris import ICITRIS as ICITRIS
 from .hercules.latents import decode as decode, encode as encode, swap as swap
 from .hercules.state.estimator import STATE as STATE
+from .mechanics.run import Mechanics as Mechanics
 from .runs.scores import Results as Results
-from .structural.graphs import graph as graph
 from .structural.model import Bridge as Bridge, StructuralModel as StructuralModel
 from .sweeps import experiment_config as experiment_config

@@ -15,8 +15,9 @@ from hcrl.core.storage import Location
 from hcrl.data import Reading, Sequences, Triplets
 from hcrl.data.io.track_files import holds_trajectories
 from hcrl.data.trajectories import Trajectories
-from hcrl.dcnet import fitting as entities
 from hcrl.dcnet.config import choose_primitives
+from hcrl.dcnet.episode_graphs import Relations
+from hcrl.dcnet.forecasts import Forecast
 from hcrl.dcnet.primitives.primitive import Primitive
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.whatif import WhatIf
@@ -24,19 +25,24 @@ from hcrl.hercules.evaluation import Judge
 from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.inputs import Data
 from hcrl.hercules.kind import LevelKind
+from hcrl.mechanics.choice import fit_entities
+from hcrl.mechanics.run import Mechanics
 from hcrl.report.page import page
 from hcrl.run_kinds import kind_of, restore_as
 from hcrl.runs import folder
 from hcrl.runs.scores import Results, Scores
 from hcrl.runs.seeds import TrainedRun
+from hcrl.structural import graphs
 from hcrl.structural.explanation import Replay
 from hcrl.structural.fitting import fit_structural
+from hcrl.structural.graph import Graph
 from hcrl.structural.graphs import Edges
 from hcrl.structural.model import Bridge, StructuralModel
 from hcrl.structural.plans import Plan
 from hcrl.structural.predicting import Prediction
 
-AnyRun = Run | Dynamics | StructuralModel
+AnyRun = Run | Dynamics | Mechanics | StructuralModel
+OfEntities = Dynamics | Mechanics
 
 
 @overload
@@ -74,9 +80,9 @@ def fit_dynamics(
     plugins: Sequence[Plugin] = (),
     supervised: bool = False,
     progress: bool = True,
-) -> Dynamics: ...
+) -> OfEntities: ...
 @overload
-def fit_dynamics(data: Location, **options: Any) -> Dynamics | StructuralModel: ...
+def fit_dynamics(data: Location, **options: Any) -> OfEntities | StructuralModel: ...
 def fit_dynamics(  # type: ignore[misc]
     data: Trajectories | Data,
     *,
@@ -91,7 +97,7 @@ def fit_dynamics(  # type: ignore[misc]
     plugins: Sequence[Plugin] = (),
     supervised: bool = False,
     progress: bool = True,
-) -> Dynamics | StructuralModel:
+) -> OfEntities | StructuralModel:
     """Learn how a log's columns, entities, or the learned variables of a run act on each other.
 
     Args:
@@ -109,7 +115,8 @@ def fit_dynamics(  # type: ignore[misc]
         progress: whether to show progress bars.
 
     Returns:
-        A `StructuralModel` for a log, a `Dynamics` for entities, or with `variables` a `Bridge`.
+        A `StructuralModel` for a log, or with `variables` a `Bridge`. For entities, a `Dynamics`
+        if the named laws fit them, and else a `Mechanics`; the setting `model` can ask for either.
 
     Example:
         >>> run = hcrl.fit_dynamics(hcrl.load("plant.csv", actions="valve"), out="runs/plant")
@@ -126,8 +133,8 @@ def fit_dynamics(  # type: ignore[misc]
             raise InputError(
                 "Trajectories take no learned variables, and no edges to require or forbid."
             )
-        options |= {"laws": choose_primitives(laws, plugins, settings), "supervised": supervised}
-        return entities.fit_dynamics(cast(Trajectories, data), progress=progress, **options)
+        options |= {"primitives": choose_primitives(laws, plugins, settings), "progress": progress}
+        return fit_entities(cast(Trajectories, data), supervised=supervised, **options)
     if laws or supervised:
         raise InputError("Logs and learned variables take no laws or true graphs. Entities do.")
     options |= {"level": level, "require": require, "forbid": forbid}
@@ -136,10 +143,11 @@ def fit_dynamics(  # type: ignore[misc]
 
 @overload
 def whatif(
-    run: Dynamics,
+    run: OfEntities,
     data: Trajectories | Location,
-    do: str | Sequence[str],
+    do: str | Sequence[str] = (),
     *,
+    plan: Plan | None = None,
     episode: object = None,
     seed: int | None = None,
     samples: int | None = None,
@@ -155,7 +163,7 @@ def whatif(
     seed: int | None = None,
 ) -> Replay: ...
 def whatif(
-    run: Dynamics | StructuralModel,
+    run: OfEntities | StructuralModel,
     data: Trajectories | Data,
     do: str | Sequence[str] = (),
     *,
@@ -170,14 +178,14 @@ def whatif(
         run: what `fit_dynamics` or `restore` returned.
         data: the episodes, in the form that the run learnt from.
         do: such as "valve=0.7@500:", "remove ball_2", or "hue_b=frame(40)@12".
-        plan: but for entities, a table whose action columns replace the record's, row for row.
+        plan: a table whose action columns replace the record's, row for row.
         episode: the label of one episode; by default, all.
         seed: by default the one that explains the run's validation data best.
-        samples: for `Dynamics`, how many worlds to draw for the uncertainty: 6, or 0 for none.
+        samples: for `Dynamics`, how many worlds to draw: 6. With 0, entities get no intervals.
 
     Returns:
         The counterfactual episodes and the chain of causes behind them: a `WhatIf` for entities,
-        or else a `Replay`, which has intervals too.
+        or else a `Replay`. Both have intervals.
 
     Example:
         >>> answer = hcrl.whatif(run, "plant.csv", "valve=0.7@500:")
@@ -188,17 +196,32 @@ def whatif(
     return _call(answer, run, data, do, plan=plan, episode=episode, seed=seed, samples=samples)
 
 
-def predict(run: StructuralModel, data: Data, after: int, *, seed: int | None = None) -> Prediction:
+@overload
+def predict(
+    run: OfEntities, data: Trajectories | Location, after: int, *, seed: int | None = None
+) -> Forecast: ...
+@overload
+def predict(
+    run: StructuralModel, data: Data, after: int, *, seed: int | None = None
+) -> Prediction: ...
+def predict(
+    run: OfEntities | StructuralModel,
+    data: Trajectories | Data,
+    after: int,
+    *,
+    seed: int | None = None,
+) -> Forecast | Prediction:
     """Continue each episode from its first steps, under its recorded actions.
 
     Args:
-        run: what `fit_dynamics` or `restore` returned, for a log or for learned variables.
-        data: the episodes. Their sensors from row `after` on are not read, and may be empty.
-        after: how many rows of each episode are given.
+        run: what `fit_dynamics` or `restore` returned.
+        data: the episodes. Their states from step `after` on are not read, and may be empty.
+        after: how many steps of each episode are given.
         seed: by default the one that explains the run's validation data best.
 
     Returns:
-        The mean episodes, and the bounds of a 90% interval for each value.
+        The mean episodes, and the bounds of a 90% interval for each value: a `Forecast` for
+        entities, or else a `Prediction`.
 
     Example:
         >>> hcrl.predict(run, "tomorrow.csv", after=20).mean.observations.shape
@@ -206,7 +229,59 @@ def predict(run: StructuralModel, data: Data, after: int, *, seed: int | None = 
     """
     function = kind_of(run).check_predict()
     kind_of(run).check_data(data)
-    return cast(Prediction, function(run, data, after, seed))
+    return cast(Forecast | Prediction, function(run, data, after, seed))
+
+
+@overload
+def graph(
+    source: OfEntities, data: Trajectories | Location, *, seed: int | None = None
+) -> Relations: ...
+@overload
+def graph(source: Any, data: Any = None, **options: Any) -> Graph: ...
+def graph(  # type: ignore[misc]
+    source: Run | OfEntities | Data,
+    data: Data | Trajectories | None = None,
+    *,
+    level: int | None = None,
+    require: Edges = (),
+    forbid: Edges = (),
+    settings: Settings | None = None,
+    seed: int | None = None,
+) -> Graph | Relations:
+    """Learn which variables and actions cause which, and after how many steps.
+
+    Args:
+        source: a run, whose variables are read from `data`; or the variables themselves, as an
+            array [row, variable], `Sequences` or a path. Targets are matched to columns by name.
+        data: with a run, sequences with their targets; or trajectories, for a run on entities.
+        level: of the run; the last by default. The levels before it get graphs too.
+        require, forbid: edges that the graph must have, or must not: "valve->flow", or pairs.
+        settings: changes to the defaults, such as `{"error_rate": 0.05}`.
+        seed: of a run on entities; by default its best.
+
+    Returns:
+        The graph, with each link's lag, sign, strength and confidence. For entities, the
+        `Relations` of each episode.
+
+    Example:
+        >>> hcrl.graph("plant.csv", forbid=["level->flow"]).links
+    """
+    options: dict[str, Any] = {
+        "level": level,
+        "require": require,
+        "forbid": forbid,
+        "settings": settings,
+    }
+    if isinstance(source, TrainedRun) and (function := kind_of(source).graph):
+        if data is None:
+            raise InputError("Relations are those of episodes. Give trajectories after the run.")
+        kind_of(source).check_data(data)
+        return _call(
+            function, source, data, seed=seed, **{k: v or None for k, v in options.items()}
+        )
+    if seed is not None:
+        raise InputError("A seed goes with a run on entities. Of a `Run`, take one with `pick`.")
+    return graphs.graph(cast(Data, source), cast(Data, data), **options)
 
 
 def save(run: AnyRun, path: Location) -> None:
@@ -238,7 +313,7 @@ def restore(
         plugins: any of your own parts, or the files or modules that define them.
 
     Returns:
-        The `Run`, `StructuralModel`, `Bridge`, `Dynamics` or `Perception` that the folder holds.
+        The `Run`, `StructuralModel`, `Bridge`, `Dynamics`, `Mechanics` or `Perception` there.
 
     Example:
         >>> run = hcrl.restore("runs/sparse", plugins=["examples/sparse_level.py"])
@@ -260,13 +335,13 @@ def evaluate(
 
     Args:
         run: a run of any kind.
-        test: for a `Run`, data with true factors; for `Dynamics`, trajectories, whose graphs are
+        test: for a `Run`, data with true factors; for entities, trajectories, whose graphs are
             scored if they have any; for a log's model, another log, to run freely through.
         level: of a `Run`; the last by default.
         triplets: for a `Run`; they add the triplet distance.
         judge: reads the test set's factors off observations, for the triplet distance. By default
             it is a small encoder trained on `test`.
-        questions: for `Dynamics`; what-if questions about `test`, with their true answers.
+        questions: for entities; what-if questions about `test`, with their true answers.
         twins: the true outcomes of the questions' distinct pairs of episode and intervention.
             They add the error of the effects.
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import hcrl
 from hcrl.cli import text
 from hcrl.core.errors import InputError
-from hcrl.core.storage import is_within
+from hcrl.core.storage import as_path, is_within
 from hcrl.runs.scores import kept
 
 if TYPE_CHECKING:
@@ -43,6 +43,14 @@ def check_apart(out: str, run: str) -> None:
         raise InputError(
             f"--out {out} is within {run}, which must stay as it is. Choose a new folder."
         )
+
+
+def holds_entities(path: str) -> bool:
+    """Whether the run at `path` is one on trajectories."""
+    from hcrl.dcnet.storage import STORAGE
+    from hcrl.runs.format import finished_manifest
+
+    return finished_manifest(as_path(path))["kind"] == STORAGE.kind
 
 
 def hierarchy(

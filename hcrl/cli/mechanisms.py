@@ -9,10 +9,9 @@ import hcrl
 from hcrl.cli import options as o, text
 from hcrl.cli.common import check_apart, finish, hierarchy, use_every_core, warn
 from hcrl.core.errors import InputError
-from hcrl.core.storage import as_path, resolved, to_json
-from hcrl.data import Reading, Sequences, read
+from hcrl.core.storage import resolved, to_json
+from hcrl.data import Reading, read
 from hcrl.data.io.track_files import holds_trajectories, read_trajectories
-from hcrl.data.io.writing import interval_bytes
 from hcrl.data.reading import EVERY_ROW
 from hcrl.runs.outputs import Output
 from hcrl.runs.scores import kept
@@ -75,9 +74,8 @@ class _Question:
 
     run: Any
     record: Any
-    path: str
-    reading: Reading
     content: Any
+    bounds: Any
     output: Output | None
     intervals: Output | None
 
@@ -98,27 +96,17 @@ class _Question:
         if out and interval and resolved(out) == resolved(interval):
             raise InputError("--out and --interval name one file. Give each its own.")
         record = kind_of(run).read(run, path, reading, None)
-        has_intervals = isinstance(record, Sequences) and record.images is None and run.calibration
-        if interval and (not has_intervals or as_path(interval).suffix.lower() == ".npz"):
-            raise InputError(
-                "--interval writes a table, for sensors and a run that printed a verdict. "
-                "Leave it out, name a .csv file, or train again."
-            )
         content = output and kind_of(run).writer(record, path, reading, output.path.suffix)
-        return cls(run, record, path, reading, content, output, intervals)
+        writer = kind_of(run).intervals
+        bounds = intervals and writer and writer(run, record, path, reading, intervals.path.suffix)
+        return cls(run, record, content, bounds, output, intervals)
 
     def write(self, outcome: Any, answer: Any) -> None:
-        from hcrl.run_kinds.variables import whole_table
-
         warn(answer.warnings)
+        if self.intervals:
+            self.intervals.write(self.bounds(outcome, answer))
         if self.output:
             self.output.write(self.content(outcome))
-        if self.intervals:
-            suffix = self.intervals.path.suffix
-            table = whole_table(self.record, self.path, suffix)
-            self.intervals.write(
-                interval_bytes(outcome, answer.low, answer.high, table, self.reading, suffix)
-            )
 
 
 def whatif(
@@ -154,17 +142,17 @@ def whatif(
 
 def predict(
     run: o.Run,
-    data: Annotated[str, Parameter(help="a log; its later sensor cells may be empty")],
+    data: Annotated[str, Parameter(help="a log or trajectories; later states may be empty")],
     /,
     *,
-    after: Annotated[o.Whole, Parameter(help="how many rows of each episode are given")],
+    after: Annotated[o.Whole, Parameter(help="how many steps of each episode are given")],
     out: Annotated[str, Parameter(help="write DATA with its later rows predicted")],
     interval: o.Interval = None,
     seed: o.Seed = None,
     plugins: o.Plugins = None,
     files: o.Files = o.AS_FOUND,
 ) -> None:
-    """Continue each episode from its first rows, under its recorded actions."""
+    """Continue each episode from its first steps, under its recorded actions."""
     from hcrl.run_kinds import kind_of
 
     kind_of(own := hcrl.restore(run, plugins=plugins or ())).check_predict()

@@ -67,7 +67,26 @@ def bench_summary(figures: Summary) -> str:
     )
 
 
+def relations(found: Summary) -> str:
+    """Those of most episodes, and then each episode's."""
+    lines = []
+    for own in (found, *found["episodes"][:_MOST_LINKS]):
+        lines.append(f"Episode {own['episode']}" if "episode" in own else "In most episodes")
+        for link in own["links"][: 4 * _MOST_LINKS]:
+            sense = {1: ", repels", -1: ", attracts", 0: ""}[
+                link["sign"] * (link["kind"] != "collision")
+            ]
+            sure = "" if link["confidence"] is None else f", {link['confidence']:.0%}"
+            lines.append(f"  {link['cause']} -> {link['effect']}  ({link['kind']}{sense}{sure})")
+        more = len(own["links"]) - 4 * _MOST_LINKS
+        lines += ["  No relations."] * (not own["links"]) + [f"  and {more} more"] * (more > 0)
+    more = len(found["episodes"]) - _MOST_LINKS
+    return "\n".join(lines + [f"and {more} more episodes, which --json lists"] * (more > 0))
+
+
 def graph(found: Summary) -> str:
+    if "episodes" in found:
+        return relations(found)
     lines = [graph(found["coarser"]) + "\n"] if found["coarser"] else []
     lines += [f"Level {found['level']}"] * bool(found["level"])
     for link in found["links"]:
@@ -165,6 +184,10 @@ def _chain(episode: Summary) -> Iterator[str]:
     for link in links[:_MOST_LINKS]:
         steps = "-".join(dict.fromkeys(f"{link[end]:g}" for end in ("first", "last")))
         ends = " -> ".join(dict.fromkeys((link["source"], link["target"])))
-        yield f"    step {steps}: {link['primitive']} of {ends} is {link['change']}"
+        node = f"{link['primitive']} of {ends}"
+        if link["primitive"] == "unnamed force":
+            source = f" from {link['source']}" * (link["source"] != link["target"])
+            node = f"an unnamed force{source} on {link['target']}"
+        yield f"    step {steps}: {node} is {link['change']}"
     if len(links) > _MOST_LINKS:
         yield f"    and {len(links) - _MOST_LINKS} more, which --json lists"

@@ -13,6 +13,7 @@ from hcrl.dcnet import config as dynamics
 from hcrl.dcnet.evolution import config as evolution
 from hcrl.hercules import config as hierarchy
 from hcrl.hercules.parts import choose_encoder, choose_kind
+from hcrl.mechanics import config as mechanics
 from hcrl.perception import config as perception
 from hcrl.structural import config as structural
 from hcrl.sweeps import experiment
@@ -31,7 +32,7 @@ def settings_table(
         "fit": hierarchy.declared_settings(
             choose_kind(kind, parts), choose_encoder(encoder, parts)
         ),
-        "dynamics": dynamics.declared_settings(dynamics.choose_primitives(laws, parts)),
+        "dynamics": mechanics.declared_settings(dynamics.choose_primitives(laws, parts)),
         "evolve": evolution.SETTINGS,
         "graph": structural.SETTINGS,
         "watch": perception.SETTINGS,

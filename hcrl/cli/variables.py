@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 import hcrl
 from hcrl.cli import options as o, text
-from hcrl.cli.common import check_apart, finish, hierarchy, use_every_core, warn
+from hcrl.cli.common import check_apart, finish, hierarchy, holds_entities, use_every_core, warn
 from hcrl.core.errors import InputError
 from hcrl.core.plugins import load_plugins
 from hcrl.core.storage import as_path, to_json, to_npz
@@ -135,7 +135,9 @@ def advise(
 
 def graph(
     run: Annotated[str, Parameter(help="a run; or, with no DATA, a table of variables")],
-    data: Annotated[str | None, Parameter(help="sequences, with their targets")] = None,
+    data: Annotated[
+        str | None, Parameter(help="sequences with their targets, or trajectories")
+    ] = None,
     /,
     *,
     out: Annotated[str | None, Parameter(help="also write it, as .dot or .json")] = None,
@@ -148,13 +150,25 @@ def graph(
     json: o.Json = False,
     files: o.Files = o.AS_FOUND,
 ) -> None:
-    """Learn which variables and actions cause which, and after how many steps."""
+    """Learn which variables and actions cause which and when, or how entities are related."""
     suffix, changes = Path(out or "a.dot").suffix.lower(), o.changes(settings)
     if suffix not in (".dot", ".gv", ".json") or Path(out or "").name == "run.json":
         raise InputError(f"--out is {out}. Give a new name that ends in .dot or .json.")
     output = Output.checked(out, "graph", [data or run]) if out else None
     rules: dict[str, Any] = {"require": require or (), "forbid": forbid or ()}
-    if data:
+    found: Any
+    if data and holds_entities(run):
+        from hcrl.run_kinds import kind_of
+
+        if seed is not None and not seed.isdecimal() and seed.lower() != "best":
+            raise InputError(
+                f"The seed {seed!r} is neither a number nor 'best'. Give one of those."
+            )
+        model = hcrl.restore(run, plugins=plugins or ())
+        episodes = kind_of(model).read(model, data, files.reading, None)
+        chosen = int(seed) if seed and seed.isdecimal() else None
+        found = hcrl.graph(model, episodes, level=level, settings=changes, seed=chosen, **rules)
+    elif data:
         use_every_core()
         own = hierarchy(run, plugins, seed, level)
         sequences = read(data, files.reading, own.reading)

@@ -6,13 +6,13 @@ import numpy as np
 
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.counterfactual import abduct, predict_steps
+from hcrl.dcnet.intervals import LEVEL, NORMAL_QUANTILE
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.stepping import Noise
 
-LEVEL, NORMAL_QUANTILE = 0.9, 1.645
 _FEWEST, _BETTER = 20, 0.95
 
 

@@ -51,12 +51,13 @@ class History(NamedTuple):
 
 
 class Action(NamedTuple):
-    """The record before and after a step, the edits on it, and a key for what is drawn."""
+    """The record around a step, the edits on it, a key for draws, and whose action is new."""
 
     now: Entity
     later: Entity
     edits: Any = None
     key: Any = None
+    is_driven: Any = False
 
     def scene(self, history: History, alive: Leaf | bool = True) -> Entity:
         """What leaves the scene is explained by nothing, and acts on nothing, in its last step."""
@@ -103,7 +104,10 @@ def mechanism(
 
     def step(history: History, action: Action, own: Noise) -> tuple[History, Rollout]:
         (state, changes, touched, is_lost), edits = history, action.edits
-        scene = action.scene(history, ~edits.removed & ~is_lost)
+        scene, touched = (
+            action.scene(history, ~edits.removed & ~is_lost),
+            touched | action.is_driven,
+        )
         gate_key, effect_key = jax.random.split(action.key)
         barred = edits.cut.T[..., None] | edits.disabled
         is_new = touched[:, None] | touched
@@ -147,6 +151,24 @@ def predict_steps(model: Model, params: Params, episode: Entity) -> tuple[Array,
     return settle(model, jnp.asarray(before.state), step.change), step.nodes
 
 
+def run_freely(
+    model: Model, params: Params, episode: Entity, is_given: Array, limit: Array
+) -> tuple[Array, Nodes]:
+    """The states [step - 1, entity, value] from the second on, with no noise, where not given."""
+
+    def step(history: History, own: tuple[Action, Array]) -> tuple[History, tuple[Array, Nodes]]:
+        action, is_given = own
+        scene = action.scene(history)
+        change, nodes = jax.vmap(partial(predict, model, params, scene))(_everyone(scene))
+        moved = settle(model, history.state, jnp.clip(jnp.nan_to_num(change), -limit, limit))
+        moved = jnp.where((is_given | ~scene.alive)[:, None], action.later.state, moved)
+        changes = shifted_history(model, action.now, history.changes, moved - history.state)
+        return History(moved, changes), (moved, nodes)
+
+    start = History(episode.state[0], episode.changes[0])
+    return jax.lax.scan(step, start, (recorded(episode)[1], is_given[1:]))[1]
+
+
 def _everyone(episode: Entity) -> Array:
     return jnp.arange(episode.alive.shape[-1])
 
@@ -157,13 +179,16 @@ def roll_out(
     episode: Entity,
     noise: Noise,
     edits: Edits,
+    is_driven: Array,
     limit: Array,
     key: Array,
     spread: Array,
 ) -> Rollout:
     """The episode under `edits`, in the model's units."""
     start, actions = intervened(episode, edits)
-    actions = actions._replace(key=jax.random.split(key, len(episode.alive) - 1))
+    actions = actions._replace(
+        key=jax.random.split(key, len(episode.alive) - 1), is_driven=is_driven[:-1]
+    )
     _, rest = causal.roll_out(mechanism(model, params, limit, spread), start, actions, noise)
     return rest._replace(
         state=jnp.concatenate([start.state[None], rest.state]),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -18,12 +19,14 @@ from hcrl.data.trajectories.ragged import tiled
 from hcrl.dcnet import storage
 from hcrl.dcnet.calibration import beats_persistence, calibrate, node_counts
 from hcrl.dcnet.config import make_config, names
+from hcrl.dcnet.entity_run import NOTHING_LEARNT, EntityRun
 from hcrl.dcnet.fingerprints import code_digests
-from hcrl.dcnet.model import Model
+from hcrl.dcnet.forecasts import held_out_of, with_errors
+from hcrl.dcnet.model import Model, init_params
 from hcrl.dcnet.primitives.library import Library
 from hcrl.dcnet.primitives.primitive import Primitive
 from hcrl.dcnet.recognition import recognition_of
-from hcrl.dcnet.run import NOTHING_LEARNT, Dynamics
+from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.sampling import rows_of
 from hcrl.dcnet.scenes.free import residuals
 from hcrl.dcnet.scenes.survey import survey
@@ -93,7 +96,7 @@ def dynamics_work(
     )
 
 
-def warn_of_shortfalls(run: Dynamics) -> None:
+def warn_of_shortfalls(run: EntityRun) -> None:
     """Say what the run did not learn, be it trained just now or found finished in its folder."""
     if not run.has_diverged.all():
         for note in run.shortfalls:
@@ -119,7 +122,8 @@ def _check_size(data: Trajectories, config: ConfigDict) -> None:
         raise InputError(
             f"Episode {data.episodes[sizes.argmax()]} of {data.source} has {sizes.max()} entities, "
             f"above the padded size of {config.entities}. Check that each keeps its name at all "
-            f"its steps, and then train with --set entities={sizes.max()}."
+            f"its steps, and then train with --set entities={sizes.max()}, or with the "
+            "default settings, whose general primitives take scenes of any size."
         )
 
 
@@ -147,7 +151,10 @@ def _train(
         notes += run.shortfalls if has_learnt else [NOTHING_LEARNT]
     if run.diverged:
         notes.append(f"Seed(s) {listed(run.diverged)} diverged. Lower learning_rate.")
-    return replace(run, warnings=(*data.warnings, *mistimed, *notes))
+    run = replace(run, warnings=(*data.warnings, *mistimed, *notes), held_out=held_out_of(kept))
+    first = jax.tree.map(lambda leaf: leaf[None], init_params(model, seeds[0]))
+    first = jax.tree.map(lambda leaf: leaf[:1], run.params) | first
+    return with_errors(run, replace(run, seeds=seeds[:1], params=first))
 
 
 def _with_enough_slots(
@@ -209,11 +216,12 @@ def _timing_notes(model: Model, data: Trajectories) -> list[str]:
 
 def request_of(model: Model, data: Trajectories) -> Request:
     """The data, and the user's code in the primitives."""
-    return {
-        **data_request(data.origin, *_of_parts(data, "states", "actions", "kinds", "graphs")),
-        **labels_of(data),
-        CODE: code_digests(model) or None,
-    }
+    return {**data_entries(data), CODE: code_digests(model) or None}
+
+
+def data_entries(data: Trajectories) -> Request:
+    arrays = _of_parts(data, "states", "actions", "kinds", "graphs")
+    return {**data_request(data.origin, *arrays), **labels_of(data)}
 
 
 def labels_of(data: Trajectories) -> Request:

@@ -1,42 +1,30 @@
 """Graphs and counterfactuals of whole data sets, in the data's own units."""
 
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from hcrl.core.errors import InputError
-from hcrl.data.interventions import Intervention
-from hcrl.data.names import without
 from hcrl.data.trajectories import Trajectories
-from hcrl.data.trajectories.edits import Edits, plan_edits
-from hcrl.dcnet.counterfactual import Rollout, abduct, roll_out
+from hcrl.data.trajectories.edits import Edits, plan_edits, with_actions
+from hcrl.data.trajectories.windows import first_steps, held
+from hcrl.dcnet.counterfactual import Rollout, abduct, roll_out, run_freely
+from hcrl.dcnet.entity_run import Outcomes, Plans, Relation
 from hcrl.dcnet.execution import Nodes
-from hcrl.dcnet.run import Dynamics
-from hcrl.dcnet.scenes.encoding import Entity, columns_of, pick
+from hcrl.dcnet.layers import Params
+from hcrl.dcnet.scenes.encoding import Entity, columns_of, encode, pick
+from hcrl.dcnet.scenes.schema import HIDDEN
+
+if TYPE_CHECKING:
+    from hcrl.dcnet.run import Dynamics
 
 _PAIRS_AT_ONCE = 2**19
 # A world has run away once a step moves a value by this many times the range that it was seen in.
 _RUNAWAY = 2
 # A change's square must stay finite in single precision.
 _LARGEST = 1e18
-
-
-class Outcomes(NamedTuple):
-    """Episodes under their plans. One whose likeliest world runs away has no states.
-
-    Attributes:
-        deviations: with each state's deviation over sampled worlds in its place, if any are.
-        factual, nodes: for each episode, those of the record and of the likeliest world.
-        is_lost: [episode, world]; whether it ran away. The likeliest world is the first.
-    """
-
-    trajectories: Trajectories
-    deviations: Trajectories | None
-    factual: list[Nodes]
-    nodes: list[Nodes]
-    is_lost: np.ndarray
 
 
 class _Episode(NamedTuple):
@@ -55,21 +43,24 @@ def graphs_of(nodes: Nodes) -> np.ndarray:
 
 
 def counterfactuals(
-    run: Dynamics,
+    run: "Dynamics",
     data: Trajectories,
-    plans: Sequence[Sequence[Intervention]],
+    plans: Plans,
     seed: int | None = None,
     samples: int = 0,
+    acted: Trajectories | None = None,
 ) -> Outcomes:
-    """Each episode under its own plan."""
+    """`EntityRun.counterfactuals`."""
+    acted, plans = with_actions(acted or data, plans, run.properties)
     found: dict[int, _Episode] = {}
     outcomes, deviations = [], []
-    for part, places in zip(data.parts, data.places, strict=True):
+    for part, places in zip(acted.parts, data.places, strict=True):
         _, length, size, _ = part.states.shape
         at_once = max(_PAIRS_AT_ONCE // (length * size**2), 1)
         for start in range(0, len(part), at_once):
             piece = places[start : start + at_once].tolist()
-            episodes = _piece(run, data.take(piece), [plans[i] for i in piece], seed, samples)
+            both = data.take(piece), acted.take(piece)
+            episodes = _piece(run, *both, [plans[i] for i in piece], seed, samples)
             found.update(zip(piece, episodes, strict=True))
         own = [found[place] for place in places]
         graphs = np.array([graphs_of(each.nodes) & ~each.is_lost[0] for each in own])
@@ -80,24 +71,27 @@ def counterfactuals(
     return Outcomes(
         trajectories=data.with_parts(outcomes),
         deviations=data.with_parts(deviations) if samples else None,
-        factual=[each.factual for each in every],
-        nodes=[each.nodes for each in every],
+        factual=[each.factual.firings for each in every],
+        nodes=[each.nodes.firings for each in every],
         is_lost=np.array([each.is_lost for each in every]),
     )
 
 
 @np.errstate(over="ignore", invalid="ignore")  # A world that overflows is lost.
 def _piece(
-    run: Dynamics,
+    run: "Dynamics",
     data: Trajectories,
-    plans: Sequence[Sequence[Intervention]],
+    acted: Trajectories,
+    plans: Plans,
     seed: int | None,
     samples: int,
 ) -> list[_Episode]:
     params, (scenes, covariance) = run.params_of(seed), run.model.scenes(data)
-    edits = plan_edits(data, plans, properties(run), run.primitives)
+    edits = plan_edits(data, plans, run.properties, run.primitives)
     inside = in_model_units(run, edits)
     noise, limit = run.over_episodes(abduct, params, scenes), _limits(run, scenes, inside)
+    action = encode(acted, run.model.schema, run.model.constants).action
+    given = inside, (action != scenes.action).any(-1), limit
 
     def world(number: int) -> tuple[Rollout, np.ndarray]:
         rng = np.random.default_rng(number)
@@ -105,9 +99,9 @@ def _piece(
         spread = np.full(len(data), number > 0, np.float32)
         root = np.linalg.cholesky(covariance + 1e-12 * np.eye(covariance.shape[1]))
         masses = root @ rng.standard_normal((*covariance.shape[:2], 1)) * (number > 0)
-        drawn = scenes._replace(state=scenes.state.copy())
+        drawn = scenes._replace(state=scenes.state.copy(), action=action)
         drawn.state[..., -2] += masses.swapaxes(1, 2)
-        rollout = run.over_episodes(roll_out, params, drawn, noise, inside, limit, keys, spread)
+        rollout = run.over_episodes(roll_out, params, drawn, noise, *given, keys, spread)
         states = in_data_units(run, data, drawn, edits, rollout)
         states[rollout.is_lost[:, -1]] = np.nan
         return rollout, states
@@ -126,7 +120,7 @@ def _piece(
     return [pick(every, index) for index in range(len(data))]
 
 
-def _limits(run: Dynamics, scenes: Entity, edits: Edits) -> np.ndarray:
+def _limits(run: "Dynamics", scenes: Entity, edits: Edits) -> np.ndarray:
     """[episode, changing value]: the largest change in a step that the data can speak for.
 
     Ranges span the training data and the episode, and widen with what the edits do. Space takes
@@ -146,13 +140,43 @@ def _limits(run: Dynamics, scenes: Entity, edits: Edits) -> np.ndarray:
     return np.minimum(_RUNAWAY * widening * span[:, : schema.changing], _LARGEST).astype(np.float32)
 
 
-def properties(run: Dynamics) -> list[str]:
-    """What can be intervened on: the features, and a hidden mass if the data gave masses away."""
-    features = list(run.model.schema.features)
-    return features + without(["mass"] * bool(run.model.constants.get("mass_scatter")), features)
+def free_run(
+    run: "Dynamics", known: Trajectories, is_given: np.ndarray, alive: np.ndarray, params: Params
+) -> np.ndarray:
+    """`EntityRun.free_run`. Hidden properties come from the known steps alone."""
+    model, seen = run.model, np.flatnonzero(known.present.any((0, 2)))[-1] + 1
+    hidden = model.scenes(first_steps(known, seen))[0].state[:, :1, :, -len(HIDDEN) :]
+    filled = replace(known, states=np.where(alive[..., None], held(known.states), np.nan))
+    scenes = encode(filled, model.schema, model.constants)
+    scenes.state[..., -len(HIDDEN) :] = hidden
+    same = np.ones((1, 1, 1, scenes.state.shape[-1]))
+    limit = _limits(run, scenes, Edits(same, 0 * same, *[same] * 3))
+    later = run.over_episodes(run_freely, params, scenes, is_given, limit)[0]
+    return run.in_data_units(filled, np.concatenate([scenes.state[:, :1], later], 1) - scenes.state)
 
 
-def in_model_units(run: Dynamics, edits: Edits) -> Edits:
+def relations(run: "Dynamics", part: Trajectories, seed: int) -> list[list[Relation]]:
+    """The primitives that explain each episode's steps, from one entity on another."""
+    nodes = run.over_episodes(abduct, run.params_of(seed), run.model.scenes(part)[0]).nodes
+    found = []
+    for index, names in enumerate(part.entities.tolist()):
+        own = pick(nodes, index)
+        sizes: dict[tuple[int, ...], list[float]] = defaultdict(list)
+        for node, effect in zip(own.firings(), own.effect[own.active], strict=True):
+            sizes[node[1:]].append(float(np.linalg.norm(effect)))
+        found.append(
+            [
+                Relation(
+                    names[source], names[target], run.primitives[row], 0, max(each), None, len(each)
+                )
+                for (row, source, target), each in sorted(sizes.items())
+                if source != target
+            ]
+        )
+    return found
+
+
+def in_model_units(run: "Dynamics", edits: Edits) -> Edits:
     schema, constants = run.model.schema, run.model.constants
     shape, shown = (*edits.scale.shape[:3], schema.width), len(schema.features)
     scale, shift = np.ones(shape, np.float32), np.zeros(shape, np.float32)
@@ -175,7 +199,7 @@ def in_model_units(run: Dynamics, edits: Edits) -> Edits:
 
 
 def in_data_units(
-    run: Dynamics, data: Trajectories, scenes: Entity, edits: Edits, rollout: Rollout
+    run: "Dynamics", data: Trajectories, scenes: Entity, edits: Edits, rollout: Rollout
 ) -> np.ndarray:
     """Values that the edits set, and static ones, are computed exactly."""
     schema = run.model.schema

@@ -10,12 +10,10 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
-from hcrl.core.storage import Location
-from hcrl.data.io.roles import ACTION
-from hcrl.data.io.track_files import read_trajectories
 from hcrl.data.names import listed, positions, without
 from hcrl.data.trajectories import Trajectories
-from hcrl.data.trajectories.timing import unevenness
+from hcrl.dcnet import outcomes
+from hcrl.dcnet.entity_run import NOTHING_LEARNT, EntityRun, Outcomes, Plans, Relation
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.layers import Params
@@ -25,22 +23,12 @@ from hcrl.dcnet.proposals import with_weights
 from hcrl.dcnet.routing.wiring import with_scores
 from hcrl.dcnet.scenes.encoding import Entity, columns_of, pick
 from hcrl.dcnet.stepping import steps_at_once
-from hcrl.runs.seeds import Seeded
-from hcrl.training.devices import exact_jit
+from hcrl.training.devices import PLAIN_SUMS, exact_jit
 
-# The CPU's fused sums crash on arrays of seven axes or more (jax-ml/jax#39257), which a program
-# over episodes, steps and pairs has. This leaves them out.
-_COMPILER = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
-_SAME_SPACING = 0.05
-NOTHING_LEARNT = (
-    'The run learnt nothing: it predicts the next step no better than "nothing changes" does. '
-    "Check that a name means one entity all through an episode, and that the steps are close "
-    "enough for one to tell of the next."
-)
 
 
 @dataclass(frozen=True, eq=False)
-class Dynamics(Seeded):
+class Dynamics(EntityRun):
     """What `fit_dynamics` returns. Arrays have a leading seed axis.
 
     Attributes:
@@ -50,6 +38,8 @@ class Dynamics(Seeded):
         examples: a few of those episodes, for the report.
         supervised: whether it was trained with true graphs.
         evolution: how `evolve` made it, if it did.
+        held_out: all of those episodes, on which intervals are calibrated.
+        errors: the mean error of free runs through them, for the run and for its baselines.
 
     Example:
         >>> hcrl.fit_dynamics("train.csv").primitives
@@ -66,6 +56,8 @@ class Dynamics(Seeded):
     supervised: bool
     warnings: tuple[str, ...] = ()
     evolution: Evolution | None = None
+    held_out: Trajectories | None = None
+    errors: dict[str, float] = field(default_factory=dict)
     programs: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -76,10 +68,6 @@ class Dynamics(Seeded):
     def primitives(self) -> tuple[str, ...]:
         """The names of those in its library."""
         return self.model.library.names
-
-    @property
-    def learnt_nothing(self) -> bool:
-        return NOTHING_LEARNT in self.warnings
 
     @property
     def shortfalls(self) -> list[str]:
@@ -104,38 +92,38 @@ class Dynamics(Seeded):
         slots = slots or self.config.slots
         if (function, slots) not in self.programs:
             bound = partial(function, self.model.with_slots(slots))
-            self.programs[function, slots] = exact_jit(bound, compiler_options=_COMPILER)
+            self.programs[function, slots] = exact_jit(bound, compiler_options=PLAIN_SUMS)
         return self.programs[function, slots]
 
-    def read(self, data: Trajectories | Location) -> Trajectories:
-        """`data`, if its steps fit the run. A path is read as the training data was."""
-        if not isinstance(data, Trajectories):
-            data = read_trajectories(data, remembered=self.examples.reading)
-        if not data.transitions.any():
-            raise InputError(
-                f"In {data.source}, no entity is seen at two steps in a row. Check that an entity "
-                "keeps its name, and an episode its label, from step to step."
-            )
-        both = data, self.examples
-        given, learnt = (each.step_lengths.mean() for each in both)
-        # Labels that jitter or are rounded give the spacing of short episodes only roughly.
-        slack = sum(
-            unevenness(each.step_lengths) / max(each.extents[:, 0].max() - 1, 1) for each in both
-        )
-        if abs(given - learnt) > _SAME_SPACING * learnt + slack:
-            raise InputError(
-                f"The steps of {data.source} are {given:g} apart, and the run learnt from steps "
-                f"{learnt:g} apart. Record at that rate, and give the steps in the same unit."
-            )
-        return data
+    @property
+    def roles(self) -> dict[str, tuple[str, ...]]:
+        return self.model.schema.roles
 
-    def notes_on(self, data: Trajectories) -> list[str]:
-        """The data's warnings, one on any column that the run does not know, and its shortfalls."""
-        schema = self.model.schema
-        actions = (ACTION + name for name in without(data.action_names, schema.actions))
-        unknown = [*without(data.features, schema.features), *actions]
-        note = f"{data.source}: {listed(unknown)} is not used: the run was trained without it."
-        return [*data.warnings, *[note] * bool(unknown), *self.shortfalls]
+    @property
+    def properties(self) -> list[str]:
+        """The features, and a hidden mass if the data gave masses away."""
+        features = list(self.model.schema.features)
+        return features + without(
+            ["mass"] * bool(self.model.constants.get("mass_scatter")), features
+        )
+
+    def free_run(
+        self, known: Trajectories, is_given: np.ndarray, alive: np.ndarray, seed: int
+    ) -> np.ndarray:
+        return outcomes.free_run(self, known, is_given, alive, self.params_of(seed))
+
+    def counterfactuals(
+        self,
+        data: Trajectories,
+        plans: Plans,
+        seed: int | None = None,
+        samples: int = 0,
+        acted: Trajectories | None = None,
+    ) -> Outcomes:
+        return outcomes.counterfactuals(self, data, plans, seed, samples, acted)
+
+    def relations(self, part: Trajectories, seed: int) -> list[list[Relation]]:
+        return outcomes.relations(self, part, seed)
 
     def in_data_units(self, data: Trajectories, difference: np.ndarray) -> np.ndarray:
         """The recorded states plus a difference in the model's units, so that none is exact."""

@@ -15,8 +15,10 @@ from hcrl.data.interventions import Intervention, parse, parse_all
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.questions import answer, read_questions, scenarios
 from hcrl.dcnet import trivial
-from hcrl.dcnet.calibration import NORMAL_QUANTILE, errors, explained
+from hcrl.dcnet.calibration import errors, explained
 from hcrl.dcnet.counterfactual import predict_steps
+from hcrl.dcnet.forecasts import rollout_scores
+from hcrl.dcnet.intervals import NORMAL_QUANTILE
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.outcomes import counterfactuals, graphs_of
 from hcrl.dcnet.run import Dynamics
@@ -24,6 +26,8 @@ from hcrl.dcnet.scenes.encoding import columns_of, pick
 
 Scores = dict[str, Any]
 MEANINGS = {
+    "rollout_error": "mean distance from the truth in free runs, in the data's unit ↓",
+    "rollout_coverage": "share of those runs' values within their 90% interval",
     "observation_mse": "error of the next state, in typical steps ↓",
     "coverage": "share of effects within their 90% interval",
     "shd": "wrong edges in an episode's summary graph ↓",
@@ -130,11 +134,15 @@ def evaluate_dynamics(
         for seed, scores in zip(run.seeds, by_seed, strict=True)
         if (share := scores.pop("unanswered", 0))
     ]
+    rollouts, simple = rollout_scores(run, test), trivial.scores(run.model, test, questions, twins)
+    for name, own in rollouts.pop("trivial").items():
+        simple[name] = simple.get(name, {}) | own
     return {
         "test": test.source,
         "seeds": list(run.seeds),
         **{name: [scores[name] for scores in by_seed] for name in by_seed[0]},
-        "trivial": trivial.scores(run.model, test, questions, twins),
+        **rollouts,
+        "trivial": simple,
         "diverged": list(run.diverged),
         "warnings": [*run.notes_on(test), *notes],
     }

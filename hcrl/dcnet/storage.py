@@ -85,8 +85,26 @@ def read_structure(saved: dict[str, Any]) -> dict[str, Any]:
 
 def _arrays(run: Dynamics) -> dict[str, Tree]:
     tree = {name: getattr(run, name) for name in _OF_SEEDS} | structure_of(run.model)
-    examples = {name: getattr(run.examples, name) for name in _OF_EXAMPLES}
-    return {_ARRAYS: tree | {"constants": run.model.constants, "examples": examples}}
+    tree |= {"constants": run.model.constants, "examples": episode_arrays(run.examples)}
+    return {_ARRAYS: tree | ({"held_out": episode_arrays(run.held_out)} if run.held_out else {})}
+
+
+def episode_arrays(data: Trajectories) -> Tree:
+    return {name: getattr(data, name) for name in _OF_EXAMPLES}
+
+
+def read_episodes(
+    arrays: Tree, manifest: Manifest, features: Sequence[str], actions: Sequence[str]
+) -> Trajectories:
+    """What `episode_arrays` gave."""
+    reading = Reading.from_json(manifest["reading"], features)
+    return Trajectories(
+        features=features,
+        action_names=actions,
+        source=manifest["source"],
+        reading=reading,
+        **arrays,
+    )
 
 
 def _manifest(run: Dynamics) -> Manifest:
@@ -95,6 +113,7 @@ def _manifest(run: Dynamics) -> Manifest:
         "supervised": run.supervised,
         "source": run.examples.source,
         "warnings": run.warnings,
+        "errors": run.errors,
         "config": run.config.to_dict(),
         "reading": run.examples.reading.to_json(),
         "schema": asdict(run.model.schema),
@@ -114,17 +133,16 @@ def read_dynamics(folder: epath.Path, manifest: Manifest, plugins: Sequence[Plug
     declared = declared_settings(laws)
     config = make_config({k: v for k, v in manifest["config"].items() if k in declared}, laws)
     model = Model(config, schema, saved["constants"], Library(laws), **read_structure(saved))
-    examples = Trajectories(
-        features=schema.features,
-        action_names=schema.actions,
-        source=manifest["source"],
-        reading=Reading.from_json(manifest["reading"], schema.features),
-        **saved["examples"],
-    )
+    episodes: dict[str, Any] = {
+        name: read_episodes(saved[name], manifest, schema.features, schema.actions)
+        for name in ("examples", "held_out")
+        if name in saved
+    }
     run = Dynamics(
         seeds=tuple(manifest["seeds"]),
         model=model,
-        examples=examples,
+        errors=manifest.get("errors", {}),
+        **episodes,
         supervised=manifest["supervised"],
         warnings=tuple(manifest["warnings"]),
         evolution=Evolution.from_json(own) if (own := manifest.get("evolution")) else None,

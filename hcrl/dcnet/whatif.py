@@ -13,9 +13,10 @@ from hcrl.core.storage import Location
 from hcrl.data.interventions import Intervention, parse_all
 from hcrl.data.names import listed
 from hcrl.data.trajectories import Trajectories
-from hcrl.data.trajectories.edits import plan_edits
-from hcrl.dcnet.outcomes import Outcomes, counterfactuals, properties
-from hcrl.dcnet.run import Dynamics
+from hcrl.data.trajectories.edits import plan_edits, with_actions
+from hcrl.data.trajectories.plans import Plan, planned
+from hcrl.dcnet import intervals
+from hcrl.dcnet.entity_run import EntityRun, Outcomes
 
 SAMPLES = 6
 
@@ -30,7 +31,8 @@ class WhatIf:
 
     Attributes:
         counterfactual: the likeliest outcome, with its graphs. A removed entity is absent.
-        deviations: like it, with each state's root mean square error over sampled worlds, or None.
+        deviations: like it, with each state's deviation, or None if `samples` was 0.
+        low, high: like it; the ends of a 90% interval that includes the model's own error.
         unanswered: the episodes whose outcome ran away. They have no counterfactual states.
         chains: for each episode, the nodes that differ from the factual ones, in order of time.
     """
@@ -43,6 +45,14 @@ class WhatIf:
     unanswered: tuple[str, ...]
     chains: list[list[Link]]
     warnings: tuple[str, ...]
+
+    @property
+    def low(self) -> Trajectories | None:
+        return self.deviations and intervals.shifted(self.counterfactual, self.deviations, -1)
+
+    @property
+    def high(self) -> Trajectories | None:
+        return self.deviations and intervals.shifted(self.counterfactual, self.deviations, 1)
 
     @property
     def deviation(self) -> np.ndarray | None:
@@ -84,10 +94,11 @@ class WhatIf:
 
 
 def whatif(
-    run: Dynamics,
+    run: EntityRun,
     data: Trajectories | Location,
-    do: str | Sequence[str],
+    do: str | Sequence[str] = (),
     *,
+    plan: Plan | None = None,
     episode: object = None,
     seed: int | None = None,
     samples: int = SAMPLES,
@@ -95,10 +106,13 @@ def whatif(
     """`hcrl.whatif` documents the arguments."""
     if samples < 0:
         raise InputError(f"samples is {samples}, but must be 0 or more.")
-    seed, plan, data = run.usable(seed), parse_all(do), run.read(data)
-    data = data if episode is None else data.take(data.find([episode]))
-    applies = applies_to(run, data, plan)
-    outcomes = counterfactuals(run, data, [plan * int(each) for each in applies], seed, samples)
+    seed, items, data = run.usable(seed), parse_all(do), run.read(data)
+    acted = data if plan is None else planned(data, plan)
+    if episode is not None:
+        data, acted = (each.take(data.find([episode])) for each in (data, acted))
+    applies = applies_to(run, data, items)
+    plans = [items * int(each) for each in applies]
+    outcomes = run.counterfactuals(data, plans, seed, samples, acted)
     is_lost, notes = outcomes.is_lost[:, 0], run.notes_on(data)
     if is_lost[applies].all():
         raise Runaway(_no_answer(data.episodes[is_lost]))
@@ -116,11 +130,11 @@ def whatif(
             "and is left out where they are fewer than half."
         )
     return WhatIf(
-        do=tuple(item.text for item in plan),
+        do=tuple(item.text for item in items),
         seed=seed,
         factual=data,
         counterfactual=outcomes.trajectories,
-        deviations=outcomes.deviations,
+        deviations=intervals.of_counterfactuals(run, data, outcomes, seed) if samples else None,
         unanswered=tuple(data.episodes[is_lost].tolist()),
         chains=[_chain(run, data, outcomes, index) for index in range(len(data))],
         warnings=tuple(notes),
@@ -135,12 +149,13 @@ def _no_answer(episodes: np.ndarray) -> str:
     )
 
 
-def applies_to(run: Dynamics, data: Trajectories, plan: Sequence[Intervention]) -> np.ndarray:
+def applies_to(run: EntityRun, data: Trajectories, plan: Sequence[Intervention]) -> np.ndarray:
     """The episodes that have all that the plan names. It is an error if none has."""
     errors = {}
     for index in range(len(data)):
         try:
-            plan_edits(data.take([index]), [plan], properties(run), run.primitives)
+            own = with_actions(data.take([index]), [plan], run.properties)
+            plan_edits(*own, run.properties, run.primitives)
         except InputError as error:
             errors[index] = error
     if len(errors) == len(data):
@@ -148,12 +163,12 @@ def applies_to(run: Dynamics, data: Trajectories, plan: Sequence[Intervention]) 
     return ~np.isin(np.arange(len(data)), list(errors))
 
 
-def _chain(run: Dynamics, data: Trajectories, outcomes: Outcomes, index: int) -> list[Link]:
+def _chain(run: EntityRun, data: Trajectories, outcomes: Outcomes, index: int) -> list[Link]:
     data = data.take([index])
     was, now = data.states[0], outcomes.trajectories.take([index]).states[0]
     differs = ~np.isclose(was, now, rtol=0, atol=0, equal_nan=True).all(-1)
     is_gone = np.isnan(now).all(-1)
-    before, after = set(outcomes.factual[index].firings()), set(outcomes.nodes[index].firings())
+    before, after = set(outcomes.factual[index]()), set(outcomes.nodes[index]())
     steps: dict[tuple[int, int, int, str], list[int]] = defaultdict(list)
     for node in sorted(before | after):
         step, row, source, target = node

@@ -11,17 +11,18 @@ from matplotlib.ticker import MaxNLocator
 
 from hcrl.data.interventions import parse_all
 from hcrl.data.trajectories import Trajectories
+from hcrl.dcnet.entity_run import EntityRun
 from hcrl.dcnet.evolution.record import Evolution
-from hcrl.dcnet.graph.episode import ExecutionGraph, execution_graph
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import columns_of
 from hcrl.dcnet.scoring import MEANINGS, per_seed
 from hcrl.dcnet.whatif import Runaway, WhatIf, applies_to, whatif
+from hcrl.mechanics.run import Mechanics
 from hcrl.report import curves
 from hcrl.report.page import figure_uri, fill
 from hcrl.runs.scores import Results
 
-_MOST_COLUMNS, _MOST_PANELS = 80, 4
+_EPISODES, _MOST_COLUMNS, _MOST_LANES, _MOST_PANELS = 3, 80, 200, 4
 _ROW = 26
 
 
@@ -43,8 +44,26 @@ def sections(
     do: Sequence[str] = (),
 ) -> dict[str, str]:
     """The HTML of each section, by its name. `hcrl.render_report` documents the options."""
+    found = {"summary": fill("dynamics/summary.html", run=run)}
+    found |= shared_sections(run, results, episodes, episode, do)
+    later = {name: found.pop(name) for name in ("training", "settings") if name in found}
+    return (
+        found
+        | ({"evolution": evolution_section(run, run.evolution)} if run.evolution else {})
+        | later
+    )
+
+
+def shared_sections(
+    run: Dynamics | Mechanics,
+    results: Results,
+    episodes: Trajectories | None,
+    episode: object,
+    do: Sequence[str],
+) -> dict[str, str]:
+    """Those that every run on entities has."""
     data = run.examples if episodes is None else episodes
-    data = data.take(slice(len(run.examples)) if episode is None else data.find([episode]))
+    data = data.take(slice(_EPISODES) if episode is None else data.find([episode]))
     data = data.take(applies_to(run, data, parse_all(do)))
     stories, unanswered = [], []
     for index in range(0 if run.has_diverged.all() else len(data)):
@@ -60,44 +79,40 @@ def sections(
     by_seed = {name: np.array(values, float) for name, values in per_seed(scores).items()}
     plots = curves.plots(run.history, run.diverged_at, curves.seed_colours(run))
     found = {
-        "summary": section("summary"),
         "graphs": section("graphs", stories=stories),
         "counterfactuals": section("counterfactuals", stories=stories, unanswered=unanswered),
         "scores": section("scores", scores=scores, by_seed=by_seed, meanings=MEANINGS),
-        "evolution": evolution_section(run, run.evolution) if run.evolution else "",
         "training": curves.section(run, [curves.Stage("Dynamics", "", plots)]),
         "settings": section("settings"),
     }
     return {name: html for name, html in found.items() if html}
 
 
-def _story(run: Dynamics, episode: Trajectories, do: Sequence[str]) -> Story:
-    graph, names = execution_graph(run, episode), episode.entities[0].tolist()
+def _story(run: EntityRun, episode: Trajectories, do: Sequence[str]) -> Story:
+    nodes, names = run.counterfactuals(episode, [[]]).factual[0](), episode.entities[0].tolist()
     exists = episode.present[0].any(0)
-    sources = [node.source for node in graph.nodes if node.source != node.target]
+    sources = [source for _, _, source, target in nodes if source != target]
     busiest = (np.bincount(sources, minlength=len(names)) + exists).argmax()
     answer = whatif(run, episode, do or [f"remove {names[busiest]}"], samples=0)
     colours = {names[i]: curves.seed_colour(i) for i in np.flatnonzero(exists).tolist()}
-    width = -(-len(graph.noise) // _MOST_COLUMNS)
+    width = -(-(episode.steps.shape[1] - 1) // _MOST_COLUMNS)
     steps = episode.steps[0, :-1:width].tolist()
-    return Story(steps, _lanes(graph, width, len(steps)), answer, colours, _pictures(run, answer))
+    lanes: dict[tuple[str, str, str], np.ndarray] = defaultdict(lambda: np.zeros(len(steps), bool))
+    # Edges between entities come first, in order of time.
+    for step, primitive, source, target in sorted(
+        nodes, key=lambda node: (node[2] == node[3], node[0])
+    ):
+        lanes[names[source], names[target], run.primitives[primitive]][step // width] = True
+    return Story(
+        steps, dict(list(lanes.items())[:_MOST_LANES]), answer, colours, _pictures(run, answer)
+    )
 
 
-def _lanes(graph: ExecutionGraph, width: int, count: int) -> dict[tuple[str, str, str], np.ndarray]:
-    """Edges between entities come first, in order of time."""
-    names = graph.data.entities[0].tolist()
-    lanes: dict[tuple[str, str, str], np.ndarray] = defaultdict(lambda: np.zeros(count, bool))
-    for node in sorted(graph.nodes, key=lambda node: (node.source == node.target, node.steps)):
-        key = names[node.source], names[node.target], graph.run.primitives[node.primitive]
-        lanes[key][np.array(node.steps) // width] = True
-    return dict(lanes)
-
-
-def _pictures(run: Dynamics, answer: WhatIf) -> list[tuple[str, str]]:
+def _pictures(run: EntityRun, answer: WhatIf) -> list[tuple[str, str]]:
     """Paths in the first two axes of space, and other changing features over time."""
-    schema, data = run.model.schema, answer.factual
-    shown = [schema.features[i] for i in (*schema.positions, *schema.counts, *schema.others)]
-    plane = shown[:2] if schema.axes >= 2 else []
+    roles, data = run.roles, answer.factual
+    shown = [*roles["positions"], *roles["counts"], *roles["others"]]
+    plane = shown[:2] if len(roles["positions"]) >= 2 else []
     panels = list(filter(None, [plane, *([name] for name in shown[len(plane) :])]))
     found = []
     for names in panels[:_MOST_PANELS]:

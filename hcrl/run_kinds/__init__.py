@@ -7,14 +7,14 @@ from hcrl.baselines.kind import KINDS as BASELINE_LEVELS
 from hcrl.core.errors import InputError
 from hcrl.core.plugins import Plugin, load_plugins
 from hcrl.core.storage import Location, as_path
-from hcrl.run_kinds.entities import DYNAMICS, PERCEPTION
+from hcrl.run_kinds.entities import DYNAMICS, MECHANICS, PERCEPTION
 from hcrl.run_kinds.structural import BRIDGE, STRUCTURAL
 from hcrl.run_kinds.variables import HIERARCHY
 from hcrl.runs.format import R, damage_check, finished_manifest
 from hcrl.runs.kind import RunKind
 
 # A special kind comes before the one that it extends.
-_KINDS: tuple[RunKind[Any], ...] = (HIERARCHY, BRIDGE, STRUCTURAL, PERCEPTION, DYNAMICS)
+_KINDS: tuple[RunKind[Any], ...] = (HIERARCHY, BRIDGE, STRUCTURAL, PERCEPTION, MECHANICS, DYNAMICS)
 
 
 def kind_of(run: R) -> RunKind[R]:
@@ -33,6 +33,7 @@ def restore_as(wanted: type[R], path: Location, plugins: Sequence[Plugin] = ()) 
         raise InputError(f"{folder} is a run of the kind {manifest['kind']!r}. Upgrade hcrl.")
     if not issubclass(kind.run_type, wanted):
         command = next(each.command for each in _KINDS if each.run_type is wanted)
+        command += " --set model=laws" * (kind is MECHANICS and command == DYNAMICS.command)
         raise InputError(
             f"{folder} is a run of `hcrl {kind.command}`. Give one of `hcrl {command}`."
         )

@@ -11,21 +11,29 @@ import pandas as pd
 from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
 from hcrl.data import Reading, Sequences
-from hcrl.data.io.track_files import read_trajectories, to_table
-from hcrl.data.io.writing import table_bytes
+from hcrl.data.io.track_files import interval_table, read_trajectories, to_table
+from hcrl.data.io.writing import check_table_suffix, table_bytes
+from hcrl.data.names import among
 from hcrl.data.trajectories import Trajectories
-from hcrl.dcnet import scoring
+from hcrl.dcnet import forecasts, scoring
+from hcrl.dcnet.entity_run import EntityRun
+from hcrl.dcnet.episode_graphs import relations
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.storage import STORAGE as DYNAMICS_STORAGE
 from hcrl.dcnet.whatif import whatif
+from hcrl.mechanics.run import Mechanics
+from hcrl.mechanics.scoring import evaluate as evaluate_mechanics
+from hcrl.mechanics.storage import STORAGE as MECHANICS_STORAGE
 from hcrl.perception.run import STORAGE as PERCEPTION_STORAGE, Perception
-from hcrl.report import dynamics as report
+from hcrl.report import dynamics as report, mechanics as mechanics_report
 from hcrl.runs.kind import RunKind, Summary
 from hcrl.runs.scores import Scores
 
 
-def _read(run: Dynamics, path: Location, reading: Reading, graphs: Location | None) -> Trajectories:
+def _read(
+    run: EntityRun, path: Location, reading: Reading, graphs: Location | None
+) -> Trajectories:
     if reading.factors or reading.groups:
         option = "--factors" if reading.factors else "--groups"
         raise InputError(f"{option} is for learned variables. Leave it out.")
@@ -68,7 +76,27 @@ def _evaluate(
 def _writer(
     data: Trajectories, path: Location, reading: Reading, suffix: str
 ) -> Callable[[Trajectories], bytes]:
+    check_table_suffix(suffix)
     return lambda outcome: table_bytes(to_table(outcome), suffix, outcome.table)
+
+
+def _intervals(
+    run: EntityRun, data: Trajectories, path: Location, reading: Reading, suffix: str
+) -> Callable[[Trajectories, Any], bytes]:
+    check_table_suffix(suffix)
+    names = among(data.features, run.changing)
+
+    def content(_: Trajectories, answer: Any) -> bytes:
+        if answer.low is None:
+            raise InputError("With --samples 0 there are no intervals. Leave one of the two out.")
+        return table_bytes(interval_table(answer.low, answer.high, names), suffix, data.table)
+
+    return content
+
+
+def _mechanics_summary(run: Mechanics) -> Summary:
+    roles = {role: names for role, names in run.roles.items() if names}
+    return {**roles, "best seed": run.best_seed, "primitives": run.in_use}
 
 
 DYNAMICS: RunKind[Any] = RunKind(
@@ -85,6 +113,21 @@ DYNAMICS: RunKind[Any] = RunKind(
     sections=report.sections,
     writer=_writer,
     whatif=whatif,
+    predict=forecasts.predict,
+    graph=relations,
+    intervals=_intervals,
+    verdict=lambda run: "\n".join(forecasts.verdict(run)),
+)
+
+MECHANICS = replace(
+    DYNAMICS,
+    run_type=Mechanics,
+    command="dynamics --set model=mechanics",
+    storage=MECHANICS_STORAGE,
+    summary=_mechanics_summary,
+    evaluate=evaluate_mechanics,
+    score_levels=lambda run, test: [evaluate_mechanics(run, test)],
+    sections=mechanics_report.sections,
 )
 
 PERCEPTION = replace(

@@ -1,5 +1,6 @@
 """Structural models: of a log's columns, and of learned variables."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +9,9 @@ import pandas as pd
 from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
 from hcrl.data import Reading, Sequences, read
+from hcrl.data.io.writing import interval_bytes
 from hcrl.report import hierarchy, structural as report
-from hcrl.run_kinds.variables import HIERARCHY
+from hcrl.run_kinds.variables import HIERARCHY, whole_table
 from hcrl.runs.kind import RunKind, Summary
 from hcrl.runs.scores import Results
 from hcrl.structural import predicting
@@ -44,6 +46,18 @@ def _verdict(run: StructuralModel) -> str:
     return "\n".join(["", title, table.to_string(float_format="%.3g"), *predicting.verdict(run)])
 
 
+def _intervals(
+    run: StructuralModel, data: Sequences, path: Location, reading: Reading, suffix: str
+) -> Callable[[Sequences, Any], bytes]:
+    if data.images is not None or not run.calibration or suffix.lower() == ".npz":
+        raise InputError(
+            "--interval writes a table, for sensors and a run that printed a verdict. "
+            "Leave it out, name a .csv file, or train again."
+        )
+    table = whole_table(data, path, suffix)
+    return lambda outcome, own: interval_bytes(outcome, own.low, own.high, table, reading, suffix)
+
+
 def _bridge_sections(run: Bridge, results: Results) -> dict[str, str]:
     found = hierarchy.sections(
         run.variables, results._replace(graph=results.graph or run.graph.summary())
@@ -66,6 +80,7 @@ STRUCTURAL: RunKind[Any] = RunKind(
     per_seed=predicting.per_seed,
     sections=report.sections,
     whatif=whatif,
+    intervals=_intervals,
     predict=predicting.predict,
 )
 

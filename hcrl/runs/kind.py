@@ -34,6 +34,9 @@ class RunKind(Generic[R]):
             file from an outcome of that data.
         whatif: `(run, data, do, **options)` answers a question, if the run has a mechanism.
         predict: `(run, data, after, **options)` continues episodes, if it can.
+        graph: `(run, data, **options)` gives the graph of data, if the run is to find one.
+        intervals: `(run, data, its path, reading, suffix)` gives a function that makes the content
+            of a file from an outcome and its answer's intervals.
         verdict: how it does beside simple baselines, as text.
     """
 
@@ -51,6 +54,8 @@ class RunKind(Generic[R]):
     writer: Callable[[Any, Location, Reading, str], Callable[[Any], bytes]]
     whatif: Callable[..., Any] | None = None
     predict: Callable[..., Any] | None = None
+    graph: Callable[..., Any] | None = None
+    intervals: Callable[..., Callable[[Any, Any], bytes]] | None = None
     verdict: Callable[[R], str] = lambda run: ""
 
     def check_data(self, data: object) -> None:
@@ -75,6 +80,6 @@ class RunKind(Generic[R]):
         if self.predict is None:
             raise InputError(
                 f"A run of `hcrl {self.command}` on such data cannot predict. Give one of `hcrl "
-                "dynamics` on a log, or on learned variables with --variables."
+                "dynamics`, which learns a mechanism for this run's variables with --variables."
             )
         return self.predict

@@ -45,22 +45,7 @@ def graph(
     forbid: Edges = (),
     settings: Settings | None = None,
 ) -> Graph:
-    """Learn which variables and actions cause which, and after how many steps.
-
-    Args:
-        source: a run, whose variables are read from `data`; or the variables themselves, as an
-            array [row, variable], `Sequences` or a path. Targets are matched to columns by name.
-        data: with a run, sequences with their targets.
-        level: of the run; the last by default. The levels before it get graphs too.
-        require, forbid: edges that the graph must have, or must not: "valve->flow", or pairs.
-        settings: changes to the defaults, such as `{"error_rate": 0.05}`.
-
-    Returns:
-        The graph, with each link's lag, sign, strength and confidence.
-
-    Example:
-        >>> hcrl.graph("plant.csv", forbid=["level->flow"]).links
-    """
+    """`hcrl.graph` documents the arguments."""
     config = make_config(settings)
     if not isinstance(source, TrainedRun):
         if data is not None or level is not None:

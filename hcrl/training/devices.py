@@ -25,6 +25,11 @@ def compute_dtype(precision: str) -> DTypeLike:
     return jnp.bfloat16 if mixed else jnp.float32
 
 
+# The CPU's fused sums crash on arrays of seven axes or more (jax-ml/jax#39257), and are slow over
+# the few axes of space. These options of the compiler leave them out.
+PLAIN_SUMS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+
+
 def exact_jit(function: Callable[..., Any], **options: Any) -> jax.stages.Wrapped:
     """`jit`, with float32 products that no accelerator shortens."""
     return jax.jit(jax.default_matmul_precision("highest")(function), **options)
@@ -108,7 +113,7 @@ class Placement:
             return batch
         return jax.lax.with_sharding_constraint(batch, NamedSharding(self.mesh, P(_AXIS)))
 
-    def over_seeds(self, function: Callable[..., PyTree]) -> jax.stages.Wrapped:
+    def over_seeds(self, function: Callable[..., PyTree], **options: Any) -> jax.stages.Wrapped:
         """Map `function(state, own, shared)` over the seed axis of its first two arguments."""
         mapped = jax.vmap(function, in_axes=(0, 0, None))
         if self.mesh.size > 1 and not self.by_batch:
@@ -117,4 +122,5 @@ class Placement:
                 mapped, mesh=self.mesh, in_specs=specs, out_specs=P(_AXIS), check_vma=False
             )
         spec = P() if self.by_batch else P(_AXIS)
-        return exact_jit(mapped, donate_argnums=0, out_shardings=NamedSharding(self.mesh, spec))
+        shardings = NamedSharding(self.mesh, spec)
+        return exact_jit(mapped, donate_argnums=0, out_shardings=shardings, **options)

@@ -49,6 +49,7 @@ class Loop:
         init_rows: int | None = None,
         stream: int = 0,
         split_batch: bool = False,
+        compiler_options: dict[str, str] | None = None,
     ) -> None:
         self.steps, self._build = steps, build
         self.placement = Placement(len(seeds), batch_size, split_batch=split_batch)
@@ -62,7 +63,7 @@ class Loop:
         # Seeds start one at a time: on a CPU, batched LAPACK calls wait on the thread pool that
         # runs them, so several at once can deadlock. It also bounds the memory of a large start.
         self._init = self.placement.over_seeds(sequential_vmap(self._start))
-        self.advance = self.placement.over_seeds(self._advance)
+        self.advance = self.placement.over_seeds(self._advance, compiler_options=compiler_options)
 
     def _start(self, _: None, own: PyTree, __: None) -> tuple[PyTree, jax.Array]:
         given, (key, batch) = own
@@ -153,5 +154,6 @@ def train(
         init_rows: the size of the batch that `init` gets, if not `batch_size`.
         stream: makes the random numbers differ between two uses of one seed.
         split_batch: spread a lone seed's batch over the devices; it pays for large models.
+        compiler_options: XLA's, for the steps.
     """
     return Loop(build, data, seeds, **options).run(monitor or Monitor())

@@ -3,13 +3,15 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from hcrl.core.errors import InputError
 from hcrl.data.interventions import Intervention
-from hcrl.data.names import label, listed, name_key, positions
+from hcrl.data.io.roles import ACTION
+from hcrl.data.names import distinct, label, listed, name_key, positions
 from hcrl.data.trajectories.container import Trajectories
 from hcrl.data.trajectories.timing import steps_at
 
@@ -58,6 +60,43 @@ def plan_edits(
         for item in plan:
             _apply(own, item, episode, features, primitives)
     return edits
+
+
+def with_actions(
+    data: Trajectories, plans: Sequence[Sequence[Intervention]], properties: Sequence[str]
+) -> tuple[Trajectories, list[list[Intervention]]]:
+    """`data` with the actions that its plans set, and what is left of the plans.
+
+    An action goes by its plain name, unless one of `properties` has that.
+    """
+    names = [*properties, *data.action_names, *(ACTION + name for name in data.action_names)]
+    rest, parts = [list(plan) for plan in plans], []
+    for part, places in zip(data.parts, data.places, strict=True):
+        actions, present = part.actions.copy(), part.present
+        for index, place in enumerate(places):
+            episode = _Episode(part, index, present[index])
+            for item in (item for item in plans[place] if item.verb.endswith("=")):
+                name, column = _split(item, names)
+                if column >= len(properties):
+                    entity, column = episode.entity(name), column - len(properties)
+                    own = actions[index, :, entity, column % len(data.action_names)]
+                    _act(own, item, episode, episode.present[:, entity])
+                    rest[place].remove(item)
+        parts.append(replace(part, actions=actions))
+    return data.with_parts(parts), rest
+
+
+def _act(values: np.ndarray, item: Intervention, episode: "_Episode", present: np.ndarray) -> None:
+    """Without a time, it lasts throughout."""
+    steps = slice(None) if item.first is None else episode.span(item, present)
+    value = item.value if item.frame is None else values[episode.step(item.frame, present)]
+    scale, shift = _linear(item.verb, value)
+    values[steps] = scale * values[steps] + shift
+
+
+def _linear(verb: str, value: float) -> tuple[float, float]:
+    scale = {"=": 0.0, "*=": value, "/=": 1 / (value or 1)}.get(verb, 1.0)
+    return scale, {"=": value, "+=": value, "-=": -value}.get(verb, 0.0)
 
 
 class _Episode(NamedTuple):
@@ -139,8 +178,7 @@ def _apply(
         if item.frame is not None:
             value = episode.recorded(item.frame, entity, features[feature])
         cells = episode.span(item, episode.present[:, entity]), entity, feature
-        scale = {"=": 0.0, "*=": value, "/=": 1 / (value or 1)}.get(item.verb, 1.0)
-        shift = {"=": value, "+=": value, "-=": -value}.get(item.verb, 0.0)
+        scale, shift = _linear(item.verb, value)
         edits.scale[cells] *= scale
         edits.shift[cells] = scale * edits.shift[cells] + shift
 
@@ -153,5 +191,5 @@ def _split(item: Intervention, features: Sequence[str]) -> tuple[str, int]:
             return item.subject[:dot].strip(), keys.index(key)
     raise InputError(
         f"{item.text!r} names no known property: write ENTITY.PROPERTY, with one of "
-        f"{listed(features, 40)}."
+        f"{listed(distinct(features), 40)}."
     )

@@ -1,0 +1,131 @@
+"""Intervals that include the model's error, by conformal calibration on held-out free runs.
+
+An error grows with the way that a body has made, so each is taken as a multiple of that. The 90%
+quantile of those multiples, for each feature and each number of steps ahead, gives the widths.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hcrl.data.trajectories import Trajectories
+from hcrl.data.trajectories.windows import held
+from hcrl.dcnet.entity_run import EntityRun, Outcomes
+from hcrl.dcnet.scenes.encoding import columns_of
+
+LEVEL, NORMAL_QUANTILE = 0.9, 1.645
+# The share of the usual way that counts for one that has not moved, and the least errors pooled.
+_AT_REST, _POOLED = 0.3, 300
+
+
+class Run(NamedTuple):
+    """Free runs: states like their data's, and [episode, step, entity] steps since the last given."""
+
+    states: np.ndarray
+    ahead: np.ndarray
+
+
+def run_from(
+    run: EntityRun, part: Trajectories, after: int, seed: int, hindsight: bool = False
+) -> Run:
+    """Continue the entities of the first `after` steps, for as long as the data lists them.
+
+    With `hindsight`, hidden properties are inferred from the whole episodes.
+    """
+    steps, present = np.arange(part.states.shape[1])[:, None], part.present
+    is_listed = present | (False if part.rows is None else part.rows >= 0)
+    if not is_listed[:, after:].any():  # Empty later steps are to be filled for all that last.
+        is_listed = np.where(steps < after, is_listed, is_listed[:, after - 1 : after])
+    seen = present & (steps < after)
+    last = np.where(seen, steps, -1).max(1, keepdims=True)
+    alive = np.maximum.accumulate(seen, 1) & np.maximum.accumulate(is_listed[:, ::-1], 1)[:, ::-1]
+    known = replace(
+        part, states=np.where((alive if hindsight else seen)[..., None], part.states, np.nan)
+    )
+    is_wanted = alive & is_listed & (steps >= after)
+    if not is_wanted.any():
+        return Run(np.where(seen[..., None], part.states, np.nan), np.zeros(seen.shape, int))
+    states = run.free_run(known, steps <= last, alive, seed)
+    # A feature that an entity never has stays empty.
+    states = np.where(np.isnan(held(known.states)) | ~is_wanted[..., None], np.nan, states)
+    return Run(np.where(seen[..., None], part.states, states), (steps - last) * is_wanted)
+
+
+def _way(run: EntityRun, found: Run, data: Trajectories) -> np.ndarray:
+    """[episode, step, entity]: the length of the path since the last given step."""
+    names = run.roles["positions"] or run.changing
+    strides = np.linalg.norm(
+        np.diff(held(found.states)[..., columns_of(names, data.features)], axis=1), axis=-1
+    )
+    return np.cumsum(
+        np.pad(np.nan_to_num(strides), [(0, 0), (1, 0), (0, 0)]) * (found.ahead > 0), 1
+    )
+
+
+class Widths(NamedTuple):
+    """By the steps ahead, from 0: the usual way, and [ahead, feature] a width for each unit of way."""
+
+    usual: np.ndarray
+    multiples: np.ndarray
+
+    def of(self, run: EntityRun, found: Run, data: Trajectories) -> np.ndarray:
+        """Half the interval of each state. Past the held-out runs, it grows at least linearly."""
+        ahead, widths = np.minimum(found.ahead, len(self.usual) - 1), np.zeros_like(found.states)
+        beyond = np.maximum(found.ahead / np.maximum(ahead, 1), 1)
+        way = (_way(run, found, data) + _AT_REST * self.usual[ahead] * beyond) * np.sqrt(beyond)
+        widths[..., columns_of(run.changing, data.features)] = (
+            way[..., None] * self.multiples[ahead]
+        )
+        return widths
+
+
+def calibrated(run: EntityRun, after: int, seed: int, hindsight: bool = False) -> Widths:
+    """For free runs that are given `after` steps, or as many as the held-out episodes allow."""
+    data = run.held_out or run.examples
+    after = min(after, max(int(np.median(data.extents[:, 0])) * 2 // 3, 1))
+    found = run_from(run, data, after, seed, hindsight)
+    errors = np.abs(run.difference(found.states, data))[
+        ..., columns_of(run.changing, data.features)
+    ]
+    counts = (found.ahead > 0) & data.present
+    ahead, way, errors = found.ahead[counts], _way(run, found, data)[counts], errors[counts]
+    numbers = np.bincount(ahead, minlength=2)
+    # The longest few episodes say little about their last steps.
+    furthest = max(np.flatnonzero(numbers >= numbers.max() / 4)[-1], 1)
+    usual = np.bincount(ahead, way, 2) / np.maximum(numbers, 1) + 1e-9 * way.max(initial=0) + 1e-30
+    shares = np.nan_to_num(errors) / (way + _AT_REST * usual[ahead])[:, None]
+    multiples, level = np.zeros((furthest + 1, shares.shape[1])), LEVEL + 0.5 / max(len(data), 10)
+    for steps in range(1, (furthest + 1) * bool(len(ahead))):
+        reach = min(_POOLED // (2 * max(numbers[steps], 1)), steps // 4)
+        if (own := np.abs(ahead - steps) <= reach).any():
+            multiples[steps] = np.quantile(shares[own], level, axis=0)
+    return Widths(usual[: furthest + 1], multiples)
+
+
+def of_counterfactuals(
+    run: EntityRun, data: Trajectories, outcomes: Outcomes, seed: int
+) -> Trajectories:
+    """Each state's deviation: that of a free run since the first change, or of the sampled worlds."""
+    widths, parts = calibrated(run, 2, seed, hindsight=True), []
+    for index, (factual, own) in enumerate(
+        zip(data.parts, outcomes.trajectories.parts, strict=True)
+    ):
+        columns = columns_of(run.changing, data.features)
+        differs = np.maximum.accumulate(
+            (np.abs(own.states - factual.states)[..., columns] > 0).any(-1), 1
+        )
+        since = np.cumsum(differs.any(2, keepdims=True), 1)
+        deviation = widths.of(run, Run(own.states, since * differs), factual) / NORMAL_QUANTILE
+        if outcomes.deviations is not None:
+            deviation = np.maximum(deviation, outcomes.deviations.parts[index].states)
+        parts.append(replace(factual, states=deviation + 0 * own.states))
+    return data.with_parts(parts)
+
+
+def shifted(mean: Trajectories, deviations: Trajectories, sign: int) -> Trajectories:
+    """One end of the 90% interval."""
+    both = zip(mean.parts, deviations.parts, strict=True)
+    return mean.with_parts(
+        [replace(a, states=a.states + sign * NORMAL_QUANTILE * b.states) for a, b in both]
+    )

@@ -1,0 +1,131 @@
+"""`fit_dynamics` on entities: the named laws where they fit, and general primitives elsewhere."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from hcrl.core.errors import InputError
+from hcrl.core.settings import Settings
+from hcrl.core.storage import Location
+from hcrl.data.io.track_files import load_trajectories
+from hcrl.data.names import listed
+from hcrl.data.trajectories import Trajectories
+from hcrl.dcnet import config as law_config, fitting as laws, forecasts, storage as law_storage
+from hcrl.dcnet.entity_run import EntityRun
+from hcrl.dcnet.primitives.primitive import Primitive
+from hcrl.dcnet.run import Dynamics
+from hcrl.mechanics import fitting, storage
+from hcrl.mechanics.config import split_settings
+from hcrl.mechanics.layout import Layout, find_layout
+from hcrl.mechanics.run import Mechanics
+from hcrl.mechanics.survey import has_relations
+from hcrl.runs.format import Storage
+from hcrl.runs.requests import Request, settings_request
+from hcrl.runs.resuming import Work, resumable
+from hcrl.runs.seeds import check_seeds
+from hcrl.training.monitor import Monitor
+
+# The laws fit if they have this share of the error of the better trivial answer. If not, they stay
+# unless the general primitives have less than this share of theirs.
+_FITS, _BETTER = 0.3, 0.8
+_log = logging.getLogger("hcrl")
+
+
+def fit_entities(
+    data: Trajectories | Location,
+    *,
+    out: Location | None = None,
+    seeds: int | Sequence[int] = 3,
+    settings: Settings | None = None,
+    primitives: Sequence[Primitive] = (),
+    supervised: bool = False,
+    progress: bool = True,
+) -> Dynamics | Mechanics:
+    """`hcrl.fit_dynamics` documents the arguments."""
+    config, for_laws, only_laws = split_settings(settings, primitives)
+    only_laws += ["primitives of your own"] * bool(primitives) + ["true graphs"] * supervised
+    if only_laws and config.model == "mechanics":
+        raise InputError(
+            f"With model=mechanics, leave out what is for the laws: {listed(only_laws)}."
+        )
+    data = data if isinstance(data, Trajectories) else load_trajectories(data)
+    if only_laws or config.model == "laws":
+        work: Work[Any] = laws.dynamics_work(data, seeds, for_laws, primitives, supervised)
+    else:
+        work = _either(data, check_seeds(seeds), config, for_laws)
+    run = resumable(work, out, "dynamics" if progress else None)
+    laws.warn_of_shortfalls(run)
+    return run
+
+
+def _either(
+    data: Trajectories, seeds: tuple[int, ...], config: ConfigDict, for_laws: Settings
+) -> Work[Any]:
+    usable = laws.checked(data, supervised=False)
+    learnt, kept = fitting.cut_and_split(usable)
+    layout = find_layout(learnt, law_config.names(config.space))
+    is_small = usable.extents[:, 1].max() <= law_config.SETTINGS["entities"].default
+    if not layout.axes and (config.model == "mechanics" or not is_small):
+        raise InputError(
+            f"No positions were found in {data.source}, and general primitives need them. Name "
+            "them with --set space=NAME,NAME or, for the named laws, set entities to the most "
+            "that an episode has."
+        )
+    if config.model == "auto" and is_small and (layout.counts or not layout.axes):
+        return laws.dynamics_work(data, seeds, for_laws)
+    named = None
+    if config.model == "auto" and is_small and _may_fit_laws(learnt, layout, config):
+        named = laws.dynamics_work(data, seeds, for_laws)
+    for note in () if named else usable.warnings:
+        _log.warning(note)
+
+    def train(monitor: Monitor) -> EntityRun:
+        first = named.train(monitor) if named else None
+        errors = first.errors if first else {}
+        if (
+            first
+            and errors
+            and errors[forecasts.MODEL]
+            <= _FITS * min(errors[forecasts.STEADY], errors[forecasts.STILL])
+        ):
+            return first
+        if first:
+            _log.info("The named laws leave much unexplained. Trying general primitives.")
+        second = fitting.train(learnt, kept, layout, config, seeds, monitor)
+        if first and errors and second.errors:
+            theirs = forecasts.rollout_error(first, *forecasts.trial(kept), first.best_seed)
+            if second.errors[forecasts.MODEL] >= _BETTER * theirs:
+                return first
+        return replace(second, warnings=(*usable.warnings, *second.warnings))
+
+    def request() -> Request:
+        shared = named.request() if named else {**laws.data_entries(usable), "seeds": seeds}
+        return shared | {"mechanics": settings_request(config)}
+
+    def assumed() -> Request:
+        """An older run had the laws alone."""
+        return (named.assumed() | {"mechanics": settings_request(config)}) if named else {}
+
+    return Work(_STORAGE, train, request, assumed, checkpoint_seconds=config.checkpoint_seconds)
+
+
+def _may_fit_laws(data: Trajectories, layout: Layout, config: ConfigDict) -> bool:
+    """The laws need rates, and know nothing of orientations, links or hidden relations."""
+    return bool(layout.rates) and not layout.poses and not has_relations(data, layout, config)
+
+
+def _of(run: EntityRun) -> Storage[Any]:
+    return storage.STORAGE if isinstance(run, Mechanics) else law_storage.STORAGE
+
+
+_STORAGE: Storage[Any] = Storage(
+    storage.STORAGE.kind,
+    arrays=lambda run: _of(run).arrays(run),
+    describe=lambda run: _of(run).describe(run),
+    read=lambda folder, manifest, plugins: (
+        storage.STORAGE if storage.STORAGE.holds(folder, manifest) else law_storage.STORAGE
+    ).read(folder, manifest, plugins),
+)

@@ -1,0 +1,54 @@
+"""The folder of a run of general primitives: `run.json` describes it, and one file has its arrays."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from etils import epath
+from ml_collections import ConfigDict
+
+from hcrl.core.plugins import Plugin
+from hcrl.dcnet import storage as laws
+from hcrl.mechanics.layout import Layout
+from hcrl.mechanics.model import Model
+from hcrl.mechanics.run import Mechanics
+from hcrl.runs.format import Manifest, Storage, Tree, read_tree
+
+_ARRAYS = "mechanics.npz"
+_OF_SEEDS = "history", "diverged_at", "validation", "params"
+
+
+def _arrays(run: Mechanics) -> dict[str, Tree]:
+    tree = {name: getattr(run, name) for name in _OF_SEEDS}
+    return {
+        _ARRAYS: tree
+        | {"constants": run.model.constants, "examples": laws.episode_arrays(run.examples)}
+    }
+
+
+def _manifest(run: Mechanics) -> Manifest:
+    return {
+        "seeds": run.seeds,
+        "stages": run.stages,
+        "source": run.examples.source,
+        "warnings": run.warnings,
+        "errors": run.errors,
+        "config": run.config.to_dict(),
+        "reading": run.examples.reading.to_json(),
+        "layout": asdict(run.model.layout),
+    }
+
+
+def _read(folder: epath.Path, manifest: Manifest, _: Sequence[Plugin]) -> Mechanics:
+    saved, entries = read_tree(folder / _ARRAYS), manifest["layout"].items()
+    layout = Layout(**{key: tuple(own) if isinstance(own, list) else own for key, own in entries})  # type: ignore[arg-type]
+    return Mechanics(
+        model=Model(ConfigDict(manifest["config"]).lock(), layout, saved["constants"]),
+        examples=laws.read_episodes(saved["examples"], manifest, layout.features, layout.actions),
+        errors=manifest["errors"],
+        **{name: tuple(manifest[name]) for name in ("seeds", "stages", "warnings")},
+        **{name: saved[name] for name in _OF_SEEDS},
+    )
+
+
+# Which of the two a folder will hold is not known when it is claimed, so they share their kind.
+STORAGE = Storage(laws.STORAGE.kind, _arrays, _manifest, _read, marker=_ARRAYS)
