@@ -51,6 +51,7 @@ nav:
       - Find the causal graph: graphs.md
       - Model a log: logs.md
       - Learn the dynamics of entities: dynamics.md
+      - Learn bodies, links and forces: mechanics.md
       - Ask what if: whatif.md
       - Discover primitives: evolution.md
       - Ask about a video: perception.md

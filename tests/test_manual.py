@@ -19,6 +19,7 @@ from hcrl.data.worlds import config as worlds
 from hcrl.dcnet import config as dynamics
 from hcrl.dcnet.evolution import config as evolution
 from hcrl.hercules import config
+from hcrl.mechanics import config as mechanics
 from hcrl.perception import config as perception
 from tests.structural.plant import log
 from tests.test_scripts import RECORD, Cluster, linux_host
@@ -139,6 +140,9 @@ def test_a_page_can_be_followed(page, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     if page not in QUICK:
         shrink(monkeypatch, 100 if page == "perception" else 30)
+        if page != "mechanics":  # Trained so briefly, the named laws would not be found to fit.
+            laws = with_defaults(mechanics.SETTINGS, {"model": "laws"})
+            monkeypatch.setitem(mechanics.SETTINGS, "model", laws["model"])
         if is_new:
             supply_files()
     follow(page, {})

@@ -23,6 +23,7 @@ from hcrl.core.errors import InputError
 from hcrl.data.interventions import parse_all
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.worlds.entities import Episodes
+from hcrl.dcnet.fitting import fit_dynamics
 from hcrl.dcnet.outcomes import counterfactuals
 from hcrl.dcnet.scoring import evaluate_dynamics, per_seed
 from hcrl.perception import Meaning, Perception
@@ -73,7 +74,7 @@ def trained(train: Trajectories, out: Path, **settings: Any) -> hcrl.Dynamics:
     """Dynamics on perceived episodes, with as many slots as their graphs need."""
     causes = int(np.sum(np.asarray(train.graphs), 2).max())
     settings["slots"] = max(make_config().dynamics.slots, causes)
-    return hcrl.fit_dynamics(train, out=out, seeds=SEEDS, settings=settings, supervised=True)
+    return fit_dynamics(train, out=out, seeds=SEEDS, settings=settings, supervised=True)
 
 
 def run(results: Path, cache: Path, only: Sequence[str] = ()) -> None:
@@ -95,7 +96,7 @@ def scores(world: Episodes, cache: Path, supervised: bool) -> pd.DataFrame:
     else:
         out, settings = cache / f"{SETTING} without graphs", make_config().dynamics.to_dict()
         unlabelled = replace(train, graphs=None)
-        dynamics = hcrl.fit_dynamics(unlabelled, out=out, seeds=SEEDS, settings=settings)
+        dynamics = fit_dynamics(unlabelled, out=out, seeds=SEEDS, settings=settings)
     engine = train_reader(*_engine(world, cache), cache / _FEATURES_FOLDER, True)
     whole, sights = Perception.of(dynamics, engine, ""), _sights(world, "test", cache)
     found: dict[str, Any] = per_seed(evaluate_dynamics(dynamics, test, questions))

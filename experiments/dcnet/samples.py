@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-import hcrl
 from experiments import store, writer
 from experiments.dcnet import baselines, ours
 from experiments.dcnet.pages import MISSING, cell
@@ -20,6 +19,7 @@ from hcrl.baselines.dynamics import prepare
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.worlds import entities as entity_worlds
 from hcrl.dcnet import scoring
+from hcrl.dcnet.fitting import fit_dynamics
 from hcrl.training.devices import release_programs
 
 WORLD, SIZES, TARGET = "stack", (30, 100, 300, 1000), 0.3
@@ -86,7 +86,7 @@ def _fit(name: str, data: Trajectories, folder: Path, out: Path) -> dict[int, sc
         trained = baselines.fit(name, baselines.tuned(folder, [name])[name], prepare(data))
         keeps = baselines.kept(folder, WORLD, name)
         return {seed: replace(baseline, keeps_noise=keeps) for seed, baseline in trained.items()}
-    run = hcrl.fit_dynamics(data, out=out, seeds=baselines.SEEDS, supervised=True, progress=False)
+    run = fit_dynamics(data, out=out, seeds=baselines.SEEDS, supervised=True, progress=False)
     return {seed: scoring.Seed(run, seed) for seed in run.seeds}
 
 

@@ -177,9 +177,10 @@ def evolve(
     files: o.Files = o.AS_FOUND,
 ) -> int:
     """Let a dynamics run improve its own library and router."""
+    from hcrl.dcnet.entity_run import EntityRun
     from hcrl.run_kinds import kind_of, restore_as
 
-    own = restore_as(hcrl.Dynamics, run, plugins or ())
+    own = restore_as(EntityRun, run, plugins or ())
     episodes, changes = kind_of(own).read(own, data, files.reading, graphs), o.changes(settings)
     better = hcrl.evolve(
         own, episodes, out=out, seed=seed, settings=changes, supervised=bool(graphs)

@@ -27,7 +27,7 @@ def inspect(
 ) -> None:
     """Show what is read from a data set."""
     if trajectories:
-        from hcrl.dcnet.scenes.schema import describe_trajectories
+        from hcrl.mechanics.describing import describe_trajectories
 
         found = describe_trajectories(read_trajectories(data, None, files.reading))
         print(to_json(found) if json else text.listing(found))

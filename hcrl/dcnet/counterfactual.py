@@ -57,7 +57,7 @@ class Action(NamedTuple):
     later: Entity
     edits: Any = None
     key: Any = None
-    is_driven: Any = False
+    is_driven: Any = None
 
     def scene(self, history: History, alive: Leaf | bool = True) -> Entity:
         """What leaves the scene is explained by nothing, and acts on nothing, in its last step."""

@@ -117,6 +117,12 @@ class EntityRun(Seeded):
         """Those of each episode of one part."""
         raise NotImplementedError
 
+    def as_laws(
+        self, data: Trajectories | Location, seed: int | None, progress: bool
+    ) -> "EntityRun":
+        """A run of named laws for this one's data: itself, if it is one."""
+        return self
+
     def difference(self, ours: np.ndarray, data: Trajectories) -> np.ndarray:
         """How far states are from those of `data`, feature by feature."""
         return ours - data.states

@@ -52,8 +52,8 @@ def predict(
     runs = [intervals.run_from(run, part, after, seed) for part in data.parts]
     if not any(each.ahead.any() for each in runs):
         raise InputError(
-            f"No entity of {data.source} is there both within the first {after} steps of an episode "
-            "and later. Add rows for the steps to come, or lower --after."
+            f"No entity of {data.source} is there both within the first {after} steps of an "
+            "episode and later. Add rows for the steps to come, or lower --after."
         )
     widths, notes = intervals.calibrated(run, after, seed), run.notes_on(data)
     means, deviations, late = [], [], 0
@@ -68,8 +68,8 @@ def predict(
         notes.append(f"{late} entities first appear after step {after}, and are left out.")
     if (furthest := max(each.ahead.max() for each in runs)) > 2 * len(widths.usual):
         notes.append(
-            f"The intervals were checked up to {len(widths.usual) - 1} steps ahead. Up to {furthest} "
-            "they are widened by rule, and may be too narrow."
+            f"The intervals were checked up to {len(widths.usual) - 1} steps ahead. Up to "
+            f"{furthest} they are widened by rule, and may be too narrow."
         )
     mean, spread = data.with_parts(means), data.with_parts(deviations)
     low, high = (intervals.shifted(mean, spread, sign) for sign in (-1, 1))
@@ -132,7 +132,8 @@ def verdict(run: EntityRun) -> Iterator[str]:
     if not run.errors:
         return
     data, after = trial(run.held_out or run.examples)
-    yield f"\nMean error of held-out free runs of {data.states.shape[1] - after} steps, from {after}:"
+    ahead = data.states.shape[1] - after
+    yield f"\nMean error of held-out free runs of {ahead} steps, given {after}:"
     yield from (f"  {name:<19}{error:.4g}" for name, error in run.errors.items())
     best = min(STEADY, STILL, key=run.errors.__getitem__)
     if (ratio := run.errors[MODEL] / (run.errors[best] + 1e-300)) > _BETTER:
@@ -142,7 +143,7 @@ def verdict(run: EntityRun) -> Iterator[str]:
 
 
 def rollout_scores(run: EntityRun, test: Trajectories) -> dict[str, Any]:
-    """By seed, the error of free runs and the coverage of their intervals; and the trivial errors."""
+    """By seed, the error of free runs and their intervals' coverage; and the trivial errors."""
     (data, after), errors, covered = trial(test), [], []
     columns = columns_of(run.changing, data.features)
     for seed in run.seeds:

@@ -1,6 +1,6 @@
 """Intervals that include the model's error, by conformal calibration on held-out free runs.
 
-An error grows with the way that a body has made, so each is taken as a multiple of that. The 90%
+An error grows with the path that a body has covered, so each is taken as a multiple of that. The 90%
 quantile of those multiples, for each feature and each number of steps ahead, gives the widths.
 """
 
@@ -15,12 +15,12 @@ from hcrl.dcnet.entity_run import EntityRun, Outcomes
 from hcrl.dcnet.scenes.encoding import columns_of
 
 LEVEL, NORMAL_QUANTILE = 0.9, 1.645
-# The share of the usual way that counts for one that has not moved, and the least errors pooled.
+# The share of the usual path that counts for one that has not moved, and the least errors pooled.
 _AT_REST, _POOLED = 0.3, 300
 
 
-class Run(NamedTuple):
-    """Free runs: states like their data's, and [episode, step, entity] steps since the last given."""
+class FreeRun(NamedTuple):
+    """States like their data's, and [episode, step, entity] the steps since the last given."""
 
     states: np.ndarray
     ahead: np.ndarray
@@ -28,7 +28,7 @@ class Run(NamedTuple):
 
 def run_from(
     run: EntityRun, part: Trajectories, after: int, seed: int, hindsight: bool = False
-) -> Run:
+) -> FreeRun:
     """Continue the entities of the first `after` steps, for as long as the data lists them.
 
     With `hindsight`, hidden properties are inferred from the whole episodes.
@@ -45,14 +45,14 @@ def run_from(
     )
     is_wanted = alive & is_listed & (steps >= after)
     if not is_wanted.any():
-        return Run(np.where(seen[..., None], part.states, np.nan), np.zeros(seen.shape, int))
+        return FreeRun(np.where(seen[..., None], part.states, np.nan), np.zeros(seen.shape, int))
     states = run.free_run(known, steps <= last, alive, seed)
     # A feature that an entity never has stays empty.
     states = np.where(np.isnan(held(known.states)) | ~is_wanted[..., None], np.nan, states)
-    return Run(np.where(seen[..., None], part.states, states), (steps - last) * is_wanted)
+    return FreeRun(np.where(seen[..., None], part.states, states), (steps - last) * is_wanted)
 
 
-def _way(run: EntityRun, found: Run, data: Trajectories) -> np.ndarray:
+def _path(run: EntityRun, found: FreeRun, data: Trajectories) -> np.ndarray:
     """[episode, step, entity]: the length of the path since the last given step."""
     names = run.roles["positions"] or run.changing
     strides = np.linalg.norm(
@@ -64,18 +64,18 @@ def _way(run: EntityRun, found: Run, data: Trajectories) -> np.ndarray:
 
 
 class Widths(NamedTuple):
-    """By the steps ahead, from 0: the usual way, and [ahead, feature] a width for each unit of way."""
+    """By the steps ahead, from 0: the usual path, and [ahead, feature] a width for each unit."""
 
     usual: np.ndarray
     multiples: np.ndarray
 
-    def of(self, run: EntityRun, found: Run, data: Trajectories) -> np.ndarray:
+    def of(self, run: EntityRun, found: FreeRun, data: Trajectories) -> np.ndarray:
         """Half the interval of each state. Past the held-out runs, it grows at least linearly."""
         ahead, widths = np.minimum(found.ahead, len(self.usual) - 1), np.zeros_like(found.states)
         beyond = np.maximum(found.ahead / np.maximum(ahead, 1), 1)
-        way = (_way(run, found, data) + _AT_REST * self.usual[ahead] * beyond) * np.sqrt(beyond)
+        path = (_path(run, found, data) + _AT_REST * self.usual[ahead] * beyond) * np.sqrt(beyond)
         widths[..., columns_of(run.changing, data.features)] = (
-            way[..., None] * self.multiples[ahead]
+            path[..., None] * self.multiples[ahead]
         )
         return widths
 
@@ -89,12 +89,14 @@ def calibrated(run: EntityRun, after: int, seed: int, hindsight: bool = False) -
         ..., columns_of(run.changing, data.features)
     ]
     counts = (found.ahead > 0) & data.present
-    ahead, way, errors = found.ahead[counts], _way(run, found, data)[counts], errors[counts]
+    ahead, path, errors = found.ahead[counts], _path(run, found, data)[counts], errors[counts]
     numbers = np.bincount(ahead, minlength=2)
     # The longest few episodes say little about their last steps.
     furthest = max(np.flatnonzero(numbers >= numbers.max() / 4)[-1], 1)
-    usual = np.bincount(ahead, way, 2) / np.maximum(numbers, 1) + 1e-9 * way.max(initial=0) + 1e-30
-    shares = np.nan_to_num(errors) / (way + _AT_REST * usual[ahead])[:, None]
+    usual = (
+        np.bincount(ahead, path, 2) / np.maximum(numbers, 1) + 1e-9 * path.max(initial=0) + 1e-30
+    )
+    shares = np.nan_to_num(errors) / (path + _AT_REST * usual[ahead])[:, None]
     multiples, level = np.zeros((furthest + 1, shares.shape[1])), LEVEL + 0.5 / max(len(data), 10)
     for steps in range(1, (furthest + 1) * bool(len(ahead))):
         reach = min(_POOLED // (2 * max(numbers[steps], 1)), steps // 4)
@@ -106,7 +108,7 @@ def calibrated(run: EntityRun, after: int, seed: int, hindsight: bool = False) -
 def of_counterfactuals(
     run: EntityRun, data: Trajectories, outcomes: Outcomes, seed: int
 ) -> Trajectories:
-    """Each state's deviation: that of a free run since the first change, or of the sampled worlds."""
+    """Each state's deviation: that of a free run since the first change, or of the samples."""
     widths, parts = calibrated(run, 2, seed, hindsight=True), []
     for index, (factual, own) in enumerate(
         zip(data.parts, outcomes.trajectories.parts, strict=True)
@@ -116,7 +118,7 @@ def of_counterfactuals(
             (np.abs(own.states - factual.states)[..., columns] > 0).any(-1), 1
         )
         since = np.cumsum(differs.any(2, keepdims=True), 1)
-        deviation = widths.of(run, Run(own.states, since * differs), factual) / NORMAL_QUANTILE
+        deviation = widths.of(run, FreeRun(own.states, since * differs), factual) / NORMAL_QUANTILE
         if outcomes.deviations is not None:
             deviation = np.maximum(deviation, outcomes.deviations.parts[index].states)
         parts.append(replace(factual, states=deviation + 0 * own.states))

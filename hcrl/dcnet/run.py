@@ -26,7 +26,6 @@ from hcrl.dcnet.stepping import steps_at_once
 from hcrl.training.devices import PLAIN_SUMS, exact_jit
 
 
-
 @dataclass(frozen=True, eq=False)
 class Dynamics(EntityRun):
     """What `fit_dynamics` returns. Arrays have a leading seed axis.
@@ -172,6 +171,15 @@ def _batches(scenes: Entity, slots: int) -> Iterator[np.ndarray]:
         yield np.minimum(np.arange(start, start + batch), count - 1)
 
 
+def check_laws(run: object) -> None:
+    """Refuse a run that has no named laws to look into."""
+    if not isinstance(run, Dynamics):
+        raise InputError(
+            f"A {type(run).__name__} has no named laws. Give a run of `hcrl dynamics` on entities, "
+            "trained with --set model=laws."
+        )
+
+
 def context(run: Dynamics, episode: Trajectories, step: int, source: str, target: str) -> Entity:
     """Two entities of an episode at one step, for a trained primitive to be called on.
 
@@ -187,6 +195,7 @@ def context(run: Dynamics, episode: Trajectories, step: int, source: str, target
     Example:
         >>> pair = dcnet.context(run, episode, 12, "ball_1", "ball_2")
     """
+    check_laws(run)
     episode = run.read(episode).take([0])
     names, (scenes, _) = episode.entities[0].tolist(), run.model.scenes(episode)
     found = positions([source, target], names)
@@ -213,6 +222,7 @@ def primitive(run: Dynamics, name: str, seed: int | None = None) -> Primitive:
     Example:
         >>> dcnet.primitive(run, "collision")(pair, {"effect": np.zeros(4)}).activation
     """
+    check_laws(run)
     params, [row] = run.params_of(run.usable(seed)), positions([name], run.primitives)
     if row is None:
         raise InputError(

@@ -69,12 +69,17 @@ def abduct(model: Model, motion: Motion) -> tuple[Bodies, np.ndarray]:
     starts = range(0, len(motion.alive), at_once)
     parts = [_hidden(model, pick(motion, slice(i, i + at_once))) for i in starts]
     found, log_mass = jax.tree.map(lambda *each: np.concatenate(each), *parts)
+    grip = 0 * log_mass
+    if model.has("grip"):
+        sliding = touches.sliding(motion, layout, constants["ambient"]["gravity"])
+        grip = np.nan_to_num(sliding - constants["grip"][motion.shape]).clip(-1, 1)
     bodies = Bodies(
         traits=traits_of(motion, layout, constants),
         shape=motion.shape,
         is_mobile=links.is_mobile(motion, constants["fixed"]),
         log_mass=log_mass.astype(np.float32),
         friction=found.friction.astype(np.float32),
+        log_grip=grip.astype(np.float32),
         partners=found.partners,
         relations=found.relations.astype(np.float32),
         links=ends,

@@ -65,6 +65,7 @@ def understood(
             )
             both = from_tracks(np.concatenate(found[:2], -1), len(part))
             motion.state[..., : 2 * layout.axes] = both
+            bodies, deviation = abduct(run.model, motion)
     return motion, bodies, deviation
 
 
@@ -118,8 +119,8 @@ def relations(run: "Mechanics", part: Trajectories, params: Params) -> list[list
             for key, each in sizes.items()
         }
         for ends in bodies.links[index][bodies.lengths[index] > 0]:
-            for key in ((*ends, "link"), (*ends[::-1], "link")):
-                own.setdefault(key, (0, 0.0, None, 0))
+            for source, target in (ends, ends[::-1]):
+                own.setdefault((source, target, "link"), (0, 0.0, None, 0))
         if model.has("relations"):
             own |= _at_a_distance(
                 model, *pick((motion, bodies, deviation), slice(index, index + 1))

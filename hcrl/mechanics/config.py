@@ -9,14 +9,14 @@ from hcrl.dcnet import config as laws
 from hcrl.dcnet.primitives.primitive import Primitive
 from hcrl.training.optimisers import optimiser_settings
 
-SETTINGS = {
+SETTINGS: Declared = {
     "model": Setting(
         "auto",
         "the named `laws`, or `mechanics` with general primitives; `auto` takes what fits",
         choices=("auto", "laws", "mechanics"),
     ),
     "mechanics": {
-        **optimiser_settings(steps=600, learning_rate=0.02, clip=3.0),
+        **optimiser_settings(steps=900, learning_rate=0.02, clip=3.0),
         "bodies": Setting(48, "bodies in a step of training, over all its windows", least=1),
         "horizon": Setting(16, "steps of rollout in a window", least=1),
         "neighbours": Setting(12, "the most others that act on an entity at once", least=1),

@@ -135,7 +135,9 @@ def resolve(
         found = now[:, None] * n + jnp.minimum(1, friction * now / norm(slip))[:, None] * slip
         return own + times(split, found - impulse), found
 
-    def sweep(least: Array, carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
+    def sweep(
+        least: Array, carry: tuple[Array, Array], _: None
+    ) -> tuple[tuple[Array, Array], None]:
         velocity, impulses = carry
         own, impulses = jax.lax.scan(project, velocity[ends], (*fixed, least, impulses))
         return (velocity.at[ends].add((own - velocity[ends]) / shared[..., None]), impulses), None

@@ -1,11 +1,15 @@
 """Forces between entities as functions of their distance, in the data's unit of length."""
 
+import jax.numpy as jnp
 import numpy as np
 
+from hcrl.dcnet.layers import Params
 from hcrl.dcnet.scenes.encoding import pick
 from hcrl.mechanics.algebra import dot, norm, unit
 from hcrl.mechanics.answers import understood
 from hcrl.mechanics.forces import profiles
+from hcrl.mechanics.model import Bodies, Model
+from hcrl.mechanics.motion import Motion
 from hcrl.mechanics.neighbours import nearest
 from hcrl.mechanics.relations import FAINT
 from hcrl.mechanics.run import Mechanics
@@ -25,30 +29,16 @@ def force_curves(run: Mechanics) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     found = {}
     if model.has("relations") and bodies.relations.any():
         known = model.constants["relations"]
-        distance = known["reach"] * np.exp(np.linspace(*known["knots"][[1, -1]], 4 * _POINTS))
+        distance = known["reach"] * np.exp(
+            np.linspace(known["knots"][1], known["knots"][-1], 4 * _POINTS)
+        )
         sizes = bodies.relations[norm(bodies.relations) > FAINT * known["strength"]]
         sizes = sizes[sizes[:, 0].argsort()][(np.array([0.1, 0.5, 0.9]) * len(sizes)).astype(int)]
         caption = f"The {model.relation}, for a low, a middle and a high coefficient"
         found[caption] = distance * length, sizes @ profiles(known, distance).T * length
     if run.stages[run.seeds.index(run.best_seed)] not in ("unnamed", "field"):
         return found
-    rows, moments = [], np.argwhere(motion.alive.sum(-1) > 1)
-    for episode, step in moments[:: len(moments) // _SCENES + 1]:
-        state, alive, action = (
-            each[episode, step] for each in (motion.state, motion.alive, motion.action)
-        )
-        x, kind = state[:, model.layout.parts[0]], motion.kind[episode]
-        near = nearest(x, alive, model.config.neighbours)
-        heard, apart = (
-            alive[near] & alive[:, None] & (near != np.arange(len(x))[:, None]),
-            x[:, None] - x[near],
-        )
-        pairs = unnamed(
-            model, params["unnamed"], pick(bodies, episode), state, action, near, heard, 0 * x
-        ).pairs
-        own = kind[near], kind[:, None] + 0 * near, norm(apart), np.asarray(dot(pairs, unit(apart)))
-        rows.append(np.stack(own, -1)[heard])
-    every = np.concatenate([np.zeros((0, 4)), *rows])
+    every = _unnamed_pairs(model, params, motion, bodies)
     for source, target in np.unique(every[:, :2], axis=0).astype(int)[:_MOST_CURVES]:
         own = every[(every[:, :2] == (source, target)).all(1), 2:]
         bins = np.array_split(own[own[:, 0].argsort()], min(_POINTS, len(own)))
@@ -56,3 +46,21 @@ def force_curves(run: Mechanics) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         distance, force = length * np.array([each.mean(0) for each in bins]).T
         found["The mean unnamed force from {} on {}".format(*ends)] = distance, force
     return found
+
+
+def _unnamed_pairs(model: Model, params: Params, motion: Motion, bodies: Bodies) -> np.ndarray:
+    """Rows of a source's kind, a target's, their distance and the force, in a few scenes."""
+    rows, moments = [np.zeros((0, 4))], np.argwhere(motion.alive.sum(-1) > 1)
+    for episode, step in moments[:: len(moments) // _SCENES + 1]:
+        state, alive = motion.state[episode, step], motion.alive[episode, step]
+        x, kind = state[:, model.layout.parts[0]], motion.kind[episode]
+        near = nearest(x, alive, model.config.neighbours)
+        heard = alive[near] & alive[:, None] & (near != np.arange(len(x))[:, None])
+        scene = pick(bodies, episode), state, motion.action[episode, step], jnp.asarray(near)
+        pairs, apart = (
+            unnamed(model, params["unnamed"], *scene, heard, 0 * x).pairs,
+            x[:, None] - x[near],
+        )
+        columns = kind[near], kind[:, None] + 0 * near, norm(apart), dot(pairs, unit(apart))
+        rows.append(np.stack(columns, -1)[heard])
+    return np.concatenate(rows)

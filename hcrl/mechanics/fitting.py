@@ -29,7 +29,7 @@ _LENGTHS, _PIECES, _MOST_STATES = (32, 128), 20, 1_000_000
 
 
 def cut_and_split(data: Trajectories) -> tuple[Trajectories, Trajectories]:
-    """Pieces to train on, and pieces that are kept aside. Of few episodes, later pieces are kept."""
+    """Pieces to train on, and pieces kept aside: whole episodes or, of few, every fifth piece."""
     lengths = data.extents[:, 0]
     length = max(
         int(min(np.quantile(lengths, 0.9), np.clip(lengths.sum() / _PIECES, *_LENGTHS))), 2

@@ -56,6 +56,10 @@ def fit_ambient(steps: Steps, constants: Constants, found: Constants | None) -> 
     if falls := before["gravity"].any():  # What falls freely slides on nothing.
         names.remove("friction")
         prior[-1] = 1e12
+        falling = norm(steps.change - before["gravity"]) < norm(before["gravity"]) / 2
+        steps = steps._replace(counts=steps.counts & (falling | (found is not None)))
+        if steps.counts.sum() < 50:
+            return {}
     while True:
         design = np.concatenate([own[..., :0], *(steps.ambient[name] for name in names)], -1)
         fit = regress(steps.change, steps.counts, design, own, prior, floor)
@@ -70,7 +74,11 @@ def fit_ambient(steps: Steps, constants: Constants, found: Constants | None) -> 
         }
         if "friction" in names:
             sizes["friction"] = max(friction.mean(), 0) if len(friction) else 0
-        least = max(_FAINT * (1 + 4 * falls) * np.median(norm(steps.change)[steps.counts]), floor)
+        least = max(
+            _FAINT * (1 + 4 * falls) * np.median(norm(steps.change)[steps.counts]), floor / 4
+        )
+        if falls:
+            sizes["gravity"] = np.inf
         if not names or sizes[weakest := min(names, key=sizes.__getitem__)] > least:
             break
         names.remove(weakest)
@@ -145,7 +153,7 @@ def find_profiles(steps: Steps, constants: Constants, least_gain: float) -> Cons
     if error > without + _BETTER:
         return None
     first = int(found["powers"][0])
-    two = [(max(first, p), min(first, p)) for p in _POWERS if p != first]
+    two: list[tuple[int, ...]] = [(max(first, p), min(first, p)) for p in _POWERS if p != first]
     for own, richer in (scored(_reshaped(steps, constants, found)), best_of(two)):
         if own < error - _BETTER * (1 + 2 * (richer["name"] == UNNAMED != found["name"])):
             error, found = own, richer
@@ -201,7 +209,64 @@ def fit_prior(
     return found | {
         "by_traits": weights,
         "strength": np.array(strength),
+        "is_relative": np.array(False),
         "shares": np.append(mixture.weights_, 1e-3),
         "means": np.vstack([mixture.means_, 0 * rest[:1]]),
         "covariances": np.concatenate([mixture.covariances_, broad[None]]),
+    }
+
+
+def by_statics(
+    steps: Steps, motion: Motion, layout: Layout, constants: Constants
+) -> Constants | None:
+    """A force that few pairs feel, and that their traits tell of, as charges do.
+
+    Each product of traits gets a profile, and the one that predicts best is kept. A pair's hidden
+    coefficient is then a multiple of that product.
+    """
+    if steps.counts.sum() < 100 or not (norm(steps.apart)[steps.counts] > 1e-5).any():
+        return None
+    found, traits = (
+        _power_laws(steps, (0,), constants["kick"]),
+        relations.pair_traits(motion, layout, constants, steps.partners),
+    )
+    plain = traits.reshape(len(steps.change), 1, *traits.shape[2:])[
+        ..., : traits.shape[-1] - len(layout.names) ** 2
+    ]
+    hats = np.stack([steps.design(found | {"tables": row[None]}) for row in np.eye(_KNOTS)], -2)
+    change = (steps.change - steps.expected(constants["ambient"]))[steps.counts]
+    sizes = np.sqrt((plain**2).mean((0, 1, 2))) + 1e-9
+    design = (hats @ (plain / sizes)[:, :, None])[steps.counts]
+    half, limit = len(change) // 2, 5 * constants["kick"]
+
+    def fitted(columns: np.ndarray) -> tuple[np.ndarray, float]:
+        """From the first half of the steps; and the share of the second's error that is left."""
+        rows = columns[:half].reshape(half * layout.axes, -1)
+        weights = (
+            Ridge(1.0, fit_intercept=False)
+            .fit(rows, change[:half].clip(-limit, limit).ravel())
+            .coef_
+        )
+        missed = (
+            np.minimum(norm(each), limit) ** 2
+            for each in (change[half:] - columns[half:] @ weights, change[half:])
+        )
+        return weights, next(missed).sum() / next(missed).sum()
+
+    tables, left = zip(*(fitted(design[..., k]) for k in range(len(sizes))), strict=True)
+    if left[best := int(np.argmin(left))] > 0.95:
+        return None
+    peak = np.abs(tables[best]).max()
+    weights = (
+        (np.arange(traits.shape[-1]) == best)[:, None] * peak / (sizes[best] * constants["kick"])
+    )
+    usual = np.abs(traits @ weights)
+    return found | {
+        "tables": tables[best][None] * constants["kick"] / peak,
+        "by_traits": weights,
+        "strength": (usual**2).sum() / usual.sum(),
+        "is_relative": np.array(True),
+        "shares": np.ones(1),
+        "means": np.zeros((1, 2)),
+        "covariances": 0.4**2 * np.eye(2)[None],
     }

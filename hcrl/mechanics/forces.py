@@ -26,7 +26,7 @@ class Acts(NamedTuple):
 def ambient(
     params: Params, bodies: Bodies, x: Array, v: Array, action: Array, span: float
 ) -> dict[str, Array]:
-    """Each one's acceleration [entity, axis]. Within `span` steps, friction stops a body at most."""
+    """Each one's acceleration [entity, axis]. In `span` steps, friction at most stops a body."""
     speed, drag = norm(v), bodies.traits @ params["drag"]
     friction = jnp.minimum(bodies.traits @ params["friction"] + bodies.friction, speed / span)
     return {

@@ -87,7 +87,7 @@ def links_of(motion: Motion, layout: Layout, constants: Constants) -> tuple[np.n
 
 
 def gravity_on_links(motion: Motion, layout: Layout, constants: Constants) -> np.ndarray:
-    """A first guess, as if each linked body were a point of unit mass and the tensions were free."""
+    """A first guess, for points of unit mass under tensions of any size."""
     (links, lengths), (x, v, *_) = links_of(motion, layout, constants), layout.parts
     size = motion.alive.shape[2]
     ends = links[..., None] == np.arange(size)
@@ -98,9 +98,8 @@ def gravity_on_links(motion: Motion, layout: Layout, constants: Constants) -> np
     pulls = np.einsum("eln,etld,etn->etndl", incidence, along, counts).reshape(
         -1, size * layout.axes, links.shape[1]
     )
-    both = np.diff(motion.state[..., v], axis=1)[..., None], np.eye(layout.axes)
-    both = np.concatenate([each * counts[..., None, None] for each in both], -1).reshape(
-        *pulls.shape[:2], -1
-    )
+    sides = np.diff(motion.state[..., v], axis=1)[..., None], np.eye(layout.axes)
+    both = np.concatenate([each * counts[..., None, None] for each in sides], -1)
+    both = both.reshape(*pulls.shape[:2], -1)
     rest = (both - pulls @ (np.linalg.pinv(pulls) @ both)).reshape(-1, layout.axes + 1)
     return np.linalg.lstsq(rest[:, 1:], rest[:, 0])[0]

@@ -77,7 +77,7 @@ def _advance(
 def run_freely(
     model: Model, params: Params, bodies: Bodies, record: Record, is_given: Array
 ) -> Array:
-    """The states [step, entity, value]. Speeds are held to a few times the data's, so they stay finite."""
+    """The states [step, entity, value]. Speeds are held to a few times the data's."""
 
     def advance(state: Array, own: tuple[Record, Record, Array]) -> tuple[Array, Array]:
         now, later, is_given = own
@@ -96,7 +96,7 @@ def mechanism(
     removed: Array | None = None,
     widening: Array | float = 1.0,
 ) -> causal.Mechanism:
-    """Its action is the record before and after a step, and the changes. Its trace is the world's."""
+    """Its action is the record around a step and the changes; its trace, the world and nodes."""
 
     def abduct(world: World, action: tuple[Record, ...], later: Array) -> Noise:
         expected, trace = _advance(

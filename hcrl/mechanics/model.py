@@ -23,7 +23,8 @@ class Bodies(NamedTuple):
     Attributes:
         traits, shape: what is seen of it, and its class.
         is_mobile: false for a pivot or the like, which nothing moves.
-        log_mass, friction: beyond what its traits say.
+        log_mass, friction, log_grip: beyond what its traits say. The last is its friction on
+            surfaces, and the one before that on the plane of a scene seen from above.
         partners, relations: [entity, partner] and [entity, partner, profile]; who may pull or push
             it from a distance, and the multiple of each profile that does.
         links, lengths: the ends [link, 2] of its rigid links. A length of 0 is padding.
@@ -34,6 +35,7 @@ class Bodies(NamedTuple):
     is_mobile: Leaf
     log_mass: Leaf
     friction: Leaf
+    log_grip: Leaf
     partners: Leaf
     relations: Leaf
     links: Leaf

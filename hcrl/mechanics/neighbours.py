@@ -35,7 +35,7 @@ def nearest_now(places: Leaf, alive: Leaf, most: int) -> Leaf:
     if len(alive) <= most + 1:
         return jnp.asarray(everyone(len(alive)))
     return jax.pure_callback(
-        lambda *both: nearest(*map(np.asarray, both), most),  # type: ignore[call-arg]
+        lambda places, alive: nearest(np.asarray(places), np.asarray(alive), most),
         jax.ShapeDtypeStruct((len(alive), most), jnp.int32),
         places,
         alive,

@@ -1,4 +1,4 @@
-"""Flat surfaces of any slope and extent, by random sample consensus over where bodies are jolted."""
+"""Flat surfaces of any slope and extent, by random sample consensus over the jolts."""
 
 import jax
 import numpy as np

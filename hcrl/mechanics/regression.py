@@ -1,4 +1,4 @@
-"""Robust linear regression of changes in velocity, with coefficients that each entity has its own of."""
+"""Robust linear regression of changes in velocity, with shared and random effects."""
 
 from typing import NamedTuple
 
@@ -10,11 +10,13 @@ _ROUNDS = 6
 
 
 class Posterior(NamedTuple):
-    """Attributes:
-    shared: the coefficients that all entities have.
-    own, precision: [entity, column] and [entity, column, column].
-    residual: [entity, step, axis].
-    weights: [entity, step]; the precision that each step was given.
+    """The fit.
+
+    Attributes:
+        shared: the coefficients that all entities have.
+        own, precision: each entity's, [entity, column] and [entity, column, column].
+        residual: [entity, step, axis].
+        weights: [entity, step]; the precision that each step was given.
     """
 
     shared: np.ndarray

@@ -65,19 +65,11 @@ def steps_of(motion: Motion, layout: Layout, counts: np.ndarray, most: int) -> S
     partners = nearest((x * alive).sum(1) / np.maximum(alive.sum(1), 1), motion.alive.any(1), most)
     t = _TIMES[:, None]  # The cubic through both ends' positions and velocities.
     ends = (each[..., None, :] for each in (x[:, :-1], np.diff(x, axis=1), v[:, :-1], v[:, 1:]))
-    path = sum(
-        a * b
-        for a, b in zip(
-            ends, (1, t * t * (3 - 2 * t), t * (1 - t) ** 2, t * t * (t - 1)), strict=True
-        )
-    )
-    path, lasts = path.swapaxes(1, 2), (motion.alive[:, 1:] & motion.alive[:, :-1]).swapaxes(1, 2)
-    apart = (path[:, :, None] - of_others(path, partners)) * of_others(lasts, partners)[
-        ..., None, None
-    ]
-    apart = apart.swapaxes(2, 3).reshape(
-        len(x) * x.shape[2], *apart.shape[3:4], partners.shape[2], *apart.shape[4:]
-    )
+    cubics = 1, t * t * (3 - 2 * t), t * (1 - t) ** 2, t * t * (t - 1)
+    path = np.sum([a * b + 0 * t for a, b in zip(ends, cubics, strict=True)], 0).swapaxes(1, 2)
+    lasts = of_others((motion.alive[:, 1:] & motion.alive[:, :-1]).swapaxes(1, 2), partners)
+    apart = (path[:, :, None] - of_others(path, partners)) * lasts[..., None, None]
+    apart = by_entity(np.moveaxis(apart, 3, 1))
     x, middle = by_entity(x[:, 1:] + x[:, :-1]) / 2, by_entity(v[:, 1:] + v[:, :-1]) / 2
     speed, eye = norm(middle)[..., None], np.eye(layout.axes)
     is_class = (motion.shape.reshape(-1, 1) == np.arange(len(layout.classes))) * 1.0
@@ -93,9 +85,11 @@ def steps_of(motion: Motion, layout: Layout, counts: np.ndarray, most: int) -> S
 
 
 class Abducted(NamedTuple):
-    """Attributes:
-    relations, deviation: [episode, entity, partner, profile]; posterior means and deviations.
-    friction: [episode, entity], beyond the usual.
+    """The hidden coefficients of episodes.
+
+    Attributes:
+        relations, deviation: [episode, entity, partner, profile]; the posterior's.
+        friction: [episode, entity], beyond the usual.
     """
 
     partners: np.ndarray
@@ -182,11 +176,18 @@ def abduct(steps: Steps, motion: Motion, layout: Layout, constants: Constants) -
     usual = pair_traits(motion, layout, constants, partners) @ found["by_traits"]
     (precision, pull), count = likelihood(fit), usual.shape[-1]
     site = np.full(pull.shape, BROAD), BROAD * usual.reshape(pull.shape)
+    size = np.abs(usual) + 1e-4 if found["is_relative"] else 1.0
     for _ in range(_PASSES):
         mean, variance = (each.reshape(usual.shape) for each in evidence(precision, pull, site))
-        both = both_ways(mean - usual, partners, 0), both_ways(variance, partners, 1e4)
+        both = (
+            both_ways((mean - usual) / size, partners, 0),
+            both_ways(variance / size**2, partners, 1e4),
+        )
         better, narrower = (each[..., :count] for each in _under_mixture(found, *both))
-        better, narrower = better + usual, np.clip(narrower, 1e-10, variance / (1 + 1e-3))
+        better, narrower = (
+            usual + size * better,
+            np.clip(size**2 * narrower, 1e-10, variance / (1 + 1e-3)),
+        )
         site = (
             (1 / narrower - 1 / variance).reshape(pull.shape),
             (better / narrower - mean / variance).reshape(pull.shape),

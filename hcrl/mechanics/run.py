@@ -1,5 +1,6 @@
 """A trained model of general primitives, with one set of parameters for each seed."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,9 +10,12 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from hcrl.core.storage import Location
 from hcrl.data.names import without
 from hcrl.data.trajectories import Trajectories
+from hcrl.dcnet import forecasts
 from hcrl.dcnet.entity_run import EntityRun, Outcomes, Plans, Relation
+from hcrl.dcnet.fitting import fit_dynamics
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.scenes.encoding import columns_of, pick
 from hcrl.mechanics import answers, interventions
@@ -99,6 +103,21 @@ class Mechanics(EntityRun):
     def relations(self, part: Trajectories, seed: int) -> list[list[Relation]]:
         return answers.relations(self, part, self.weights_of(seed))
 
+    def as_laws(self, data: Trajectories | Location, seed: int | None, progress: bool) -> EntityRun:
+        seed = self.usable(seed)
+        laws = fit_dynamics(self.read(data), seeds=[seed], progress=progress)
+        theirs, ours = (
+            forecasts.rollout_error(run, *forecasts.trial(self.examples), seed)
+            for run in (laws, self)
+        )
+        logging.getLogger("hcrl").warning(
+            "Evolution works on the named laws, so those were trained first. Their held-out error "
+            "is %.3g, and this run's is %.3g. Compare the two runs with `hcrl evaluate` afterwards.",
+            theirs,
+            ours,
+        )
+        return laws
+
     def difference(self, ours: np.ndarray, data: Trajectories) -> np.ndarray:
         """An angle differs by the shortest way round, and a quaternion's sign does not count."""
         gap, layout = ours - data.states, self.model.layout
@@ -111,13 +130,15 @@ class Mechanics(EntityRun):
         return gap
 
     def over_episodes(self, function: Callable[..., Any], params: Params, *arguments: Any) -> Any:
-        """`function(model, params, ...)` for each episode, as host arrays. The second is its record.
+        """`function(model, params, first, record, ...)` for each episode, as host arrays.
 
         A batch's size depends on an episode's shape alone, so that one program serves all.
         """
         if function not in self.programs:
             own = partial(function, self.model)
-            self.programs[function] = exact_jit(lambda p, each: jax.vmap(partial(own, p))(*each), compiler_options=PLAIN_SUMS)
+            self.programs[function] = exact_jit(
+                lambda p, each: jax.vmap(partial(own, p))(*each), compiler_options=PLAIN_SUMS
+            )
         count, _, size = arguments[1].alive.shape
         batch = int(np.clip(_BODIES_AT_ONCE // size, 1, _MOST_EPISODES))
         starts = (np.minimum(np.arange(i, i + batch), count - 1) for i in range(0, count, batch))

@@ -37,23 +37,10 @@ def evaluate(
             own |= trivial.graph_scores([_graphs(run, part, seed) for part in test.parts], test)
         nothing = [np.zeros_like(part.graphs) for part in test.parts]
         scores["trivial"]["no edges"] = trivial.graph_scores(nothing, test)
-    if questions is not None and len(questions):
-        index, pairs = scenarios(questions)
-        data, plans = test.take(test.find(list(pairs.episode))), list(map(parse_all, pairs.do))
-        for own, seed in zip([*by_seed, scores["trivial"][STILL]], [*run.seeds, None], strict=True):
-            outcome, given = data, np.asarray(questions.factual, bool)
-            if seed is not None:
-                outcome, *_, is_lost = run.counterfactuals(data, plans, seed)
-                given = np.where(
-                    is_lost[index, 0],
-                    ~np.asarray(questions.answer, bool),
-                    answer(questions, outcome, index),
-                )
-            own["cf_accuracy"] = metrics.cf_accuracy(given, questions.answer, questions.factual)
-            if twins is not None:
-                own["effect_mse"] = metrics.effect_mse(
-                    *(_endings(run, each) for each in (outcome, twins, data))
-                )
+    if isinstance(questions, pd.DataFrame) and len(questions):
+        for own, seed in zip(by_seed, run.seeds, strict=True):
+            own |= _of_questions(run, test, questions, twins, seed)
+        scores["trivial"][STILL] |= _of_questions(run, test, questions, twins, None)
     return {
         "test": test.source,
         "seeds": list(run.seeds),
@@ -62,6 +49,30 @@ def evaluate(
         "diverged": list(run.diverged),
         "warnings": run.notes_on(test),
     }
+
+
+def _of_questions(
+    run: Mechanics,
+    test: Trajectories,
+    questions: pd.DataFrame,
+    twins: Trajectories | None,
+    seed: int | None,
+) -> dict[str, float]:
+    """Without a seed, those of "nothing changes". What has no answer counts as wrong."""
+    index, pairs = scenarios(questions)
+    outcome = data = test.take(test.find(list(pairs.episode)))
+    given = questions.factual
+    if seed is not None:
+        outcome, *_, is_lost = run.counterfactuals(data, list(map(parse_all, pairs.do)), seed)
+        given = np.where(
+            is_lost[index, 0], questions.answer == 0, answer(questions, outcome, index)
+        )
+    scores = {"cf_accuracy": metrics.cf_accuracy(given, questions.answer, questions.factual)}
+    if twins is not None:
+        scores["effect_mse"] = metrics.effect_mse(
+            *(_endings(run, each) for each in (outcome, twins, data))
+        )
+    return scores
 
 
 def _graphs(run: Mechanics, part: Trajectories, seed: int) -> np.ndarray:

@@ -19,7 +19,7 @@ from scipy.spatial import ConvexHull, QhullError
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.scenes.encoding import pick
 from hcrl.mechanics import planes
-from hcrl.mechanics.algebra import dot, unit
+from hcrl.mechanics.algebra import dot, norm, unit
 from hcrl.mechanics.layout import Layout
 from hcrl.mechanics.model import solids, surfaces
 from hcrl.mechanics.motion import Constants
@@ -118,7 +118,9 @@ def _fit(
 def find_shapes(samples: Touches, layout: Layout, size: float, collides: bool) -> Constants:
     """The sections "shapes" and "surfaces" of a model's constants, or those that there are."""
     classes, axes, traits = len(layout.classes), layout.axes, samples.traits.shape[-1]
-    program: Callable[..., tuple[Params, Array]] = exact_jit(partial(_fit, collides), compiler_options=PLAIN_SUMS)
+    program: Callable[..., tuple[Params, Array]] = exact_jit(
+        partial(_fit, collides), compiler_options=PLAIN_SUMS
+    )
     yes, no, own = np.ones(classes, "f4"), np.zeros(classes, "f4"), samples.shape[:, 0]
     raw = {
         "half": np.full((classes, axes), 0.9),
@@ -180,6 +182,18 @@ def find_shapes(samples: Touches, layout: Layout, size: float, collides: bool) -
             freer["half"] = np.where(is_free[:, None], freer["half"], raw["half"])
             raw, flat = proposed(form, fitted(form, freer, flat, 0.1)[0], 0.1)
             raw, cost = fitted(form, raw, flat, 0.1)
+            # Vertices that lie all round a sphere may have been making up for its wrong size.
+            reach = norm(np.asarray(_geometry(1.0, form, raw)[0]["vertices"]))
+            if (is_ball := is_free & (reach.max(1) < 1.2 * reach.min(1))).any():
+                simpler = _Form(
+                    np.maximum(form.is_round, is_ball),
+                    form.is_box * ~is_ball,
+                    form.is_free * ~is_ball,
+                )
+                start = raw | {"radius": np.where(is_ball, reach.mean(1), raw["radius"])}
+                rounder, other = fitted(simpler, start, flat, 0.1)
+                if (other < cost + _BETTER).all():
+                    form, raw = simpler, rounder
     geometry = jax.device_get(_geometry(size, form, raw)[0])
     shapes = _hulls(geometry["vertices"], size, collides and layout.turns == 3)
     shapes |= {name: geometry[name] for name in ("radius", "stretch")}

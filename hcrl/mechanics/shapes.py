@@ -15,7 +15,7 @@ class Solid(NamedTuple):
     """A body, or many under leading axes. Vertices and normals are in the world's frame.
 
     Attributes:
-        vertices: [vertex, axis], from the centre. Those that `are_real` leaves out repeat the first.
+        vertices: [vertex, axis], from the centre. Padding repeats the first, and is not real.
         normals: [face, axis], outwards; 0 where a shape has fewer faces.
     """
 
@@ -87,7 +87,7 @@ def _outside(points: Array, solid: Solid) -> Array:
 
 
 def manifold(first: Solid, second: Solid, count: int) -> tuple[Array, Array, Array]:
-    """The normal, and the gaps and places (from the first's centre) of the `count` nearest points."""
+    """The normal, and the gaps and places (from the first's centre) of the nearest points."""
     gap, normal = separation(first, second)
     if count == 1:
         return normal, gap[None], -first.radius * normal[None]

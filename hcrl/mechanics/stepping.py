@@ -89,7 +89,7 @@ def step(
         ends = bodies.links.T
         holds = given.passes(*ends) & given.passes(*ends[::-1]) & (bodies.lengths > 0)
         rods = forces.linkage(params["links"], bodies, scene.mass, holds & scene.is_on("link"))
-    # This share of a substep's gain in speed moves the body too, so that rates keep the data's phase.
+    # This share of a substep's gain in speed moves the body too, so rates keep the data's phase.
     phase = 0.5 + model.substeps * (model.constants["phase"] - 0.5)
 
     def substep(now: tuple[Array, ...], _: None) -> tuple[tuple[Array, ...], Trace]:
@@ -110,7 +110,7 @@ def step(
         )
         return (x, after[:, : layout.axes], pose, after[:, layout.axes :]), acts
 
-    start = x, v * free, pose, world_spin(state, layout) * free
+    start: tuple[Array, ...] = x, v * free, pose, world_spin(state, layout) * free
     (x, v, pose, w), acts = jax.lax.scan(substep, start, length=model.substeps)
     for name, each in acts.items():
         each = _over_substeps(each, name in ("contact", "collision"))
@@ -206,10 +206,8 @@ def _touch(
     mobility = (
         inverse[jnp.stack([pairs.first, pairs.second])] * jnp.concatenate(felt, 1)[..., None, None]
     )
-    friction, restitution = (
-        jnp.exp(material("friction", 0)),
-        jax.nn.sigmoid(material("restitution", 1)),
-    )
+    friction = jnp.exp(material("friction", 0) + bodies.log_grip[pairs.first] * ~is_pair)
+    restitution = jax.nn.sigmoid(material("restitution", 1))
     sweeps = 3 if len(pairs.first) == 1 or model.points == 1 else 5
     moving, after, change = contacts.resolve(
         pairs, x, mobility, before, free, friction, restitution, span, sweeps

@@ -1,4 +1,4 @@
-"""The folder of a run of general primitives: `run.json` describes it, and one file has its arrays."""
+"""The folder of a run of general primitives: `run.json`, and its arrays in `mechanics.npz`."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -45,7 +45,9 @@ def _read(folder: epath.Path, manifest: Manifest, _: Sequence[Plugin]) -> Mechan
         model=Model(ConfigDict(manifest["config"]).lock(), layout, saved["constants"]),
         examples=laws.read_episodes(saved["examples"], manifest, layout.features, layout.actions),
         errors=manifest["errors"],
-        **{name: tuple(manifest[name]) for name in ("seeds", "stages", "warnings")},
+        seeds=tuple(manifest["seeds"]),
+        stages=tuple(manifest["stages"]),
+        warnings=tuple(manifest["warnings"]),
         **{name: saved[name] for name in _OF_SEEDS},
     )
 

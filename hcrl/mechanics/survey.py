@@ -102,7 +102,9 @@ def _forces_and_contacts(
     few = _few(motion, config)
     speed = norm(np.diff(motion.state[..., layout.parts[0]], axis=1))
     change = np.diff(motion.state[..., layout.parts[1]], axis=1)
-    gravity = forces.free_fall(change[counts & (speed > 0.05)])
+    # A fall goes on for more than a step, and an impact does not.
+    lasts = norm(change - np.roll(change, 1, 1)) < 0.4 * norm(change)
+    gravity = forces.free_fall(change[counts & (speed > 0.05) & lasts])
     if "links" in constants and not gravity.any():
         gravity = links.gravity_on_links(few, layout, constants)
 
@@ -113,6 +115,8 @@ def _forces_and_contacts(
             constants.update(forces.fit_ambient(steps, constants, found))
         if found:
             constants["relations"] = forces.fit_prior(steps, few, layout, constants, found)
+        elif least_gain == _CLEAR and (found := forces.by_statics(steps, few, layout, constants)):
+            constants["relations"] = found
 
     constants["ambient"]["gravity"] = gravity
     with_forces(counted(few, layout, constants), _PLAIN)
@@ -137,6 +141,12 @@ def _forces_and_contacts(
         constants["shapes"] |= touches.materials(motion, layout, jolts, reach)
     if "relations" not in constants and "links" not in constants:
         with_forces(counted(few, layout, constants) & ~near_contact(few, layout, constants), _CLEAR)
+    if (
+        "surfaces" in constants
+        and fall
+        and (grip := touches.fit_grip(motion, layout, gravity)) is not None
+    ):
+        constants["grip"] = grip
     if "links" in constants:
         constants["ambient"]["drag"] += [1e-4, 0]
     found = touches.exchanges(motion, layout, jolts, reach, 10 * constants["least_change"])

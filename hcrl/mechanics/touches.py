@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 
 from hcrl.dcnet.scenes.encoding import pick
-from hcrl.dcnet.scenes.free import median_fit
 from hcrl.mechanics.algebra import Leaf, dot, norm, rotation, turned, unit
 from hcrl.mechanics.layout import Layout
 from hcrl.mechanics.motion import Constants, Motion, traits_of, world_spin
@@ -44,7 +43,7 @@ class Jolts(NamedTuple):
 
     def of_near(self, values: np.ndarray) -> np.ndarray:
         """[episode, step - 1, entity, other, ...]."""
-        episode, step = np.indices(self.is_hit.shape[:2], sparse=True)
+        episode, step = np.ogrid[: len(self.near), : self.near.shape[1]]
         return values[episode[..., None, None], step[..., None, None], self.near]
 
 
@@ -107,14 +106,16 @@ def collision_distance(motion: Motion, layout: Layout, jolts: Jolts) -> float:
     """How close bodies are when they bounce off each other, or 0 if they pass through."""
     apart, closing, is_there = _with_nearest(motion, layout, jolts)
     distance, away = norm(apart + closing / 2), unit(apart)
-    comes = is_there & (dot(closing, away) < -0.2)
-    # Under gravity, what holds a body up is no sign of another body.
-    sudden = np.diff(jolts.jolt, axis=1, prepend=jolts.jolt[:, :1])
-    bounces = comes & jolts.is_hit & (dot(sudden, away) > -0.25 * dot(closing, away))
+    approach, gain = -dot(closing, away), np.diff(motion.state[..., layout.parts[1]], axis=1)
+    comes, parting = is_there & (approach > 0.2), dot(gain - jolts.of_near(gain)[..., 0, :], away)
+    bounces = (
+        comes & (parting > approach / 2) & (jolts.is_hit | jolts.of_near(jolts.is_hit)[..., 0])
+    )
     if bounces.sum() < _FEWEST:
         return 0.0
     closest = comes & (distance <= np.sort(distance[comes])[max(bounces.sum() // 10, _FEWEST) - 1])
-    if bounces[closest].mean() < 0.6:
+    # A soft contact takes two steps.
+    if (bounces | np.roll(bounces, -1, 1))[closest].mean() < 0.6:
         return 0.0
     return float(np.median(distance[bounces & (distance < 2 * np.median(distance[closest]))]))
 
@@ -146,7 +147,7 @@ def materials(motion: Motion, layout: Layout, jolts: Jolts, reach: float) -> Con
 
 
 class Exchanges(NamedTuple):
-    """Pairs that were jolted in opposite directions. `ratio` is the log of first mass over second."""
+    """Pairs jolted in opposite directions. `ratio` is the log of first mass over second."""
 
     episode: np.ndarray
     first: np.ndarray
@@ -160,6 +161,9 @@ def exchanges(
 ) -> Exchanges:
     """Momentum is conserved between two bodies that touch each other and nothing else."""
     apart, closing, is_there = _with_nearest(motion, layout, jolts)
+    if not layout.rates:  # A smoother shares an impact among the steps around it.
+        is_there &= norm(jolts.jolt) >= ndimage.maximum_filter1d(norm(jolts.jolt), 5, 1)
+        jolts = jolts._replace(jolt=ndimage.convolve1d(jolts.jolt, np.ones(5), 1, mode="constant"))
     other = jolts.of_near(jolts.jolt)[..., 0, :]
     ours, theirs, cosine = norm(jolts.jolt), norm(other), dot(unit(jolts.jolt), unit(other))
     is_clean = (
@@ -178,12 +182,24 @@ def fit_masses(traits: np.ndarray, found: Exchanges) -> Constants:
         return {"weights": np.zeros(traits.shape[-1]), "scatter": np.zeros(())}
     found = pick(found, found.variance <= np.median(found.variance))
     contrast = traits[found.episode, found.first] - traits[found.episode, found.second]
-    weights = median_fit(contrast, found.ratio[:, None], 1e-3)[:, 0]
+
+    def fitted(prior: float) -> np.ndarray:
+        trust = np.ones(len(contrast))
+        for _ in range(10):
+            weighed = contrast.T * trust / trust.mean()
+            weights = np.linalg.solve(
+                weighed @ contrast + prior * np.eye(len(weighed)), weighed @ found.ratio
+            )
+            missed = np.abs(found.ratio - contrast @ weights)
+            trust = 1 / (missed**2 + 4 * np.median(missed) ** 2 + 1e-6)
+        return weights
+
+    weights = fitted(0.01)
     scatter = np.median(np.abs(found.ratio - contrast @ weights)) / 0.6745 / np.sqrt(2)
-    is_hidden = scatter > 0.1 + np.sqrt(np.median(found.variance))
-    if is_hidden:  # What is seen is not the mass, so a few noisy weights must not grow.
-        weights = median_fit(contrast, found.ratio[:, None], 0.1)[:, 0]
-    return {"weights": weights, "scatter": np.array(min(scatter, 1) * is_hidden)}
+    if scatter < 0.1 + np.sqrt(np.median(found.variance)) / 2:
+        return {"weights": weights, "scatter": np.zeros(())}
+    # What is seen is not the mass, so a few noisy weights must not grow.
+    return {"weights": fitted(10.0), "scatter": np.minimum(scatter, 1)}
 
 
 def log_masses(traits: np.ndarray, found: Exchanges, masses: Constants) -> np.ndarray:
@@ -204,3 +220,24 @@ def log_masses(traits: np.ndarray, found: Exchanges, masses: Constants) -> np.nd
         mass = np.atleast_1d(sparse.linalg.spsolve(precision.tocsc(), weighed @ surplus))
         variance = found.variance + (surplus - sides @ mass) ** 2
     return mass.reshape(count, size)
+
+
+def sliding(motion: Motion, layout: Layout, gravity: np.ndarray) -> np.ndarray:
+    """[episode, entity]: the log of the friction by which each slides on level ground, or NaN."""
+    v, down = motion.state[..., layout.parts[1]], unit(gravity)
+    change, before, after = np.diff(v, axis=1), v[:, :-1], v[:, 1:]
+    slows = (dot(unit(change), unit(before)) < -0.98) & (norm(change) > 1e-4) & motion.moves
+    slows &= (np.abs(dot(unit(before), down)) < 0.05) & (norm(after) > norm(change).clip(0.05))
+    slows &= norm(np.diff(motion.state[..., layout.parts[2]], axis=1)) < 0.02
+    logs = np.ma.array(np.log(norm(change) / norm(gravity)), mask=~slows)
+    return np.ma.filled(np.ma.median(logs, 1), np.nan)
+
+
+def fit_grip(motion: Motion, layout: Layout, gravity: np.ndarray) -> np.ndarray | None:
+    """Each class's usual `sliding`, if its bodies differ in that."""
+    logs, classes = sliding(motion, layout, gravity), range(len(layout.classes))
+    own = [logs[(motion.shape == i) & np.isfinite(logs)] for i in classes]
+    usual = np.array([np.median(each) if len(each) >= _FEWEST else np.nan for each in own])
+    gaps = np.abs(logs - usual[motion.shape])
+    gaps = gaps[np.isfinite(gaps)]
+    return usual if len(gaps) and np.median(gaps) > 0.12 else None

@@ -27,7 +27,7 @@ from hcrl.training.loop import Metrics, Result, Trainer, train
 from hcrl.training.monitor import Monitor
 
 STAGES = "named", "unnamed", "field"
-_ENDS, _MOST_BODIES, _FLOOR = np.array([0, 0.45, 0.8, 1]), 40_000, 0.05
+_ENDS, _MOST_BODIES, _FLOOR = np.array([0, 0.3, 0.75, 1]), 40_000, 0.05
 
 
 class Window(NamedTuple):
@@ -78,7 +78,7 @@ def distance(model: Model, ours: Leaf, theirs: Leaf) -> Leaf:
 
 
 def window_loss(model: Model, params: Params, window: Window) -> Array:
-    """The logarithm of the mean error, so that a window which went another way counts for little."""
+    """The logarithm of the mean error, so that a window which went astray counts for little."""
 
     def advance(state: Array, later: tuple[Array, Array, Given]) -> tuple[Array, Array]:
         record, alive, given = later
@@ -120,7 +120,7 @@ def _rates(model: Model, params: Params) -> Params:
     def rate(keys: tuple, leaf: Array) -> np.ndarray:
         path = [key.key for key in keys]
         if path[0] == "unnamed":
-            return 0.2 * np.array([0, path[1] != "field", 1])
+            return 0.12 * np.array([0, path[1] != "field", 1])
         own = (
             0.03 * kick * by_trait if path == ["ambient", "friction"] else sizes.get(path[-1], 1.5)
         )
@@ -153,7 +153,9 @@ def make_trainer(model: Model, rates: Params, first: Params) -> Trainer:
         )
         value, grads = jax.value_and_grad(loss)(state.params, rows)
         now = jax.tree.map(lambda rate: jnp.asarray(rate, jnp.float32)[stage], rates)
-        updates, opt_state = tx.update(jax.tree.map(jnp.multiply, grads, now), state.opt_state)
+        # Adam starts afresh with each stage, whose new parameters have had no gradient.
+        moments = jax.tree.map(lambda leaf: leaf * (since >= 1), state.opt_state)
+        updates, opt_state = tx.update(jax.tree.map(jnp.multiply, grads, now), moments)
         params = jax.tree.map(
             lambda p, u, rate: p - config.learning_rate * share * rate * u,
             state.params,
@@ -190,5 +192,12 @@ def train_seeds(
     batch = int(np.clip(model.config.bodies // motion.alive.shape[2], 1, 32))
     first = jax.tree.map(lambda *leaves: np.stack(leaves), *each)
     return train(
-        build, rows, seeds, monitor=monitor, steps=model.config.steps, batch_size=batch, given=first, compiler_options=PLAIN_SUMS
+        build,
+        rows,
+        seeds,
+        monitor=monitor,
+        steps=model.config.steps,
+        batch_size=batch,
+        given=first,
+        compiler_options=PLAIN_SUMS,
     )

@@ -20,7 +20,7 @@ _MESSAGE = 8
 
 
 class Unnamed(NamedTuple):
-    """The changes in a step: of velocity by each neighbour and by itself, of spin, and of others."""
+    """A step's changes: of velocity by each neighbour and by itself, of spin, and of others."""
 
     pairs: Array
     own: Array
@@ -44,9 +44,7 @@ def _inputs(
     described = jnp.concatenate([described, spin if layout.turns < 3 else norm(spin)[:, None]], -1)
 
     def handed(vectors: list[Array], first: Array) -> Array:
-        return jnp.stack(
-            vectors + [across(first)] * (layout.axes == 2) if layout.axes == 2 else vectors, -2
-        )
+        return jnp.stack([*vectors, across(first)] if layout.axes == 2 else vectors, -2)
 
     own = handed(given + [spin] * (layout.turns == 3), v)
     apart = (x[:, None] - x[near]) / constants["spacing"]
@@ -55,12 +53,15 @@ def _inputs(
     pair = handed([away, v[near] - v[:, None], *shared], away)
     nearness = [jnp.exp(-distance * rate) for rate in (0.3, 1.0, 3.0)]
     both = jnp.broadcast_to(described[:, None], (*near.shape, described.shape[1])), described[near]
+    alike = (both[0] * both[1])[..., len(layout.kinds) + len(layout.names) : bodies.traits.shape[1]]
     angles = dot(pair[..., 1:, :], away[..., None, :]), dot(pair, pair[..., 1:2, :])
     place = x / constants["spread"][layout.parts[0]].max()
     field = [place, v, frame.reshape(len(x), -1) * bool(layout.turns), described]
     return {
         "pair": (
-            jnp.concatenate([*nearness, jnp.log1p(distance), *map(jnp.arcsinh, angles), *both], -1),
+            jnp.concatenate(
+                [*nearness, jnp.log1p(distance), *map(jnp.arcsinh, angles), *both, alike], -1
+            ),
             pair,
         ),
         "own": (jnp.concatenate([jnp.arcsinh(dot(own, v[:, None])), described], -1), own),
@@ -72,7 +73,7 @@ def init_unnamed(model: Model, bodies: Bodies, seed: int) -> Params:
     """At first they add nothing. `bodies` are those of any one episode."""
     layout, rng, size = model.layout, np.random.default_rng(seed), len(bodies.shape)
     state, action = (jnp.zeros((size, n)) for n in (len(layout.columns), len(layout.actions)))
-    near = np.zeros((size, 1), int)
+    near = jnp.zeros((size, 1), int)
     seen = jax.eval_shape(
         lambda: _inputs(model, bodies, state, action, near, state[:, : layout.axes])
     )

@@ -32,8 +32,7 @@ def restore_as(wanted: type[R], path: Location, plugins: Sequence[Plugin] = ()) 
     if kind is None:
         raise InputError(f"{folder} is a run of the kind {manifest['kind']!r}. Upgrade hcrl.")
     if not issubclass(kind.run_type, wanted):
-        command = next(each.command for each in _KINDS if each.run_type is wanted)
-        command += " --set model=laws" * (kind is MECHANICS and command == DYNAMICS.command)
+        command = next(each.command for each in _KINDS[::-1] if issubclass(each.run_type, wanted))
         raise InputError(
             f"{folder} is a run of `hcrl {kind.command}`. Give one of `hcrl {command}`."
         )

@@ -122,7 +122,6 @@ DYNAMICS: RunKind[Any] = RunKind(
 MECHANICS = replace(
     DYNAMICS,
     run_type=Mechanics,
-    command="dynamics --set model=mechanics",
     storage=MECHANICS_STORAGE,
     summary=_mechanics_summary,
     evaluate=evaluate_mechanics,

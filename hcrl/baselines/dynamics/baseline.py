@@ -207,7 +207,7 @@ class Baseline:
         self, data: Trajectories, plans: Sequence[Sequence[Intervention]]
     ) -> Trajectories:
         frame, (scenes, _) = self.frame, self.frame.model.scenes(data)
-        edits = plan_edits(data, plans, outcomes.properties(frame))
+        edits = plan_edits(data, plans, frame.properties)
         inside = outcomes.in_model_units(frame, edits)
         rolled = self._over(roll_out, scenes, self.record(scenes), inside)
         states = outcomes.in_data_units(frame, data, scenes, edits, rolled)

@@ -33,7 +33,7 @@ def planned(data: Trajectories, plan: Plan) -> Trajectories:
         source, names, length = str(file), list(table.names), len(table)
     if length != len(data.table):
         raise InputError(
-            f"{source} has {length} rows, and {data.source} has {len(data.table)}. Give one for each."
+            f"{source} has {length} rows, and {data.source} has {len(data.table)}. Make them equal."
         )
     values, plain = (
         np.full((length + 1, len(data.action_names)), np.nan),

@@ -53,7 +53,7 @@ def pieces(data: Trajectories, length: int, stride: int, most: float = np.inf) -
 def _starts(
     data: Trajectories, length: int, stride: int
 ) -> Iterator[tuple[int, Trajectories, int, slice, np.ndarray]]:
-    """Of each stretch with a change in it: its episode's place, part and index, steps and entities."""
+    """Each stretch with a change in it: its episode's place, part and index, steps, entities."""
     for part, places in zip(data.parts, data.places, strict=True):
         for index, present in enumerate(part.present):
             end = len(present) - present.any(1)[::-1].argmax()

@@ -5,10 +5,12 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
 import jax
 import numpy as np
 from etils import epath
+from ml_collections import ConfigDict
 from numpy.random import default_rng
 
 from hcrl.core.errors import InputError
@@ -18,6 +20,7 @@ from hcrl.data.names import without
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet import storage
 from hcrl.dcnet.calibration import beats_persistence, calibrate, node_counts
+from hcrl.dcnet.entity_run import EntityRun
 from hcrl.dcnet.evolution.config import make_config
 from hcrl.dcnet.evolution.controller import Progress, advance, begin
 from hcrl.dcnet.evolution.lab import Lab
@@ -25,6 +28,7 @@ from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.evolution.sandbox import Sandbox
 from hcrl.dcnet.evolution.surgery import Variant, with_room, without_room
 from hcrl.dcnet.fitting import checked, labels_of, request_of, split
+from hcrl.dcnet.forecasts import held_out_of
 from hcrl.dcnet.recognition import recognition_of
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.sampling import Rows, rows_of
@@ -39,7 +43,7 @@ _log = logging.getLogger("hcrl")
 
 
 def evolve(
-    run: Dynamics,
+    run: EntityRun,
     data: Trajectories | Location,
     *,
     out: Location | None = None,
@@ -52,7 +56,8 @@ def evolve(
     """Let one seed of `run` improve its own library and router on `data`. `run` is untouched.
 
     Args:
-        run: what `fit_dynamics` or `restore` returned.
+        run: what `fit_dynamics` or `restore` returned. For a `Mechanics`, the named laws are
+            first trained on `data`.
         data: the episodes to learn from, or a file of them.
         out: a folder to keep the new run in. The same call resumes it if it was interrupted.
         seed: by default the one that explains its validation episodes best.
@@ -67,8 +72,23 @@ def evolve(
     Example:
         >>> hcrl.evolve(run, "train.csv", settings={"episodes": 100}).evolution.added
     """
-    Dynamics.check(run, "run")
-    config, data = make_config(settings), checked(run.read(data), supervised)
+    config = make_config(settings)
+    laws = run.as_laws(data, seed, progress) if isinstance(run, EntityRun) else run
+    Dynamics.check(laws, "run")
+    return _evolve(cast(Dynamics, laws), data, out, seed, config, supervised, source, progress)
+
+
+def _evolve(
+    run: Dynamics,
+    data: Trajectories | Location,
+    out: Location | None,
+    seed: int | None,
+    config: ConfigDict,
+    supervised: bool,
+    source: Callable[[str], Trajectories] | None,
+    progress: bool,
+) -> Dynamics:
+    data = checked(run.read(data), supervised)
     seed = run.usable(seed)
     for note in run.notes_on(data):
         _log.warning(note)
@@ -166,6 +186,7 @@ def finished(
         warnings=run.warnings,
         supervised=run.supervised or data.has_graphs,
         evolution=record,
+        held_out=held_out_of(kept),
     )
     result = calibrate(result, kept)
     if run.learnt_nothing and not beats_persistence(result, kept):

@@ -18,7 +18,7 @@ from hcrl.dcnet.counterfactual import Action, History, recorded
 from hcrl.dcnet.execution import Edges
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
-from hcrl.dcnet.run import Dynamics
+from hcrl.dcnet.run import Dynamics, check_laws
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.stepping import Plan, Replayed, replay, settle, shifted_history, steps_at_once
 
@@ -134,6 +134,7 @@ def execution_graph(
     Example:
         >>> graph = dcnet.execution_graph(run, "test.csv", episode=3)
     """
+    check_laws(run)
     data = run.read(data)
     if episode is None and len(data) > 1:
         raise InputError(f"{data.source} has {len(data)} episodes. Choose one with `episode`.")

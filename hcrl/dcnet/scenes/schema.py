@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -224,17 +223,3 @@ def _shared_space(states: np.ndarray, axes: list[Axis]) -> list[Axis]:
     widest = np.sort(reach[is_close])[:2].max()
     fits = (reach <= 1.5 * widest) & (is_close | (width <= 1.5 * width[is_close].max()))
     return [axis for axis, is_kept in zip(axes, fits, strict=True) if is_kept][:MOST_AXES]
-
-
-def describe_trajectories(data: Trajectories) -> dict[str, Any]:
-    """What `hcrl inspect --trajectories` shows."""
-    schema = find_schema(data)
-    return {
-        "rows": sum(int(part.present.sum()) for part in data.parts),
-        "episodes": len(data),
-        "steps": max(part.states.shape[1] for part in data.parts),
-        "entities": max(part.states.shape[2] for part in data.parts),
-        "kinds": [kind for kind in schema.kinds if kind],
-        **schema.roles,
-        "warnings": data.warnings,
-    }
