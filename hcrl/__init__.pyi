@@ -37,3 +37,5 @@ from .runs.scores import Results as Results
 from .structural.graphs import graph as graph
 from .structural.model import Bridge as Bridge, StructuralModel as StructuralModel
 from .sweeps import experiment_config as experiment_config
+from .tracker.contacts import collisions as collisions
+from .tracker.tracking import track as track

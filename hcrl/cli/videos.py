@@ -1,4 +1,4 @@
-"""The commands for video: film a world, learn from its videos, and ask about one."""
+"""The commands for video: track objects, film a world, learn from videos, and ask about one."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +7,29 @@ from cyclopts import Parameter
 
 from hcrl.cli import options as o, text
 from hcrl.cli.common import finish, use_every_core, warn
+from hcrl.core.errors import InputError
 from hcrl.core.storage import to_json
+
+_PLANE = "give positions on the floor: 'auto', or four points as 'COLUMN,ROW=X,Y ...'"
+_VIEW = "the camera's, in degrees from left to right, for --plane auto"
+
+
+def track(
+    videos: Annotated[list[str], Parameter(help="from a fixed camera; each is an episode")],
+    /,
+    *,
+    out: Annotated[str, Parameter(help="the table of tracks, such as tracks.csv")],
+    preview: Annotated[str | None, Parameter(help="an .mp4 file, with the tracks drawn on")] = None,
+    plane: Annotated[str | None, Parameter(help=_PLANE, allow_leading_hyphen=True)] = None,
+    field_of_view: Annotated[float, Parameter(help=_VIEW)] = 55.0,
+) -> None:
+    """Find the objects in videos, moving or still, and follow them."""
+    from hcrl.tracker.tracking import track_table
+
+    if not out:
+        raise InputError("--out is empty. Name a file, such as tracks.csv.")
+    track_table(videos, out, preview=preview, plane=plane, field_of_view=field_of_view)
+    print(f"Saved in {out}")
 
 
 def film(
@@ -61,4 +83,4 @@ def ask(
     print(to_json(answer.summary()) if json else text.verdict(answer.summary()))
 
 
-COMMANDS = film, watch, ask
+COMMANDS = track, film, watch, ask

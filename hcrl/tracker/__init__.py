@@ -1,0 +1,1 @@
+"""From a fixed camera's videos to tracks. Nothing here imports JAX."""

@@ -1,0 +1,89 @@
+"""The collisions that tracks show."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from hcrl.core.errors import InputError
+from hcrl.core.storage import Location
+from hcrl.data.io.track_files import load_trajectories
+from hcrl.data.names import listed, without
+from hcrl.data.trajectories import Trajectories
+
+_FEATURES = "x", "y", "radius"
+# Steps on each side of a collision, over which velocities are measured. Both must agree.
+_WINDOWS = 3, 6
+# In radii: how far apart two centres may be, and the least change of relative velocity in a step.
+_REACH, _KICK = 1.45, 0.025
+
+
+def collisions(tracks: Trajectories | Location) -> pd.DataFrame:
+    """List the moments at which two objects are close, and are suddenly pushed apart.
+
+    Args:
+        tracks: what `track` returned or wrote, or any trajectories with `x`, `y` and `radius`.
+
+    Returns:
+        A row for each collision: `episode`, `step`, and the entities `first` and `second`.
+
+    Example:
+        >>> hcrl.collisions("tracks.csv").values.tolist()
+        [['pucks', 19, 'object_1', 'object_2']]
+    """
+    data = tracks if isinstance(tracks, Trajectories) else load_trajectories(tracks)
+    if missing := without(_FEATURES, data.features):
+        raise InputError(
+            f"{data.source} has no {listed(missing)}. Give tracks with {listed(_FEATURES)}."
+        )
+    columns, rows = [data.features.index(name) for name in _FEATURES], []
+    for part in data.parts:
+        for episode, states, steps, names in zip(
+            part.episodes, part.states[..., columns], part.steps, part.entities, strict=True
+        ):
+            rows += [
+                (str(episode), steps[t], str(names[i]), str(names[j])) for t, i, j in _hits(states)
+            ]
+    table = pd.DataFrame(rows, columns=["episode", "step", "first", "second"])
+    return table.astype({"step": int}) if (table.step % 1 == 0).all() else table
+
+
+def _slopes(values: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """At each step, those of lines through the last values and through the next."""
+    series = pd.DataFrame(values)
+    times = pd.Series(np.arange(len(values), dtype=float))
+    least = min(window, 3)
+    spread = pd.DataFrame(np.where(np.isnan(values), np.nan, times.to_numpy()[:, None]))
+    before, after = (
+        series[::way].rolling(window + 1, least).cov(times[::way])
+        / spread[::way].rolling(window + 1, least).var()
+        for way in (1, -1)
+    )
+    return before.to_numpy(), after.to_numpy()[::-1]
+
+
+def _hits(states: np.ndarray) -> list[tuple[int, int, int]]:
+    """Of an episode [step, entity, (x, y, radius)]."""
+    places, radii, hits = states[..., 0] + 1j * states[..., 1], states[..., 2], []
+    # [window, (before, after), step, entity]
+    velocities = np.array(
+        [
+            np.array(_slopes(places.real, w)) + 1j * np.array(_slopes(places.imag, w))
+            for w in _WINDOWS
+        ]
+    )
+    for i, j in combinations(range(states.shape[1]), 2):
+        offset, reach = places[:, j] - places[:, i], radii[:, i] + radii[:, j]
+        normal = np.exp(-1j * np.angle(offset)) * (2 / reach)
+        outward = np.array([-velocities[..., i] * normal, velocities[..., j] * normal]).real
+        pushes, (before, after) = outward[:, :, 1] - outward[:, :, 0], outward.sum(0).swapaxes(0, 1)
+        # Both are pushed, so that a third object's blow to one of them does not count.
+        is_mutual = pushes.min(0) > 0.1 * pushes.max(0)
+        is_bounce = (before < -_KICK / 3) & (after - before > np.maximum(_KICK, -before / 2))
+        is_hit = (np.abs(offset) < _REACH * reach) & (is_mutual & is_bounce).all(0)
+        strength = np.where(is_hit, (after - before).sum(0), 0)
+        for t in np.flatnonzero(is_hit):
+            near = slice(max(t - _WINDOWS[-1], 0), t + _WINDOWS[-1] + 1)
+            if near.start + strength[near].argmax() == t:
+                hits.append((int(t), i, j))
+    return sorted(hits)
