@@ -9,6 +9,7 @@ from hcrl.cli import options as o, text
 from hcrl.cli.common import finish, use_every_core, warn
 from hcrl.core.errors import InputError
 from hcrl.core.storage import to_json
+from hcrl.tracker.tracking import FIELD_OF_VIEW, track_table
 
 _PLANE = "give positions on the floor: 'auto', or four points as 'COLUMN,ROW=X,Y ...'"
 _VIEW = "the camera's, in degrees from left to right, for --plane auto"
@@ -21,11 +22,9 @@ def track(
     out: Annotated[str, Parameter(help="the table of tracks, such as tracks.csv")],
     preview: Annotated[str | None, Parameter(help="an .mp4 file, with the tracks drawn on")] = None,
     plane: Annotated[str | None, Parameter(help=_PLANE, allow_leading_hyphen=True)] = None,
-    field_of_view: Annotated[float, Parameter(help=_VIEW)] = 55.0,
+    field_of_view: Annotated[float, Parameter(help=_VIEW)] = FIELD_OF_VIEW,
 ) -> None:
     """Find the objects in videos, moving or still, and follow them."""
-    from hcrl.tracker.tracking import track_table
-
     if not out:
         raise InputError("--out is empty. Name a file, such as tracks.csv.")
     track_table(videos, out, preview=preview, plane=plane, field_of_view=field_of_view)

@@ -14,8 +14,10 @@ from hcrl.data.trajectories import Trajectories
 _FEATURES = "x", "y", "radius"
 # Steps on each side of a collision, over which velocities are measured. Both must agree.
 _WINDOWS = 3, 6
-# In radii: how far apart two centres may be, and the least change of relative velocity in a step.
-_REACH, _KICK = 1.45, 0.025
+# The greatest distance, in sums of two radii, and the least change of velocity, in radii a step.
+_REACH, _KICK = 1.2, 0.025
+# A change that needs no check against the jitter, which another collision nearby inflates.
+_HARD = 0.1
 
 
 def collisions(tracks: Trajectories | Location) -> pd.DataFrame:
@@ -62,6 +64,14 @@ def _slopes(values: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
     return before.to_numpy(), after.to_numpy()[::-1]
 
 
+def _is_clear(offsets: np.ndarray, step: int) -> bool:
+    """Whether the bend of a broken line through the offsets stands out from their jitter."""
+    known = np.flatnonzero(np.isfinite(offsets))
+    design = np.c_[np.ones(len(known)), known, (known - step).clip(0)]
+    line = np.linalg.lstsq(design, offsets[known])[0]
+    return bool(abs(line[2]) > min(_HARD, 2 * np.std(offsets[known] - design @ line)))
+
+
 def _hits(states: np.ndarray) -> list[tuple[int, int, int]]:
     """Of an episode [step, entity, (x, y, radius)]."""
     places, radii, hits = states[..., 0] + 1j * states[..., 1], states[..., 2], []
@@ -82,8 +92,9 @@ def _hits(states: np.ndarray) -> list[tuple[int, int, int]]:
         is_bounce = (before < -_KICK / 3) & (after - before > np.maximum(_KICK, -before / 2))
         is_hit = (np.abs(offset) < _REACH * reach) & (is_mutual & is_bounce).all(0)
         strength = np.where(is_hit, (after - before).sum(0), 0)
-        for t in np.flatnonzero(is_hit):
+        for t in np.flatnonzero(is_hit).tolist():
             near = slice(max(t - _WINDOWS[-1], 0), t + _WINDOWS[-1] + 1)
-            if near.start + strength[near].argmax() == t:
-                hits.append((int(t), i, j))
+            is_peak = near.start + strength[near].argmax() == t
+            if is_peak and _is_clear(offset[near] * (2 / reach[t]), t - near.start):
+                hits.append((t, i, j))
     return sorted(hits)

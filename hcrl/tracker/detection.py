@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from scipy import ndimage
 
-from hcrl.tracker import network
+from hcrl.tracker import network, shadows
 from hcrl.tracker.video import LARGEST_SIDE, Size, Survey, resized, scaled
 
 LEAST_AREA = 12
@@ -109,21 +110,27 @@ class View:
         return found
 
 
-def detect(frame: np.ndarray, median: np.ndarray) -> View:
+class Backdrop(NamedTuple):
+    """A video's median frame, and the log of the light in its sharp shadows if it has any."""
+
+    median: np.ndarray
+    shadow: float | None = None
+
+
+def detect(frame: np.ndarray, backdrop: Backdrop) -> View:
     """The network's objects, cut along its seams."""
+    median = backdrop.median
     objects, seams = np.moveaxis(network.logits(frame, median), -1, 0)
-    _, blobs, boxes, _ = cv2.connectedComponentsWithStats((objects > 0).view(np.uint8))
-    labels, count = np.full(objects.shape, -1), 0
-    for number, (x, y, width, height, area) in enumerate(boxes):
-        if number and area >= LEAST_AREA:
-            box = slice(y, y + height), slice(x, x + width)
-            blob = blobs[box] == number
-            parts = _parts(blob, seams[box] > -0.5)
-            is_dimmed = _is_dimmed(frame[box], median[box])
-            for part in range(parts.max() + 1):
-                own = _trimmed(blob & (parts == part), objects[box], is_dimmed)
-                if own.sum() >= LEAST_AREA:
-                    labels[box][own], count = count, count + 1
+    mask, labels, count = objects > 0, np.full(objects.shape, -1), 0
+    if backdrop.shadow is not None:
+        mask = shadows.without_shadows(mask, frame, median, backdrop.shadow)
+    for box, blob in shadows.blobs(mask, LEAST_AREA):
+        parts = _parts(blob, seams[box] > -0.5)
+        is_dimmed = shadows.is_dimmed(shadows.gains(frame[box], median[box]))
+        for part in range(parts.max() + 1):
+            own = _trimmed(blob & (parts == part), objects[box], is_dimmed)
+            if own.sum() >= LEAST_AREA:
+                labels[box][own], count = count, count + 1
     y, x = np.nonzero(labels >= 0)
     pixels = np.empty(len(x), PIXEL)
     pixels["x"], pixels["y"], pixels["region"] = x, y, labels[y, x]
@@ -142,12 +149,6 @@ def _parts(blob: np.ndarray, seams: np.ndarray) -> np.ndarray:
         return np.zeros(blob.shape, int)
     nearest = ndimage.distance_transform_edt(~np.isin(cores, kept), return_indices=True)[1]
     return np.searchsorted(kept, cores[tuple(nearest)])
-
-
-def _is_dimmed(frame: np.ndarray, median: np.ndarray) -> np.ndarray:
-    """Where the frame is the median in less light."""
-    gains = np.log((frame + 8.0) / (median + 8.0))
-    return (np.ptp(gains, axis=-1) < 0.25) & (gains.max(-1) < -0.1) & (gains.mean(-1) > -1.1)
 
 
 def _depth(mask: np.ndarray) -> np.ndarray:
@@ -181,13 +182,22 @@ def _median(samples: Sequence[np.ndarray], size: Size) -> np.ndarray:
     return stack[..., len(samples) // 2].copy()
 
 
-def backdrop(video: Survey) -> np.ndarray:
+def find_backdrop(video: Survey) -> Backdrop:
+    median = _scaled_median(video)
+    size = median.shape[1], median.shape[0]
+    probes = [resized(each, size) for each in video.samples[:: len(video.samples) // 6 + 1]]
+    masks = [network.logits(probe, median)[..., 0] > 0 for probe in probes]
+    return Backdrop(median, shadows.shadow_gain(masks, probes, median))
+
+
+def _scaled_median(video: Survey) -> np.ndarray:
     """The median frame, at a size that makes the objects suit the network."""
     factor = min(_FIRST_SIDE / max(video.size), 1)
     size = scaled(video.size, factor)
     median = _median(video.samples, size)
     probes = video.samples[:: len(video.samples) // 4 + 1]
-    regions = [each for probe in probes for each in detect(resized(probe, size), median).regions]
+    views = (detect(resized(probe, size), Backdrop(median)) for probe in probes)
+    regions = [region for view in views for region in view.regions]
     moving = [each for each in regions if each.pixels["moved"].mean() > 0.5]
     if not (areas := np.sort([each.area for each in moving or regions])).size:
         return median

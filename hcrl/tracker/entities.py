@@ -50,11 +50,11 @@ class _Spool:
 
 def find_entities(path: Path) -> Found:
     survey = video.survey(path)
-    full, median = survey.size, detection.backdrop(survey)
+    full, backdrop = survey.size, detection.find_backdrop(survey)
     del survey
-    size = median.shape[1], median.shape[0]
-    views = (detection.detect(video.resized(frame, size), median) for frame in video.frames(path))
-    length, entities = entities_in(views, median)
+    size = backdrop.median.shape[1], backdrop.median.shape[0]
+    views = (detection.detect(video.resized(frame, size), backdrop) for frame in video.frames(path))
+    length, entities = entities_in(views, backdrop.median)
     across, down = np.divide(full, size)
     for rows in entities:
         rows["x"], rows["y"] = (rows["x"] + 0.5) * across - 0.5, (rows["y"] + 0.5) * down - 0.5

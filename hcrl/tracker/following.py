@@ -132,7 +132,9 @@ def _match(guesses: Sequence[_Guess], regions: Sequence[Region]) -> None:
             guess, region = guesses[i], regions[j]
             guess.number, guess.region = j, region
             is_clear = not region.is_cut and not region.is_touched
-            guess.is_direct = not guess.track.wholes or (is_clear and _is_usual(guess.track, region))
+            guess.is_direct = not guess.track.wholes or (
+                is_clear and _is_usual(guess.track, region)
+            )
             is_far = np.hypot(*(region.centre - guess.expected)) > 1.3 * guess.track.radius
             if guess.is_direct or is_far:
                 guess.place = guess.expected = region.centre

@@ -13,7 +13,7 @@ _BRIDGED = 3
 def angles(rows: np.ndarray) -> np.ndarray | None:
     """The unwrapped direction of a long axis, a square's side or an off-centre mark, if any."""
     mark, length, square = np.median(np.abs(best(rows)["moments"]), 0)
-    is_round = length < 0.08 and square < 0.08
+    is_round = length < 0.15 and square < 0.15
     if not (order := 2 if length > 0.35 else 4 if square > 0.3 else int(is_round and mark > 0.01)):
         return None
     # Only a long silhouette is turned to fit while it touches another.

@@ -89,8 +89,12 @@ def track_table(
     found = {}
     for name, path in paths.items():
         size, length, found[name] = entities.find_entities(path)
-        limits.check_limit(str(path), len(found[name]), limits.ENTITIES, "objects", _CROWDED)
         _LOG.info("%s: %d object(s) in %d frame(s)", path, len(found[name]), length)
+        if len(found[name]) > limits.ENTITIES:
+            _LOG.warning(
+                f"An episode can be read with at most {limits.ENTITIES} entities. Check that the "
+                "camera is fixed, or cut the video into parts."
+            )
     if not any(found.values()):
         raise InputError(
             f"No object was found in {listed(map(str, paths.values()))}. Objects must stand out "
@@ -107,9 +111,6 @@ def track_table(
         pixels = table if homography is None else _table(found, None)
         previews.write_preview(movie, [(p, pixels[pixels.episode == n]) for n, p in paths.items()])
     return table
-
-
-_CROWDED = "Check that the camera is fixed, or cut the video into parts."
 
 
 def _episodes(videos: Location | Sequence[Location]) -> dict[str, Path]:
