@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
 import av
@@ -98,7 +99,7 @@ def simulate(
         heading = heading + spin + 0.1 * np.sign(inward) * walks * (np.hypot(*place.T) > 1.1)
         velocity = np.where(walks[:, None], speed[:, None] * ahead, 0.995 * velocity)
         place = place + velocity
-        for i, j in zip(*np.triu_indices(len(bodies), 1), strict=True):
+        for i, j in combinations(range(len(bodies)), 2):
             distance = np.hypot(*(place[j] - place[i]))
             normal, reach = (place[j] - place[i]) / distance, bodies[i].radius + bodies[j].radius
             closing = (velocity[i] - velocity[j]) @ normal
@@ -107,7 +108,7 @@ def simulate(
             elif distance < reach and closing > 0:
                 velocity[[i, j]] += np.outer([-0.9, 0.9], normal) * closing
                 spin[[i, j]] = rng.normal(0, closing, 2)
-                hits.append((frame + 1, int(i), int(j)))
+                hits.append((frame + 1, i, j))
     return np.array(poses), hits
 
 
