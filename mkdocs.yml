@@ -53,6 +53,7 @@ nav:
       - Learn the dynamics of entities: dynamics.md
       - Ask what if: whatif.md
       - Discover primitives: evolution.md
+      - Track objects in a video: tracking.md
       - Ask about a video: perception.md
       - Plug in a level or an encoder: plugins.md
       - Plug in a primitive: custom_primitives.md
