@@ -54,6 +54,7 @@ nav:
       - Learn bodies, links and forces: mechanics.md
       - Ask what if: whatif.md
       - Discover primitives: evolution.md
+      - Track objects in a video: tracking.md
       - Ask about a video: perception.md
       - Plug in a level or an encoder: plugins.md
       - Plug in a primitive: custom_primitives.md

@@ -38,3 +38,5 @@ from .mechanics.run import Mechanics as Mechanics
 from .runs.scores import Results as Results
 from .structural.model import Bridge as Bridge, StructuralModel as StructuralModel
 from .sweeps import experiment_config as experiment_config
+from .tracker.contacts import collisions as collisions
+from .tracker.tracking import track as track
