@@ -30,7 +30,7 @@ from hcrl.training.monitor import Monitor
 
 # The laws fit if they have this share of the error of the better trivial answer. If not, they stay
 # unless the general primitives have less than this share of theirs.
-_FITS, _BETTER = 0.3, 0.8
+_FITS, _BETTER = 0.2, 0.6
 _log = logging.getLogger("hcrl")
 
 

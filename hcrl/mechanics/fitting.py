@@ -1,5 +1,6 @@
 """Survey the bodies, train every seed, and keep the simplest stage that predicts as well as any."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import jax
@@ -17,14 +18,19 @@ from hcrl.mechanics import smoothing, training
 from hcrl.mechanics.abduction import abduct
 from hcrl.mechanics.answers import drive_of
 from hcrl.mechanics.layout import Layout
-from hcrl.mechanics.motion import as_tracks, encode
+from hcrl.mechanics.model import Model, named_params
+from hcrl.mechanics.motion import Motion, as_tracks, encode
 from hcrl.mechanics.run import Mechanics
 from hcrl.mechanics.survey import survey
+from hcrl.mechanics.unnamed import init_unnamed
+from hcrl.training.loop import HEALTHY
 from hcrl.training.monitor import Monitor
 
 # A later stage must have less than this share of an earlier one's error, and gain this much of the
 # error of constant velocity.
 _BETTER, _NOTICEABLE = 0.93, 0.002
+# The survey explains the data if it has under this share of the trivial error.
+_EXPLAINS = 0.5
 _LENGTHS, _PIECES, _MOST_STATES = (32, 128), 20, 1_000_000
 
 
@@ -52,51 +58,79 @@ def train(
 ) -> Mechanics:
     """`data` and `kept` are what `cut_and_split` gave."""
     model, motion = survey(data, layout, config)
-    bodies, _ = abduct(model, motion)
-    result = training.train_seeds(model, motion, bodies, seeds, monitor.stage("mechanics"))
-    first = jax.tree.map(
-        lambda *each: np.stack(each),
-        *(training.first_params(model, bodies, seed) for seed in seeds),
-    )
-    stages = jax.tree.map(
-        lambda a, b: np.concatenate([a[:, None], b], 1), first, result.state.stages
-    )
-    names, nothing = (forecasts.UNTRAINED, *training.STAGES), np.zeros(len(seeds))
-    run = Mechanics(
-        seeds, model, pick(stages, np.s_[:, 1]), result.history, result.diverged, nothing, (), kept
-    )
-    if not layout.rates:
-        model.constants["residual_floor"] = _residual_floor(run, data.take(slice(30)))
     trial, after = forecasts.trial(kept)
+    run = _untrained(model, motion, kept, seeds)
     trivial = forecasts.trivial_errors(run, trial, after)
 
-    def error(seed: int, stage: int) -> float:
-        own = replace(run, params=pick(stages, np.s_[:, stage]))
-        return np.nan_to_num(forecasts.rollout_error(own, trial, after, seed), nan=np.inf)
+    def error(run: Mechanics, seed: int = seeds[0]) -> float:
+        return float(np.nan_to_num(forecasts.rollout_error(run, trial, after, seed), nan=np.inf))
 
-    untrained = error(seeds[0], 0)
-    errors = np.array(
-        [[untrained, *(error(seed, k) for k in range(1, len(names)))] for seed in seeds]
+    # Where contacts explain little, the jolts may have had other causes.
+    if (untrained := error(run)) > _EXPLAINS * min(trivial.values()):
+        for simpler in _without_contacts(model):
+            if (own := error(other := _untrained(simpler, motion, kept, seeds))) <= untrained:
+                run, untrained = other, own
+    bodies, _ = abduct(run.model, motion)
+    result = training.train_seeds(
+        run.model, motion, bodies, seeds, run.params, monitor.stage("mechanics")
     )
-    slack = _NOTICEABLE * np.nan_to_num(trivial[forecasts.STEADY])
-    chosen = (_BETTER * errors - slack <= errors.min(1, keepdims=True)).argmax(1)
-    chosen = np.where((chosen == 0) & (errors[:, 1] < errors[:, 0]), 1, chosen)
-    place = np.arange(len(seeds)), chosen
-    run = replace(
-        run,
-        params=pick(stages, place),
-        validation=errors[place],
-        stages=tuple(names[k] for k in chosen),
+    stages = jax.tree.map(
+        lambda a, b: np.concatenate([a[:, None], b], 1), run.params, result.state.stages
     )
-    best = float(run.validation[seeds.index(run.best_seed)])
-    notes = [NOTHING_LEARNT] * (
-        best > 0.95 * trivial[forecasts.STILL] > 0 and _is_static(run, trial)
-    )
-    notes += [f"Seed(s) {listed(run.diverged)} diverged. Lower mechanics.learning_rate."] * bool(
-        run.diverged
-    )
-    found = {forecasts.MODEL: best, **trivial, forecasts.UNTRAINED: float(untrained)}
+    each = [
+        replace(
+            run,
+            params=pick(stages, np.s_[:, k]),
+            history=result.history,
+            diverged_at=result.diverged,
+        )
+        for k in range(1, 1 + len(training.STAGES))
+    ]
+    if not layout.rates:
+        run.model.constants["residual_floor"] = _residual_floor(each[0], data.take(slice(30)))
+        untrained = error(run)
+    errors = np.array([[untrained, *(error(own, seed) for own in each)] for seed in seeds])
+    place = np.arange(len(seeds)), _simplest(errors, np.nan_to_num(trivial[forecasts.STEADY]))
+    names = tuple((forecasts.UNTRAINED, *training.STAGES)[k] for k in place[1])
+    run = replace(each[0], params=pick(stages, place), validation=errors[place], stages=names)
+    best, notes = float(run.validation[seeds.index(run.best_seed)]), []
+    if best > 0.95 * trivial[forecasts.STILL] > 0 and _is_static(run, trial):
+        notes.append(NOTHING_LEARNT)
+    if run.diverged:
+        notes.append(f"Seed(s) {listed(run.diverged)} diverged. Lower mechanics.learning_rate.")
+    found = {forecasts.MODEL: best, **trivial, forecasts.UNTRAINED: untrained}
     return replace(run, warnings=tuple(notes), errors=found if np.isfinite(best) else {})
+
+
+def _untrained(
+    model: Model, motion: Motion, kept: Trajectories, seeds: tuple[int, ...]
+) -> Mechanics:
+    bodies, _ = abduct(model, pick(motion, slice(1)))
+    each = [
+        named_params(model) | {"unnamed": init_unnamed(model, pick(bodies, 0), seed)}
+        for seed in seeds
+    ]
+    params, count = jax.tree.map(lambda *leaves: np.stack(leaves), *each), len(seeds)
+    return Mechanics(seeds, model, params, {}, np.full(count, HEALTHY), np.zeros(count), (), kept)
+
+
+def _without_contacts(model: Model) -> Iterator[Model]:
+    """Without those between bodies, and without any."""
+    constants = model.constants | {"masses": jax.tree.map(np.zeros_like, model.constants["masses"])}
+    if model.collides and model.has("surfaces"):
+        yield replace(
+            model,
+            constants=constants | {"shapes": constants["shapes"] | {"collides": np.array(False)}},
+        )
+    if model.has("shapes"):
+        parts = "shapes", "surfaces", "grip"
+        yield replace(model, constants={k: v for k, v in constants.items() if k not in parts})
+
+
+def _simplest(errors: np.ndarray, trivial: float) -> np.ndarray:
+    """Of errors [seed, stage], the first that is about as low as any. The first two are as simple."""
+    chosen = (_BETTER * errors - _NOTICEABLE * trivial <= errors.min(1, keepdims=True)).argmax(1)
+    return np.where((chosen == 0) & (errors[:, 1] < errors[:, 0]), 1, chosen)
 
 
 def _is_static(run: Mechanics, trial: Trajectories) -> bool:

@@ -72,11 +72,13 @@ def fit_ambient(steps: Steps, constants: Constants, found: Constants | None) -> 
             name: np.sqrt(np.mean(norm(steps.ambient[name] @ values[name])[steps.counts] ** 2))
             for name in names
         }
-        if "friction" in names:
-            sizes["friction"] = max(friction.mean(), 0) if len(friction) else 0
-        least = max(
-            _FAINT * (1 + 4 * falls) * np.median(norm(steps.change)[steps.counts]), floor / 4
+        if "friction" in names:  # It varies from body to body, so its mean counts double.
+            sizes["friction"] = 2 * max(friction.mean(), 0) if len(friction) else 0
+        # A name is not given to what is faint beside the changes, or beside what is unexplained.
+        usual, missed = (
+            np.median(norm(each)[steps.counts]) for each in (steps.change, fit.residual)
         )
+        least = max(_FAINT * (1 + 4 * falls) * usual, missed / 2, floor / 4)
         if falls:
             sizes["gravity"] = np.inf
         if not names or sizes[weakest := min(names, key=sizes.__getitem__)] > least:

@@ -17,11 +17,10 @@ from jax import Array
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.scenes.encoding import pick
 from hcrl.mechanics.algebra import Leaf, norm, turn_between
-from hcrl.mechanics.model import Bodies, Model, named_params
+from hcrl.mechanics.model import Bodies, Model
 from hcrl.mechanics.motion import Motion
 from hcrl.mechanics.neighbours import nearest
 from hcrl.mechanics.stepping import Given, bounded, step
-from hcrl.mechanics.unnamed import init_unnamed
 from hcrl.training.devices import PLAIN_SUMS
 from hcrl.training.loop import Metrics, Result, Trainer, train
 from hcrl.training.monitor import Monitor
@@ -177,27 +176,22 @@ def make_trainer(model: Model, rates: Params, first: Params) -> Trainer:
     return Trainer(init, advance)
 
 
-def first_params(model: Model, bodies: Bodies, seed: int) -> Params:
-    return named_params(model) | {"unnamed": init_unnamed(model, pick(bodies, 0), seed)}
-
-
 def train_seeds(
-    model: Model, motion: Motion, bodies: Bodies, seeds: Sequence[int], monitor: Monitor
+    model: Model,
+    motion: Motion,
+    bodies: Bodies,
+    seeds: Sequence[int],
+    first: Params,
+    monitor: Monitor,
 ) -> Result:
-    each = [first_params(model, bodies, seed) for seed in seeds]
-    build, rows = (
-        partial(make_trainer, model, _rates(model, each[0])),
-        windows(model, motion, bodies),
-    )
-    batch = int(np.clip(model.config.bodies // motion.alive.shape[2], 1, 32))
-    first = jax.tree.map(lambda *leaves: np.stack(leaves), *each)
+    """`first` has each seed's parameters before training."""
     return train(
-        build,
-        rows,
+        partial(make_trainer, model, _rates(model, pick(first, 0))),
+        windows(model, motion, bodies),
         seeds,
         monitor=monitor,
         steps=model.config.steps,
-        batch_size=batch,
+        batch_size=int(np.clip(model.config.bodies // motion.alive.shape[2], 1, 32)),
         given=first,
         compiler_options=PLAIN_SUMS,
     )
