@@ -1,7 +1,7 @@
 """Intervals that include the model's error, by conformal calibration on held-out free runs.
 
-An error grows with the path that a body has covered, so each is taken as a multiple of that. The 90%
-quantile of those multiples, for each feature and each number of steps ahead, gives the widths.
+An error grows with the path that a body has covered, so each is taken as a multiple of that. The
+90% quantile of those multiples, for each feature and each number of steps ahead, gives the widths.
 """
 
 from dataclasses import replace
@@ -108,17 +108,19 @@ def calibrated(run: EntityRun, after: int, seed: int, hindsight: bool = False) -
 def of_counterfactuals(
     run: EntityRun, data: Trajectories, outcomes: Outcomes, seed: int
 ) -> Trajectories:
-    """Each state's deviation: that of a free run since the first change, or of the samples."""
-    widths, parts = calibrated(run, 2, seed, hindsight=True), []
-    for index, (factual, own) in enumerate(
-        zip(data.parts, outcomes.trajectories.parts, strict=True)
-    ):
-        columns = columns_of(run.changing, data.features)
-        differs = np.maximum.accumulate(
-            (np.abs(own.states - factual.states)[..., columns] > 0).any(-1), 1
-        )
-        since = np.cumsum(differs.any(2, keepdims=True), 1)
-        deviation = widths.of(run, FreeRun(own.states, since * differs), factual) / NORMAL_QUANTILE
+    """The deviation of each state that has changed.
+
+    It is that of a free run from the intervention's step on, or of the sampled worlds if larger.
+    """
+    pairs, parts = list(zip(data.parts, outcomes.trajectories.parts, strict=True)), []
+    differs = [~np.isclose(a.states, b.states, 0, 0, equal_nan=True).all(-1) for a, b in pairs]
+    since = [np.cumsum(np.maximum.accumulate(each.any(2), 1), 1)[..., None] for each in differs]
+    starts = np.concatenate([(each[each.any((1, 2))] == 0).sum((1, 2)) for each in since])
+    widths = calibrated(run, max(int(np.median(starts)) if len(starts) else 0, 1), seed, True)
+    for index, (factual, own) in enumerate(pairs):
+        found = FreeRun(own.states, since[index] * np.ones_like(differs[index]))
+        deviation = widths.of(run, found, factual) / NORMAL_QUANTILE
+        deviation *= np.maximum.accumulate(differs[index], 1)[..., None]
         if outcomes.deviations is not None:
             deviation = np.maximum(deviation, outcomes.deviations.parts[index].states)
         parts.append(replace(factual, states=deviation + 0 * own.states))

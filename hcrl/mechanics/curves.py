@@ -20,11 +20,9 @@ _POINTS, _SCENES, _MOST_CURVES = 16, 40, 4
 
 def force_curves(run: Mechanics) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """By a caption: distances, and one or more lines of the acceleration away from the source."""
-    model, params, length = (
-        run.model,
-        run.weights_of(run.best_seed),
-        run.model.constants["scale"][0],
-    )
+    model = run.model
+    params = run.weights_of(run.best_seed)
+    length = run.model.constants["scale"][0]
     motion, bodies, _ = understood(run, run.examples, params)
     found = {}
     if model.has("relations") and bodies.relations.any():
@@ -57,10 +55,8 @@ def _unnamed_pairs(model: Model, params: Params, motion: Motion, bodies: Bodies)
         near = nearest(x, alive, model.config.neighbours)
         heard = alive[near] & alive[:, None] & (near != np.arange(len(x))[:, None])
         scene = pick(bodies, episode), state, motion.action[episode, step], jnp.asarray(near)
-        pairs, apart = (
-            unnamed(model, params["unnamed"], *scene, heard, 0 * x).pairs,
-            x[:, None] - x[near],
-        )
+        pairs = unnamed(model, params["unnamed"], *scene, heard, 0 * x).pairs
+        apart = x[:, None] - x[near]
         columns = kind[near], kind[:, None] + 0 * near, norm(apart), dot(pairs, unit(apart))
         rows.append(np.stack(columns, -1)[heard])
     return np.concatenate(rows)

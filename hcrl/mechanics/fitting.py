@@ -128,7 +128,7 @@ def _without_contacts(model: Model) -> Iterator[Model]:
 
 
 def _simplest(errors: np.ndarray, trivial: float) -> np.ndarray:
-    """Of errors [seed, stage], the first that is about as low as any. The first two are as simple."""
+    """Of errors [seed, stage], the first that is about as low as any. The first two tie."""
     chosen = (_BETTER * errors - _NOTICEABLE * trivial <= errors.min(1, keepdims=True)).argmax(1)
     return np.where((chosen == 0) & (errors[:, 1] < errors[:, 0]), 1, chosen)
 

@@ -183,10 +183,8 @@ def fit_prior(
     sizes = np.linalg.norm(mean[is_told], axis=-1)
     sizes = np.minimum(sizes, np.quantile(sizes, 0.98))
     strength = (sizes**2).sum() / (sizes.sum() + 1e-12) + 1e-9
-    traits, values = (
-        relations.pair_traits(motion, layout, constants, partners),
-        mean[is_told].clip(-4 * strength, 4 * strength),
-    )
+    traits = relations.pair_traits(motion, layout, constants, partners)
+    values = mean[is_told].clip(-4 * strength, 4 * strength)
     half = len(values) // 2
     ridge = Ridge(1e-3, fit_intercept=False)
     missed = (
@@ -228,10 +226,8 @@ def by_statics(
     """
     if steps.counts.sum() < 100 or not (norm(steps.apart)[steps.counts] > 1e-5).any():
         return None
-    found, traits = (
-        _power_laws(steps, (0,), constants["kick"]),
-        relations.pair_traits(motion, layout, constants, steps.partners),
-    )
+    found = _power_laws(steps, (0,), constants["kick"])
+    traits = relations.pair_traits(motion, layout, constants, steps.partners)
     plain = traits.reshape(len(steps.change), 1, *traits.shape[2:])[
         ..., : traits.shape[-1] - len(layout.names) ** 2
     ]

@@ -76,10 +76,8 @@ class Linkage(NamedTuple):
 def linkage(params: Params, bodies: Bodies, mass: Array, holds: Array) -> Linkage:
     ends = bodies.links[..., None] == jnp.arange(len(mass))
     incidence = (1.0 * ends[:, 0] - ends[:, 1]) * holds[:, None]
-    traits, inert = (
-        bodies.traits[bodies.links].mean(1),
-        jnp.where(bodies.is_mobile, mass, _IMMOVABLE),
-    )
+    traits = bodies.traits[bodies.links].mean(1)
+    inert = jnp.where(bodies.is_mobile, mass, _IMMOVABLE)
     # Below the ends' reduced masses, shared among their links, the matrix stays positive definite.
     shares = jnp.maximum(jnp.abs(incidence).sum(0), 1) / inert
     coupling = -jnp.expm1(traits @ params["inertia"]) / shares[bodies.links].sum(1)

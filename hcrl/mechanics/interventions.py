@@ -72,10 +72,8 @@ def _piece(
     run: "Mechanics", data: Trajectories, acted: Trajectories, plans: Plans, params: Params
 ) -> list[tuple[np.ndarray, np.ndarray, np.ndarray, bool]]:
     model, layout = run.model, run.model.layout
-    edits, (motion, bodies, _) = (
-        plan_edits(data, plans, run.properties, run.primitives),
-        understood(run, data, params),
-    )
+    edits = plan_edits(data, plans, run.properties, run.primitives)
+    motion, bodies, _ = understood(run, data, params)
     statics, changes = _statics(model, edits, motion), _of_states(model, edits)
     has_cuts = any(item.verb == "cut" for plan in plans for item in plan)
     regimes, regime = np.unique(
@@ -129,11 +127,9 @@ def _piece(
 
 def _of_states(model: Model, edits: Edits) -> Changes:
     """The edits of what changes, in the model's units."""
-    columns, offset, unit = (
-        model.layout.columns,
-        model.constants["offset"],
-        model.constants["scale"],
-    )
+    columns = model.layout.columns
+    offset = model.constants["offset"]
+    unit = model.constants["scale"]
     scale, shift = (
         np.where(columns >= 0, each[..., columns], same)
         for each, same in ((edits.scale, 1), (edits.shift, 0))
@@ -159,6 +155,13 @@ def _statics(model: Model, edits: Edits, motion: Motion) -> np.ndarray:
             "The run was trained without a column mass. Masses are inferred, and known only "
             "relative to each other, so multiply or divide one by a positive number: mass*=2."
         )
+    for column, varies in zip(model.layout.statics, model.constants["varies"], strict=True):
+        if not varies and edits.edited[..., column].any():
+            name = model.layout.features[column]
+            raise InputError(
+                f"{name} had one value in all the training data, so the run does not know what it "
+                "does. Train on data in which it varies. A mass can also be left out, and scaled."
+            )
     columns, found = [*model.layout.statics, -1], []
     values = np.pad(motion.statics, [(0, 0), (0, 0), (0, 1)], constant_values=1)
     for scale, shift in zip(

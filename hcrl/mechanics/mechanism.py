@@ -113,10 +113,12 @@ def mechanism(
             model, params, own, world.state, alive, changes.action, changes.cuts, changes.disabled
         )
         gap = expected - noise.expected
-        touched = (world.touched | (norm(gap) > _LEAST_CHANGE * model.constants["kick"])) & alive
-        state, is_lost = bounded(
-            model, expected + _kept(model, gap, now, removed)[:, None] * noise.residual, widening
-        )
+        kept = _kept(model, gap, now, removed)
+        # A contact that the model missed is in the residual, and goes with the other body.
+        is_spared = (1 - kept) * norm(noise.residual[:, model.layout.parts[1]]) > _ANOTHER / 2
+        is_reached = norm(gap) > _LEAST_CHANGE * model.constants["kick"]
+        touched = (world.touched | is_reached | is_spared) & alive
+        state, is_lost = bounded(model, expected + kept[:, None] * noise.residual, widening)
         state, touched = edited(changes, jnp.where(touched[:, None], state, later.state), touched)
         world = World(
             state, touched, world.is_lost | (is_lost & touched.any()) | ~jnp.isfinite(state).all()
@@ -129,22 +131,19 @@ def mechanism(
 def _kept(model: Model, gap: Array, now: Record, removed: Any) -> Array:
     """How much of each entity's residual carries over.
 
-    Where things touch, it is mostly the error of a contact. That goes when the entity moves
+    Where things touch or nearly meet, it is mostly the error of that. That goes when the entity moves
     otherwise, or its nearest neighbour does while within reach.
     """
-    if not model.has("shapes"):
+    if not model.has("shapes") and not model.is_singular:
         return jnp.ones(len(gap))
     x, v = model.layout.parts[:2]
-    alike = (
-        jnp.exp(-(dot(gap[:, x], gap[:, x]) + 9 * dot(gap[:, v], gap[:, v])) / _ANOTHER**2)
-        * ~removed
-    )
+    squares = dot(gap[:, x], gap[:, x]) + 9 * dot(gap[:, v], gap[:, v])
+    alike = jnp.exp(-squares / _ANOTHER**2) * ~removed
     if not model.collides or len(gap) < 2:
         return alike
     near = nearest_now(now.state[:, x], now.alive, model.config.neighbours)
-    apart = norm(now.state[:, None, x] - now.state[near][..., x]) - norm(
-        now.state[:, None, v] - now.state[near][..., v]
-    )
+    offsets = now.state[:, None] - now.state[near]
+    apart = norm(offsets[..., x]) - norm(offsets[..., v])
     is_close = now.alive[near] & (apart < 2.5 * model.constants["shapes"]["size"])
     return jnp.minimum(alike, jnp.where(is_close, alike[near], 1).min(1))
 

@@ -76,13 +76,26 @@ class Model:
         return tuple(filter(None, dict.fromkeys(names)))
 
     @property
+    def is_singular(self) -> bool:
+        """Whether the force at a distance grows without bound as two entities meet."""
+        return self.has("relations") and bool(self.constants["relations"]["powers"].min() < 0)
+
+    @property
     def substeps(self) -> int:
-        if self.has("links"):
-            return 6
-        if self.has("relations") and self.constants["relations"]["powers"].min() < 0:
-            return 6
-        # A record that shows one step of a semi-implicit simulator is repeated as that.
+        """A record that shows each step of a semi-implicit simulator is repeated as that."""
         return 1 if self.constants["phase"] > 0.85 else 2
+
+    @property
+    def cycles(self) -> int:
+        """How often the smooth forces are taken in a substep."""
+        is_stepped = self.substeps == 1
+        return (
+            24
+            if self.is_singular and not is_stepped
+            else 6 // self.substeps
+            if self.has("links")
+            else 1
+        )
 
     @property
     def points(self) -> int:

@@ -82,6 +82,7 @@ def find_units(data: Trajectories, layout: Layout) -> Constants:
         "offset": offset,
         "scale": scale,
         "is_positive": is_positive,
+        "varies": np.fmax.reduce(statics, 0) > np.fmin.reduce(statics, 0),
         "static_offset": described.mean(0) * is_positive,
         "static_scale": np.where(is_positive, 1, [typical(each) for each in described.T]),
         "action_scale": np.array([typical(each) for each in np.moveaxis(data.actions, -1, 0)]),

@@ -114,10 +114,8 @@ def evidence(
     `site` is that prior's precision, and its mean times that.
     """
     covariance = np.linalg.inv(precision + site[0][..., None] * np.eye(pull.shape[1]))
-    mean, variance = (
-        (covariance @ (pull + site[1])[..., None])[..., 0],
-        np.einsum("nii->ni", covariance),
-    )
+    mean = (covariance @ (pull + site[1])[..., None])[..., 0]
+    variance = np.einsum("nii->ni", covariance)
     rest = np.maximum(1 / variance - site[0], 1e-4)
     return (mean / variance - site[1]) / rest, 1 / rest
 
@@ -184,10 +182,8 @@ def abduct(steps: Steps, motion: Motion, layout: Layout, constants: Constants) -
             both_ways(variance / size**2, partners, 1e4),
         )
         better, narrower = (each[..., :count] for each in _under_mixture(found, *both))
-        better, narrower = (
-            usual + size * better,
-            np.clip(size**2 * narrower, 1e-10, variance / (1 + 1e-3)),
-        )
+        better = usual + size * better
+        narrower = np.clip(size**2 * narrower, 1e-10, variance / (1 + 1e-3))
         site = (
             (1 / narrower - 1 / variance).reshape(pull.shape),
             (better / narrower - mean / variance).reshape(pull.shape),
@@ -207,10 +203,8 @@ def _under_mixture(
     inverse = np.linalg.inv(spread + variance[..., None, :, None] * np.eye(mean.shape[-1]))
     pull = (inverse @ gap[..., None])[..., 0]
     logs = np.log(found["shares"]) + (np.linalg.slogdet(inverse)[1] - (gap * pull).sum(-1)) / 2
-    chance, means = (
-        softmax(logs, -1)[..., None],
-        found["means"] + (spread @ pull[..., None])[..., 0],
-    )
+    chance = softmax(logs, -1)[..., None]
+    means = found["means"] + (spread @ pull[..., None])[..., 0]
     variances = np.einsum("...ii->...i", spread - spread @ inverse @ spread)
     overall = (chance * means).sum(-2)
     return overall, (chance * (variances + (means - overall[..., None, :]) ** 2)).sum(-2)

@@ -112,7 +112,7 @@ class Mechanics(EntityRun):
         )
         logging.getLogger("hcrl").warning(
             "Evolution works on the named laws, so those were trained first. Their held-out error "
-            "is %.3g, and this run's is %.3g. Compare the two runs with `hcrl evaluate` afterwards.",
+            "is %.3g, and this run's is %.3g. Compare the two runs with `hcrl evaluate`.",
             theirs,
             ours,
         )

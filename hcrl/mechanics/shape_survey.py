@@ -4,7 +4,6 @@ A body that is jolted touches something, and no body is ever inside anything. Pl
 by random sample consensus. They and the shapes are then fitted to those two facts.
 """
 
-from collections.abc import Callable
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -115,91 +114,123 @@ def _fit(
     return raw, costs(raw, jnp.array(0.03), samples)
 
 
+class _Fit(NamedTuple):
+    """Shapes in units of `size`, the planes beside them, and each class's mean cost."""
+
+    size: float
+    form: _Form
+    raw: Params
+    flat: Constants
+    cost: np.ndarray
+
+    def start(self, form: _Form | None = None, **raw: np.ndarray) -> "_Fit":
+        return self._replace(form=self.form if form is None else form, raw=self.raw | raw)
+
+
+class _Search:
+    """From balls to boxes to free vertices, as far as each class's cost falls."""
+
+    def __init__(self, samples: Touches, layout: Layout, collides: bool) -> None:
+        self.samples, self.layout, self.collides = samples, layout, collides
+        self.program = exact_jit(partial(_fit, collides), compiler_options=PLAIN_SUMS)
+        self.yes, self.no = (np.full(len(layout.classes), each, "f4") for each in (1, 0))
+
+    def fitted(self, fit: _Fit, rough: float) -> _Fit:
+        raw = jax.tree.map(lambda leaf: np.asarray(leaf, "f4"), fit.raw)
+        own = self.samples.shape[:, 0]
+        raw, costs = jax.device_get(
+            self.program(fit.size, self.samples, fit.form, raw, fit.flat, rough)
+        )
+        total, count = (np.bincount(own, each, len(self.no)) for each in (costs, None))
+        return fit._replace(raw=raw, cost=total / np.maximum(count, 1))
+
+    def with_planes(self, fit: _Fit, tolerance: float) -> _Fit:
+        samples = self.samples
+        fit = fit.start(tilt=np.zeros((planes.MOST, self.layout.axes)), shift=np.zeros(planes.MOST))
+        own = solids(*_geometry(fit.size, fit.form, fit.raw), samples.traits, samples.shape)
+        placed = jax.device_get(own.placed(samples.x, samples.frame))
+        return fit._replace(
+            flat=planes.find_planes(samples, placed, fit.size, tolerance, self.collides)
+        )
+
+    def balls(self, size: float) -> _Fit:
+        classes, axes, traits = len(self.no), self.layout.axes, self.samples.traits.shape[-1]
+        raw = {
+            "half": np.full((classes, axes), 0.9),
+            "free": np.zeros((classes, *_template(axes).shape)),
+            "radius": self.yes,
+            "stretch": np.zeros((traits, axes)),
+            "scale": np.zeros(traits),
+        }
+        return self.with_planes(
+            _Fit(size, _Form(self.yes, self.no, self.no), raw, {}, self.no), 0.25
+        )
+
+    def or_boxes(self, first: _Fit, balls: _Fit) -> _Fit:
+        boxes = self.fitted(first.start(_Form(self.no, self.yes, self.no)), 0.4)
+        # A body that turns without ever showing its corners may as well have them.
+        is_box = boxes.cost < balls.cost + (_BETTER if self.layout.turns else -_BETTER)
+        form = _Form(self.yes * ~is_box, self.yes * is_box, self.no)
+        return self.fitted(
+            (boxes if is_box.all() else balls).start(form, half=boxes.raw["half"]), 0.2
+        )
+
+    def resized(self, fit: _Fit) -> _Fit:
+        """With the size that was fitted, since tolerances are shares of it."""
+        raw = fit.raw
+        sizes = np.where(fit.form.is_box, np.abs(raw["half"]).mean(1), np.abs(raw["radius"]))
+        by_kind = np.exp(raw["stretch"].mean(1) + raw["scale"])[: len(self.layout.kinds)].mean()
+        ratio = float(np.clip(sizes.mean() * by_kind, 0.1, 10))
+        fit = fit.start(half=raw["half"] / ratio, radius=raw["radius"] / ratio)
+        return fit._replace(size=fit.size * ratio)
+
+    def or_hulls(self, fit: _Fit) -> _Fit:
+        is_round, is_box, _ = fit.form
+        radius = fit.raw["radius"]
+        box = _template(self.layout.axes)
+        half = np.where(is_box[:, None], fit.raw["half"], radius[:, None])
+        free = (is_round * radius)[:, None, None] * (unit(box) - box)
+        hulls = self.fitted(
+            fit.start(_Form(self.no, self.yes, self.yes), half=half, free=free), 0.3
+        )
+        if not (is_free := hulls.cost < fit.cost - _BETTER).any():
+            return fit
+        form = _Form(is_round * ~is_free, np.maximum(is_box, is_free), self.yes * is_free)
+        half = np.where(is_free[:, None], hulls.raw["half"], fit.raw["half"])
+        fit = self.fitted(hulls.start(form, half=half), 0.1)
+        return self.or_balls(self.fitted(self.with_planes(fit, 0.1), 0.1))
+
+    def or_balls(self, fit: _Fit) -> _Fit:
+        """Vertices that lie all round a sphere may have been making up for its wrong size."""
+        is_round, is_box, is_free = fit.form
+        reach = norm(np.asarray(_geometry(1.0, fit.form, fit.raw)[0]["vertices"]))
+        if not (is_ball := (is_free > 0) & (reach.max(1) < 1.2 * reach.min(1))).any():
+            return fit
+        form = _Form(np.maximum(is_round, is_ball), is_box * ~is_ball, is_free * ~is_ball)
+        radius = np.where(is_ball, reach.mean(1), fit.raw["radius"])
+        balls = self.fitted(fit.start(form, radius=radius), 0.1)
+        return balls if (balls.cost < fit.cost + _BETTER).all() else fit
+
+
 def find_shapes(samples: Touches, layout: Layout, size: float, collides: bool) -> Constants:
     """The sections "shapes" and "surfaces" of a model's constants, or those that there are."""
-    classes, axes, traits = len(layout.classes), layout.axes, samples.traits.shape[-1]
-    program: Callable[..., tuple[Params, Array]] = exact_jit(
-        partial(_fit, collides), compiler_options=PLAIN_SUMS
-    )
-    yes, no, own = np.ones(classes, "f4"), np.zeros(classes, "f4"), samples.shape[:, 0]
-    raw = {
-        "half": np.full((classes, axes), 0.9),
-        "free": np.zeros((classes, *_template(axes).shape)),
-        "radius": yes,
-        "stretch": np.zeros((traits, axes)),
-        "scale": np.zeros(traits),
-    }
-
-    def fitted(
-        form: _Form, raw: Params, flat: Constants, rough: float
-    ) -> tuple[Params, np.ndarray]:
-        raw = jax.tree.map(lambda leaf: np.asarray(leaf, "f4"), raw)
-        raw, costs = jax.device_get(program(size, samples, form, raw, flat, rough))
-        return raw, np.bincount(own, costs, classes) / np.maximum(
-            np.bincount(own, None, classes), 1
-        )
-
-    def proposed(form: _Form, raw: Params, tolerance: float) -> tuple[Params, Constants]:
-        raw = raw | {"tilt": np.zeros((planes.MOST, axes)), "shift": np.zeros(planes.MOST)}
-        geometry, shapes = _geometry(size, form, raw)
-        placed = solids(geometry, shapes, samples.traits, samples.shape).placed(
-            samples.x, samples.frame
-        )
-        return raw, planes.find_planes(samples, jax.device_get(placed), size, tolerance, collides)
-
-    form = _Form(yes, no, no)
-    raw, flat = proposed(form, raw, 0.25)
-    if not collides and not planes.count(flat):
+    search = _Search(samples, layout, collides)
+    first = search.balls(size)
+    if not collides and not planes.count(first.flat):
         return {}
-    raw, cost = fitted(form, first := raw, flat, 0.4)
-    if axes > 1 and (layout.turns or collides):
-        boxes, other = fitted(_Form(no, yes, no), first, flat, 0.4)
-        # A body that turns without ever showing its corners may as well have them.
-        is_box = other < cost + (_BETTER if layout.turns else -_BETTER)
-        form = _Form(*np.array([~is_box, is_box, no], "f4"))
-        raw = (boxes if is_box.all() else raw) | {"half": boxes["half"]}
-        raw, cost = fitted(form, raw, flat, 0.2)
-    if not collides:  # The first guess was rough, and tolerances are shares of it.
-        own_size = np.where(form.is_box, np.abs(raw["half"]).mean(1), np.abs(raw["radius"]))
-        by_kind = np.exp(raw["stretch"].mean(1) + raw["scale"])[: len(layout.kinds)].mean()
-        ratio = float(np.clip(own_size.mean() * by_kind, 0.1, 10))
-        size, raw = size * ratio, raw | {name: raw[name] / ratio for name in ("half", "radius")}
-    raw, flat = proposed(form, raw, 0.1)
-    raw, cost = fitted(form, raw, flat, 0.15)
+    fit = search.fitted(first, 0.4)
+    if layout.axes > 1 and (layout.turns or collides):
+        fit = search.or_boxes(first, fit)
+    fit = search.fitted(search.with_planes(fit if collides else search.resized(fit), 0.1), 0.15)
     if layout.turns:
-        rounded = raw["radius"][:, None, None] * (unit(_template(axes)) - _template(axes))
-        start = raw | {
-            "half": np.where(form.is_box[:, None], raw["half"], raw["radius"][:, None]),
-            "free": form.is_round[:, None, None] * rounded,
-        }
-        freer, other = fitted(_Form(no, yes, yes), start, flat, 0.3)
-        if (is_free := other < cost - _BETTER).any():
-            form = _Form(
-                *np.array(
-                    [form.is_round * ~is_free, np.maximum(form.is_box, is_free), is_free], "f4"
-                )
-            )
-            freer["half"] = np.where(is_free[:, None], freer["half"], raw["half"])
-            raw, flat = proposed(form, fitted(form, freer, flat, 0.1)[0], 0.1)
-            raw, cost = fitted(form, raw, flat, 0.1)
-            # Vertices that lie all round a sphere may have been making up for its wrong size.
-            reach = norm(np.asarray(_geometry(1.0, form, raw)[0]["vertices"]))
-            if (is_ball := is_free & (reach.max(1) < 1.2 * reach.min(1))).any():
-                simpler = _Form(
-                    np.maximum(form.is_round, is_ball),
-                    form.is_box * ~is_ball,
-                    form.is_free * ~is_ball,
-                )
-                start = raw | {"radius": np.where(is_ball, reach.mean(1), raw["radius"])}
-                rounder, other = fitted(simpler, start, flat, 0.1)
-                if (other < cost + _BETTER).all():
-                    form, raw = simpler, rounder
-    geometry = jax.device_get(_geometry(size, form, raw)[0])
-    shapes = _hulls(geometry["vertices"], size, collides and layout.turns == 3)
+        fit = search.or_hulls(fit)
+    geometry = jax.device_get(_geometry(fit.size, fit.form, fit.raw)[0])
+    shapes = _hulls(geometry["vertices"], fit.size, collides and layout.turns == 3)
     shapes |= {name: geometry[name] for name in ("radius", "stretch")}
-    found = {"shapes": shapes | {"collides": np.array(collides), "size": np.array(size)}}
-    if count := planes.count(flat):
-        found["surfaces"] = pick(jax.device_get(surfaces(geometry, flat))._asdict(), slice(count))
+    found = {"shapes": shapes | {"collides": np.array(collides), "size": np.array(fit.size)}}
+    if count := planes.count(fit.flat):
+        every = jax.device_get(surfaces(geometry, fit.flat))
+        found["surfaces"] = pick(every._asdict(), slice(count))
     return found if collides or count else {}
 
 

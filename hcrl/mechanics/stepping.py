@@ -60,9 +60,8 @@ def step(
     """The next state [entity, value], and what acted."""
     layout, span = model.layout, 1 / model.substeps
     x, v, pose, _, others = (state[:, part] for part in layout.parts)
-    scene = _Scene(
-        model, params, bodies, given, jnp.exp(bodies.traits @ params["mass"] + bodies.log_mass)
-    )
+    mass = jnp.exp(bodies.traits @ params["mass"] + bodies.log_mass)
+    scene = _Scene(model, params, bodies, given, mass)
     own, free = jnp.arange(len(x)), (bodies.is_mobile & given.alive)[:, None]
     trace: Trace = {}
     extra, twist = jnp.zeros_like(v), jnp.zeros((len(x), layout.turns))
@@ -76,11 +75,9 @@ def step(
             model, params["unnamed"], bodies, state, given.action, given.near, heard, push
         )
         pairs = on * found.pairs * jnp.exp(-bodies.log_mass)[:, None, None]
-        extra, twist, later = (
-            pairs.sum(1) + on * found.own,
-            on * found.spin,
-            later + on * found.others,
-        )
+        extra = pairs.sum(1) + on * found.own
+        twist = on * found.spin
+        later = later + on * found.others
         trace[UNNAMED] = _joined(
             Acts(given.near, own[:, None], norm(pairs)), Acts(own, own, on * norm(found.own))
         )
@@ -94,20 +91,17 @@ def step(
 
     def substep(now: tuple[Array, ...], _: None) -> tuple[tuple[Array, ...], Trace]:
         x, v, pose, w = now
-        middle = v + span / 2 * _smooth(scene, rods, x, v, extra)[0] if rods else v
-        gain, acts = _smooth(scene, rods, x + span / 2 * v, middle, extra)
-        gain, w_free = span * gain * free, w + span * twist * free
+        gain, mean, acts = _glide(scene, rods, x, v, extra, free)
+        w_free = w + span * twist * free
         moving = after = jnp.concatenate([v + gain, w_free], -1)
-        lag = (1 - phase) * gain
+        lag = (1.5 - phase) * gain - mean
         if model.has("shapes"):
             moving, after, more = _touch(scene, x, pose, jnp.concatenate([v, w], -1), after)
             # What a contact holds still has no gain to take back.
             lag *= jax.nn.relu(1 - norm(moving[:, : layout.axes] - v - gain) / norm(gain))[:, None]
             acts |= more
-        x, pose = (
-            x + span * (moving[:, : layout.axes] - lag),
-            turned(pose, span * moving[:, layout.axes :]),
-        )
+        x = x + span * (moving[:, : layout.axes] - lag)
+        pose = turned(pose, span * moving[:, layout.axes :])
         return (x, after[:, : layout.axes], pose, after[:, layout.axes :]), acts
 
     start: tuple[Array, ...] = x, v * free, pose, world_spin(state, layout) * free
@@ -120,9 +114,8 @@ def step(
     later = jnp.clip(
         later, jnp.minimum(2 * low - high, others), jnp.maximum(2 * high - low, others)
     )
-    return jnp.where(
-        given.alive[:, None], jnp.concatenate([x, v, pose, w, later], -1), state
-    ), trace
+    moved = jnp.concatenate([x, v, pose, w, later], -1)
+    return jnp.where(given.alive[:, None], moved, state), trace
 
 
 def _joined(*parts: Acts) -> Acts:
@@ -135,6 +128,27 @@ def _over_substeps(acts: Acts, are_impulses: bool) -> Acts:
     return (
         _joined(acts) if are_impulses else Acts(acts.source[0], acts.target[0], acts.size.mean(0))
     )
+
+
+def _glide(
+    scene: _Scene, rods: forces.Linkage | None, x: Array, v: Array, extra: Array, free: Array
+) -> tuple[Array, Array, Trace]:
+    """A substep under the smooth forces alone, by leapfrog: the last and the mean gain in speed."""
+    cycles = scene.model.cycles
+    span = 1 / (scene.model.substeps * cycles)
+
+    def cycle(now: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple[Array, Trace]]:
+        place, was = now
+        # Tensions depend on the velocity, so links need it at the midpoint too.
+        middle = (
+            v + was + (span / 2 * _smooth(scene, rods, place, v + was, extra)[0] if rods else 0)
+        )
+        acceleration, acts = _smooth(scene, rods, place + span / 2 * (v + was), middle, extra)
+        gain = was + span * acceleration * free
+        return (place + span * (v + (was + gain) / 2), gain), ((was + gain) / 2, acts)
+
+    (_, gain), (means, acts) = jax.lax.scan(cycle, (x, 0 * v), length=cycles)
+    return gain, means.mean(0), {name: _over_substeps(own, False) for name, own in acts.items()}
 
 
 def _smooth(

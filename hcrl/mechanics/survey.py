@@ -129,10 +129,8 @@ def _forces_and_contacts(
     fall = norm(constants["ambient"]["gravity"])
     constants["least_jolt"] = np.array(0.4 * fall if fall > 0.01 else 0.15)
     jolts = touches.jolts_of(motion, layout, jolt, counts, constants["least_jolt"])
-    reach, traits = (
-        touches.collision_distance(motion, layout, jolts),
-        traits_of(motion, layout, constants),
-    )
+    reach = touches.collision_distance(motion, layout, jolts)
+    traits = traits_of(motion, layout, constants)
     if jolts.is_hit.any():
         samples = touches.touches_of(motion, layout, constants, jolts)
         size = reach / 2 or touches.lever(motion, layout, jolts)

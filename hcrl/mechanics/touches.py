@@ -133,10 +133,8 @@ def lever(motion: Motion, layout: Layout, jolts: Jolts) -> float:
 def materials(motion: Motion, layout: Layout, jolts: Jolts, reach: float) -> Constants:
     """First guesses at friction and restitution, against surfaces and between bodies."""
     apart, closing, is_there = _with_nearest(motion, layout, jolts)
-    v, is_pair = (
-        motion.state[:, :-1, :, layout.parts[1]],
-        is_there & (norm(apart) < 1.3 * reach + 1),
-    )
+    v = motion.state[:, :-1, :, layout.parts[1]]
+    is_pair = is_there & (norm(apart) < 1.3 * reach + 1)
     both, restitution = jolts.jolt - jolts.of_near(jolts.jolt)[..., 0, :], []
     for own, jolt, speed in ((~is_pair, jolts.jolt, v), (is_pair, both, closing)):
         approach = -dot(speed, unit(jolt))
@@ -205,10 +203,8 @@ def fit_masses(traits: np.ndarray, found: Exchanges) -> Constants:
 def log_masses(traits: np.ndarray, found: Exchanges, masses: Constants) -> np.ndarray:
     """[episode, entity]: the posterior mean, beyond what the traits say."""
     count, size = traits.shape[:2]
-    rows, ends = (
-        np.arange(len(found.ratio)),
-        found.episode * size + np.stack([found.first, found.second]),
-    )
+    rows = np.arange(len(found.ratio))
+    ends = found.episode * size + np.stack([found.first, found.second])
     sides = sparse.csr_array(
         (np.repeat([1.0, -1.0], len(rows)), (np.tile(rows, 2), ends.ravel())),
         (len(rows), count * size),

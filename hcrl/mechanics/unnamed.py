@@ -110,10 +110,8 @@ def unnamed(
     pair = heard[..., None] * mlp(params["pair"], seen["pair"][0])
     own = mlp(params["own"], jnp.concatenate([inputs, pair[..., -_MESSAGE:].sum(1)], -1))
     field = mlp(params["field"], seen["field"][0])
-    rest, torque = (
-        own[:, 2 * count :] + field[:, model.layout.axes :],
-        weighed(own[:, count:], vectors),
-    )
+    rest = own[:, 2 * count :] + field[:, model.layout.axes :]
+    torque = weighed(own[:, count:], vectors)
     spin = (
         rest[:, :turns]
         if turns < 3

@@ -35,10 +35,8 @@ def planned(data: Trajectories, plan: Plan) -> Trajectories:
         raise InputError(
             f"{source} has {length} rows, and {data.source} has {len(data.table)}. Make them equal."
         )
-    values, plain = (
-        np.full((length + 1, len(data.action_names)), np.nan),
-        without(names, data.features),
-    )
+    values = np.full((length + 1, len(data.action_names)), np.nan)
+    plain = without(names, data.features)
     for index, name in enumerate(data.action_names):
         for column in (plain[i] for i in positions([name, ACTION + name], plain) if i is not None):
             own = (
