@@ -1,4 +1,4 @@
-"""`make dynamics`: train HCP-DCNet on every world, score what has no results yet, and tabulate."""
+"""`make dynamics`: train HCP-DCNet on the worlds, score what has no results yet, and tabulate."""
 
 import argparse
 import sys
@@ -11,7 +11,7 @@ import pandas as pd
 
 import hcrl
 from experiments import store
-from experiments.dcnet.cells import defaults
+from experiments.dcnet.cells import WORLDS, defaults
 from experiments.writer import local_path, markdown
 from hcrl import cli, metrics
 from hcrl.core.storage import as_path, write_bytes
@@ -34,7 +34,7 @@ _SHEETS = {
 def run_all(args: argparse.Namespace) -> None:
     split_cpu()
     Output.checked(args.out, "table")
-    for world, protocol in product(args.world or ENTITY_WORLDS, args.protocol or PROTOCOLS):
+    for world, protocol in product(args.world or WORLDS, args.protocol or PROTOCOLS):
         store.retire(args.results, defaults(world), setting=world, protocol=protocol)
         done = _read(args.results).query("setting == @world and protocol == @protocol").split
         splits = [s for s in ("test", *ENTITY_WORLDS[world].splits) if s in (args.split or [s])]
@@ -120,7 +120,7 @@ def _transfer(found: pd.DataFrame) -> pd.DataFrame:
 
 def main(argv: list[str] | None = None) -> int:
     add = (parser := argparse.ArgumentParser(description=__doc__)).add_argument
-    add("--world", action="append", choices=ENTITY_WORLDS)
+    add("--world", action="append", choices=ENTITY_WORLDS, help="all but workshop by default")
     add("--protocol", action="append", choices=PROTOCOLS)
     add("--split", action="append", help="such as test or objects; all by default")
     add("--results", type=local_path, default="experiments/results/dynamics.csv")

@@ -13,6 +13,9 @@ from hcrl.dcnet.primitives.seed import SEED_LIBRARY
 from hcrl.dcnet.storage import describe
 from hcrl.sweeps.cells import deciding, fingerprint
 
+# The worlds of the result tables.
+WORLDS = "push", "stack", "chain", "si_blocks", "collisions"
+
 
 def defaults(world: str) -> dict[str, Any]:
     """What decides a default run on a world of entities."""

@@ -10,9 +10,9 @@ import pandas as pd
 import hcrl
 from experiments import store
 from experiments.dcnet import pixels
-from experiments.dcnet.cells import defaults, scored
+from experiments.dcnet.cells import WORLDS, defaults, scored
 from experiments.dcnet.scores import FULL, UNEVOLVED
-from hcrl.data.worlds.entities import ENTITY_WORLDS, Episodes, generate_episodes
+from hcrl.data.worlds.entities import Episodes, generate_episodes
 from hcrl.data.worlds.entities.episodes import Split
 from hcrl.dcnet import scoring
 from hcrl.dcnet.evolution.config import make_config
@@ -42,7 +42,7 @@ def trained(
 def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
     """Score each method in each setting, unless ours.csv has it. Only the full model evolves."""
     path = folder / "ours.csv"
-    for setting in (*ENTITY_WORLDS, pixels.SETTING):
+    for setting in (*WORLDS, pixels.SETTING):
         # From pixels, `pixels.run` scores NoMeta, and in words too.
         methods = [name for name in _SETTINGS if (setting, name) != (pixels.SETTING, UNEVOLVED)]
         for method in methods:
