@@ -10,7 +10,7 @@ from hcrl.data.worlds.entities import ENTITY_WORLDS, Episodes, generate_episodes
 __all__ = ["SETTINGS", "WORLDS", "Benchmark", "Episodes", "default_config", "generate"]
 
 SequenceWorld = Literal["voronoi", "sensors", "teapot", "shapes"]
-EntityWorld = Literal["push", "stack", "chain", "si_blocks", "collisions"]
+EntityWorld = Literal["push", "stack", "chain", "si_blocks", "collisions", "workshop"]
 
 
 @overload
@@ -26,7 +26,7 @@ def generate(world: str, out: Location | None = None, **settings: object) -> Ben
 
     Args:
         world: "voronoi", "sensors", "teapot" or "shapes" for sequences; "push", "stack", "chain",
-            "si_blocks" or "collisions" for trajectories of entities.
+            "si_blocks", "collisions" or "workshop" for trajectories of entities.
         out: a folder to write the data to. The same call completes an interrupted one.
         **settings: changes to `default_config(world)`, as Python values or as command-line text.
 

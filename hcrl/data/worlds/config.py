@@ -66,6 +66,7 @@ SETTINGS: dict[str, Declared] = {
     "chain": _ENTITIES,
     "si_blocks": with_defaults(_ENTITIES, {"steps": 20}),
     "collisions": with_defaults(_ENTITIES, {"steps": 40}),
+    "workshop": with_defaults(_ENTITIES, {"steps": 40}),
 }
 WORLDS = "voronoi", "sensors", "teapot", "shapes"
 # The worlds with a fixed scene, and how many variables each has.

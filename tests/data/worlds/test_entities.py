@@ -18,6 +18,9 @@ def world(request):
     return hcrl.generate(request.param, episodes=4, test_episodes=30)
 
 
+each_filmed_world = pytest.mark.parametrize("world", list(STAGES), indirect=True)
+
+
 def test_twins_are_exact_and_only_descendants_of_a_removed_entity_change(world):
     data = world.split().data
     np.testing.assert_array_equal(world.twins((), [3]).states[0], data.states[3])
@@ -124,6 +127,7 @@ def test_the_ray_caster_agrees_with_mujocos():
     np.testing.assert_allclose(depth.ravel()[agrees], distances[agrees], atol=1e-3)
 
 
+@each_filmed_world
 def test_a_video_shows_each_body_in_its_colour_where_the_states_have_it(world):
     data, frames = world.split().data, STAGES[world.world].frames
     video = next(world.videos("test", [2]))
@@ -146,6 +150,7 @@ def test_a_video_shows_each_body_in_its_colour_where_the_states_have_it(world):
             assert list(COLOURS)[nearest] == look.colour
 
 
+@each_filmed_world
 def test_worded_questions_name_the_entities_and_the_threshold_in_several_ways(world):
     questions, data = world.worded(), world.split().data
     assert questions.drop(columns="text").equals(world.split().questions)

@@ -27,10 +27,11 @@ from hcrl.data.worlds.entities.blocks import SI_BLOCKS
 from hcrl.data.worlds.entities.casting import render
 from hcrl.data.worlds.entities.collisions import COLLISIONS
 from hcrl.data.worlds.entities.simulator import Scenes, Simulator, Thing
-from hcrl.data.worlds.entities.staging import STAGES, Look
+from hcrl.data.worlds.entities.staging import STAGES, Look, Stage
 from hcrl.data.worlds.entities.tabletop import CHAIN, PUSH, STACK
 from hcrl.data.worlds.entities.video import Video
 from hcrl.data.worlds.entities.wording import word
+from hcrl.data.worlds.entities.workshop import WORKSHOP
 from hcrl.data.worlds.folder import description_of, write_folder
 
 ENTITY_WORLDS = {
@@ -39,9 +40,10 @@ ENTITY_WORLDS = {
     "chain": CHAIN,
     "si_blocks": SI_BLOCKS,
     "collisions": COLLISIONS,
+    "workshop": WORKSHOP,
 }
 _GRAPHS, _QUESTIONS = "_graphs", "_questions"
-_DIGITS, _MOST_VALUES_A_STEP, _RECORDED_AT_ONCE = 5, 256, 100
+_DIGITS, _RECORDED_AT_ONCE = 5, 100
 
 
 class Split(NamedTuple):
@@ -137,7 +139,7 @@ class Episodes:
 
     def looks(self, split: str = "test") -> list[list[Look]]:
         """Each episode's entities' colours, shapes and charges, as its video shows them."""
-        dress = partial(STAGES[self.world].dress, self._rng(f"{split} looks"))
+        dress = partial(_stage(self.world).dress, self._rng(f"{split} looks"))
         return self._once(f"{split} looks", lambda: list(map(dress, self._scenes(split))))
 
     def videos(self, split: str = "test", episodes: Sequence[int] | None = None) -> Iterator[Video]:
@@ -152,7 +154,7 @@ class Episodes:
         Example:
             >>> [video] = world.videos("test", episodes=[0])
         """
-        stage, every, looks = STAGES[self.world], self._scenes(split), self.looks(split)
+        stage, every, looks = _stage(self.world), self._scenes(split), self.looks(split)
         index = range(len(every)) if episodes is None else episodes
         for start in range(0, len(index), _RECORDED_AT_ONCE):
             chosen = index[start : start + _RECORDED_AT_ONCE]
@@ -217,6 +219,15 @@ class Episodes:
         return Split(data, balanced_questions(self._simulator, data.take(index), twins, plans, rng))
 
 
+def _stage(world: str) -> Stage:
+    if world not in STAGES:
+        raise InputError(
+            f"The world {world} has no videos or worded questions. Use `hcrl generate {world}` "
+            f"for its tables, or film one of: {', '.join(STAGES)}."
+        )
+    return STAGES[world]
+
+
 def _padded(
     simulator: Simulator, scenes: list[list[Thing]], size: int, steps: int
 ) -> tuple[np.ndarray, Scenes]:
@@ -242,7 +253,7 @@ def generate_episodes(
         raise InputError(f"There is no world of entities {world!r}. Choose from: {known}.")
     config = configure(SETTINGS[world], settings)
     most = max(config.episodes, config.test_episodes * config.interventions)
-    limits.check_states(world, most * config.steps * _MOST_VALUES_A_STEP)
+    limits.check_states(world, most * config.steps * ENTITY_WORLDS[world].most_values)
     made = Episodes(world, config)
     if out is not None:
         names = ["train", "train_graphs"]
@@ -268,6 +279,7 @@ def write_videos(world: Episodes, folder: Path) -> None:
     def video(split: str, episode: int, file: BinaryIO) -> None:
         file.write(next(world.videos(split, [episode])).to_bytes())
 
+    _stage(world.world)
     config = world.config
     about = description_of(world.world, config) | {"content": "videos"}
     write_folder(folder, about, {"questions.csv": lambda file: file.write(to_csv(world.worded()))})

@@ -36,6 +36,7 @@ class Simulator(NamedTuple):
         intervene: a random intervention on a scene, as `--do` text.
         asked: the features that questions ask about, of the kinds that they ask about.
         mutual: whether questions also ask if one entity acts on another.
+        most_values: a bound on the values of one step of one episode.
     """
 
     features: tuple[str, ...]
@@ -47,6 +48,7 @@ class Simulator(NamedTuple):
     intervene: Callable[[np.random.Generator, list[Thing], int], str]
     asked: dict[str, tuple[str, ...]]
     mutual: bool = False
+    most_values: int = 256
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
