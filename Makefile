@@ -8,7 +8,7 @@ READY := .venv/.ready$(if $(EXTRAS),-$(EXTRAS))
 # DoWhy needs an older SciPy than the locked one, so for it pip may move what it must.
 PINS := $(if $(findstring interop,$(EXTRAS)),,--constraint requirements.lock)
 
-.PHONY: train table dynamics picture sweep bench docs test lint env lock
+.PHONY: train table dynamics bodies picture sweep bench docs test lint env lock
 
 train: $(READY)
 	$(BIN)/python -m experiments.train $(CONFIG) $(ARGS)
@@ -18,6 +18,9 @@ table: $(READY)
 
 dynamics: $(READY)
 	$(BIN)/python -m experiments.dynamics $(ARGS)
+
+bodies: $(READY)
+	$(BIN)/python -m experiments.outside.body_tables $(ARGS)
 
 picture: $(READY)
 	$(BIN)/python -m experiments.picture

@@ -88,6 +88,7 @@ nav:
           - tables/fine_steps_small.md
       - HCP-DCNet:
           - tables/dynamics_small.md
+          - tables/bodies_small.md
           - tables/table2_small.md
           - tables/figure2_small.md
           - tables/samples_small.md

@@ -9,7 +9,8 @@ from experiments import store
 from experiments.dcnet.pages import cell
 from experiments.dcnet.scores import BASELINES, FULL, NAMES, TRIVIAL, UNEVOLVED, gather
 from experiments.dcnet.withholding import RANDOM
-from experiments.outside import log_tables
+from experiments.outside import bodies, body_tables, log_tables
+from experiments.outside.body_baselines import GRAPH_NETWORK, NRI
 
 _HERE = Path(__file__).parents[1]
 _RESULTS = _HERE / "results"
@@ -75,7 +76,12 @@ def _beside_best_baseline(setting: str) -> tuple[str, str, str]:
 
 
 def _headlines() -> pd.DataFrame:
-    rows = [*_variable_headlines(), log_tables.headline(), *_mechanism_headlines()]
+    rows = [
+        *_variable_headlines(),
+        log_tables.headline(),
+        _body_headline(),
+        *_mechanism_headlines(),
+    ]
     task = "task, at `small` scale on a CPU; mean of 3 seeds"
     return pd.DataFrame(rows, columns=[task, "hcrl", "beside it", "what it rests on"])
 
@@ -120,6 +126,47 @@ def _variable_headlines() -> list[tuple[str, str, str, str]]:
             f"it does not rank the other {runs.default.sum()}",
         ),
     ]
+
+
+def _body_headline() -> tuple[str, str, str, str]:
+    lines = _results("bodies")
+    ours, theirs = (
+        [_mean(lines, "error", setting=world, method=method) for world in ("cube", "pendulum")]
+        for method in (body_tables.OURS, GRAPH_NETWORK)
+    )
+    return (
+        "[Free runs of a real tossed cube, in widths, and a real double pendulum]"
+        "(docs/mechanics.md#results)",
+        "{:.3f}, {:.1f}".format(*ours),
+        "a graph network: {:.3f}, {:.1f}".format(*theirs),
+        "held-out recordings; designed with these two in view, and tuned on their validation parts",
+    )
+
+
+def _bodies() -> pd.DataFrame:
+    """hcrl's mean over seeds, and that of the better learnt baseline."""
+    lines = _results("bodies")
+    means = lines.pivot_table("value", ["setting", "metric"], "method")
+
+    def pair(world: str, metric: str) -> str:
+        if (world, metric) not in means.index:
+            return ""
+        own = means.loc[world, metric]
+        others = own[[GRAPH_NETWORK, NRI]]
+        best = others.max() if metric == "relations" else others.min()
+        return " / ".join(
+            f"{x:.3g}" if x >= 1 else f"{x:.3f}" for x in (own[body_tables.OURS], best) if x == x
+        )
+
+    columns = {
+        "error": "rollout error ↓",
+        "relations": "relations right ↑",
+        "remove": "removal ↓",
+        "kick": "kick ↓",
+        "coverage": "90% intervals cover",
+    }
+    rows = [[f"`{world}`", *(pair(world, metric) for metric in columns)] for world in bodies.WORLDS]
+    return pd.DataFrame(rows, columns=["world", *columns.values()])
 
 
 def _mechanism_headlines() -> list[tuple[str, str, str, str]]:
@@ -314,6 +361,7 @@ _TABLES = {
     "diagnosis": _diagnosis,
     "dynamics": _dynamics,
     "baselines": _baselines,
+    "bodies": _bodies,
     "perception": _perception,
     "evolution": _evolution,
     **log_tables.TABLES,

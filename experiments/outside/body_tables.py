@@ -77,9 +77,8 @@ def _ours(world: World, seeds: Sequence[int], runs: Path) -> Scores:
             scores[name] = bodies.effect_error(answer.counterfactual, test, twin)
             where = bodies.changed(test, twin)
             scores[f"{name}_coverage"] = bodies.coverage(answer.low, answer.high, twin, where)
-        if relations is not None and seed == SEEDS[0]:  # A run has one graph for all its seeds.
-            graph: Callable[..., Any] = hcrl.graph
-            matrix = relation_matrix(graph(run, test).episodes, test, world.name)
+        if relations is not None and seed == SEEDS[0]:  # All seeds share the survey's relations.
+            matrix = relation_matrix(hcrl.graph(run, test).episodes, test, world.name)
             scores |= body_baselines.relation_scores(matrix, relations)
         yield seed, scores
 

@@ -131,8 +131,8 @@ def mechanism(
 def _kept(model: Model, gap: Array, now: Record, removed: Any) -> Array:
     """How much of each entity's residual carries over.
 
-    Where things touch or nearly meet, it is mostly the error of that. That goes when the entity moves
-    otherwise, or its nearest neighbour does while within reach.
+    Where things touch or nearly meet, it is mostly the error of that. It goes when the entity
+    moves otherwise, or its nearest neighbour does while within reach.
     """
     if not model.has("shapes") and not model.is_singular:
         return jnp.ones(len(gap))

@@ -88,14 +88,9 @@ class Model:
     @property
     def cycles(self) -> int:
         """How often the smooth forces are taken in a substep."""
-        is_stepped = self.substeps == 1
-        return (
-            24
-            if self.is_singular and not is_stepped
-            else 6 // self.substeps
-            if self.has("links")
-            else 1
-        )
+        if self.is_singular and self.substeps > 1:
+            return 24
+        return 6 // self.substeps if self.has("links") else 1
 
     @property
     def points(self) -> int:
