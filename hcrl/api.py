@@ -1,48 +1,49 @@
-"""The documented functions that serve more than one kind of run."""
+"""The documented functions that serve more than one kind of run.
+
+Each imports only what its kind of run needs, since the others take seconds to load.
+"""
+
+from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, cast, overload
+from typing import TYPE_CHECKING, Any, cast, overload
 
 import numpy as np
-import pandas as pd
 
-from hcrl.analysis.selection import choose_seed
 from hcrl.core.errors import InputError
 from hcrl.core.plugins import Plugin, load_plugins
-from hcrl.core.settings import Settings
 from hcrl.core.storage import Location
 from hcrl.data import Reading, Sequences, Triplets
 from hcrl.data.io.track_files import holds_trajectories
 from hcrl.data.trajectories import Trajectories
-from hcrl.dcnet.config import choose_primitives
-from hcrl.dcnet.episode_graphs import Relations
-from hcrl.dcnet.forecasts import Forecast
-from hcrl.dcnet.primitives.primitive import Primitive
-from hcrl.dcnet.run import Dynamics
-from hcrl.dcnet.whatif import WhatIf
-from hcrl.hercules.evaluation import Judge
-from hcrl.hercules.hierarchy import Run
-from hcrl.hercules.inputs import Data
-from hcrl.hercules.kind import LevelKind
-from hcrl.mechanics.choice import fit_entities
-from hcrl.mechanics.run import Mechanics
-from hcrl.report.page import page
 from hcrl.run_kinds import kind_of, restore_as
-from hcrl.runs import folder
 from hcrl.runs.scores import Results, Scores
 from hcrl.runs.seeds import TrainedRun
-from hcrl.structural import graphs
-from hcrl.structural.explanation import Replay
-from hcrl.structural.fitting import fit_structural
-from hcrl.structural.graph import Graph
-from hcrl.structural.graphs import Edges
-from hcrl.structural.model import Bridge, StructuralModel
-from hcrl.structural.plans import Plan
-from hcrl.structural.predicting import Prediction
 
-AnyRun = Run | Dynamics | Mechanics | StructuralModel
-OfEntities = Dynamics | Mechanics
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from hcrl.core.settings import Settings
+    from hcrl.dcnet.episode_graphs import Relations
+    from hcrl.dcnet.forecasts import Forecast
+    from hcrl.dcnet.primitives.primitive import Primitive
+    from hcrl.dcnet.run import Dynamics
+    from hcrl.dcnet.whatif import WhatIf
+    from hcrl.hercules.evaluation import Judge
+    from hcrl.hercules.hierarchy import Run
+    from hcrl.hercules.inputs import Data
+    from hcrl.hercules.kind import LevelKind
+    from hcrl.mechanics.run import Mechanics
+    from hcrl.structural.explanation import Replay
+    from hcrl.structural.graph import Graph
+    from hcrl.structural.graphs import Edges
+    from hcrl.structural.model import Bridge, StructuralModel
+    from hcrl.structural.plans import Plan
+    from hcrl.structural.predicting import Prediction
+
+    AnyRun = Run | Dynamics | Mechanics | StructuralModel
+    OfEntities = Dynamics | Mechanics
 
 
 @overload
@@ -133,10 +134,16 @@ def fit_dynamics(  # type: ignore[misc]
             raise InputError(
                 "Trajectories take no learned variables, and no edges to require or forbid."
             )
+        from hcrl.dcnet.config import choose_primitives
+        from hcrl.mechanics.choice import fit_entities
+
         options |= {"primitives": choose_primitives(laws, plugins, settings), "progress": progress}
         return fit_entities(cast(Trajectories, data), supervised=supervised, **options)
     if laws or supervised:
         raise InputError("Logs and learned variables take no laws or true graphs. Entities do.")
+    from hcrl.analysis.selection import choose_seed
+    from hcrl.structural.fitting import fit_structural
+
     options |= {"level": level, "require": require, "forbid": forbid}
     return fit_structural(data, variables, choose_seed, progress=progress, **options)
 
@@ -229,7 +236,7 @@ def predict(
     """
     function = kind_of(run).check_predict()
     kind_of(run).check_data(data)
-    return cast(Forecast | Prediction, function(run, data, after, seed))
+    return cast("Forecast | Prediction", function(run, data, after, seed))
 
 
 @overload
@@ -281,7 +288,9 @@ def graph(  # type: ignore[misc]
         )
     if seed is not None:
         raise InputError("A seed goes with a run on entities. Of a `Run`, take one with `pick`.")
-    return graphs.graph(cast(Data, source), cast(Data, data), **options)
+    from hcrl.structural import graphs
+
+    return graphs.graph(cast("Data", source), cast("Data", data), **options)
 
 
 def save(run: AnyRun, path: Location) -> None:
@@ -294,6 +303,8 @@ def save(run: AnyRun, path: Location) -> None:
     Example:
         >>> hcrl.save(run.pick(0), "runs/best")
     """
+    from hcrl.runs import folder
+
     folder.save(kind_of(run).storage, run, path)
 
 
@@ -318,7 +329,7 @@ def restore(
     Example:
         >>> run = hcrl.restore("runs/sparse", plugins=["examples/sparse_level.py"])
     """
-    return cast(AnyRun, restore_as(TrainedRun, path, load_plugins(kinds, laws, plugins)))
+    return cast("AnyRun", restore_as(TrainedRun, path, load_plugins(kinds, laws, plugins)))
 
 
 def evaluate(
@@ -382,6 +393,8 @@ def render_report(
         >>> results = hcrl.Results(scores=[hcrl.evaluate(run, world.test)])
         >>> Path("report.html").write_text(hcrl.render_report(run, results), "utf-8")
     """
+    from hcrl.report.page import page
+
     options = {"episodes": episodes, "episode": episode, "do": do or None}
     return page(title, _call(kind_of(run).sections, run, results or Results(), **options))
 

@@ -1,19 +1,6 @@
 """Sequences, the readers that make them from files, and generators with known causes."""
 
-from hcrl.data.io.files import load, load_triplets, read
-from hcrl.data.reading import Reading
-from hcrl.data.records import with_sensors
-from hcrl.data.sequences import Sequences, Triplets, conform
-from hcrl.data.summary import describe
+import lazy_loader
 
-__all__ = [
-    "Reading",
-    "Sequences",
-    "Triplets",
-    "conform",
-    "describe",
-    "load",
-    "load_triplets",
-    "read",
-    "with_sensors",
-]
+# The readers need pandas, and much of this package does not. __init__.pyi lists the names.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

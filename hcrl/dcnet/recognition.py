@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from scipy.ndimage import maximum_filter1d
 
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.ragged import tiled
@@ -79,6 +78,8 @@ def recognised(model: Model, params: Params, scene: Entity, later: Array) -> Arr
 
 def recognition_of(model: Model, data: Trajectories, seeds: Sequence[int]) -> Params:
     """Each seed's network, trained, if `data` has edges. Counts show what acted on them anyway."""
+    from scipy.ndimage import maximum_filter1d
+
     config, has_edges = model.config, data.has_graphs and data.summary_graphs.any()
     if not (has_edges and config.recognition_steps and model.schema.count.start):
         return {}

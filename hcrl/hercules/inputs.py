@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from hcrl.data.pixels import restretched
 from hcrl.data.preparing import stacked, strided, with_actions
 from hcrl.data.reading import Reading
 from hcrl.data.scaling import USUAL_SIDE, scaled
-from hcrl.hercules.hierarchy import Run
+
+if TYPE_CHECKING:
+    from hcrl.hercules.hierarchy import Run
 
 Data = Sequences | Location | np.ndarray
 
@@ -55,7 +58,7 @@ def as_sequences(
     return replace(expand_targets(data, reading.groups), reading=reading)
 
 
-def for_run(run: Run, data: Data) -> Sequences:
+def for_run(run: "Run", data: Data) -> Sequences:
     """`data` with the run's sensors in the run's order, or with its image shape."""
     names = run.autoencoder.observation_names
     return conform(as_sequences(data, run.reading, names), names, run.autoencoder.shape)

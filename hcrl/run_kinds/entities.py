@@ -1,8 +1,7 @@
-"""Runs on trajectories: the dynamics of entities, also of those that were seen in videos."""
+"""Runs of named laws on trajectories. Scores and reports are imported when they are asked for."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,20 +14,15 @@ from hcrl.data.io.track_files import interval_table, read_trajectories, to_table
 from hcrl.data.io.writing import check_table_suffix, table_bytes
 from hcrl.data.names import among
 from hcrl.data.trajectories import Trajectories
-from hcrl.dcnet import forecasts, scoring
+from hcrl.dcnet import forecasts
 from hcrl.dcnet.entity_run import EntityRun
 from hcrl.dcnet.episode_graphs import relations
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.storage import STORAGE as DYNAMICS_STORAGE
 from hcrl.dcnet.whatif import whatif
-from hcrl.mechanics.run import Mechanics
-from hcrl.mechanics.scoring import evaluate as evaluate_mechanics
-from hcrl.mechanics.storage import STORAGE as MECHANICS_STORAGE
-from hcrl.perception.run import STORAGE as PERCEPTION_STORAGE, Perception
-from hcrl.report import dynamics as report, mechanics as mechanics_report
 from hcrl.runs.kind import RunKind, Summary
-from hcrl.runs.scores import Scores
+from hcrl.runs.scores import Results, Scores
 
 
 def _read(
@@ -59,18 +53,33 @@ def _evolution_summary(record: Evolution) -> Summary:
     }
 
 
-def _perception_summary(run: Perception) -> Summary:
-    colours, shapes, _ = run.engine.values
-    return {"colours": colours, "shapes": shapes, **_summary(run)}
-
-
 def _evaluate(
     run: Dynamics,
     test: Trajectories | Location,
     questions: pd.DataFrame | Location | None = None,
     twins: Trajectories | None = None,
 ) -> Scores:
-    return scoring.evaluate_dynamics(run, run.read(test), questions, twins)
+    from hcrl.dcnet.scoring import evaluate_dynamics
+
+    return evaluate_dynamics(run, run.read(test), questions, twins)
+
+
+def _per_seed(scores: Scores) -> dict[str, list[float]]:
+    from hcrl.dcnet.scoring import per_seed
+
+    return per_seed(scores)
+
+
+def _sections(
+    run: Dynamics,
+    results: Results,
+    episodes: Trajectories | None = None,
+    episode: object = None,
+    do: Sequence[str] = (),
+) -> dict[str, str]:
+    from hcrl.report.dynamics import sections
+
+    return sections(run, results, episodes, episode, do)
 
 
 def _writer(
@@ -94,11 +103,6 @@ def _intervals(
     return content
 
 
-def _mechanics_summary(run: Mechanics) -> Summary:
-    roles = {role: names for role, names in run.roles.items() if names}
-    return {**roles, "best seed": run.best_seed, "primitives": run.in_use}
-
-
 DYNAMICS: RunKind[Any] = RunKind(
     run_type=Dynamics,
     command="dynamics",
@@ -109,30 +113,12 @@ DYNAMICS: RunKind[Any] = RunKind(
     has_failed=lambda run: bool(run.has_diverged.all()) or run.learnt_nothing,
     evaluate=_evaluate,
     score_levels=lambda run, test: [_evaluate(run, test)],
-    per_seed=scoring.per_seed,
-    sections=report.sections,
+    per_seed=_per_seed,
+    sections=_sections,
     writer=_writer,
     whatif=whatif,
     predict=forecasts.predict,
     graph=relations,
     intervals=_intervals,
     verdict=lambda run: "\n".join(forecasts.verdict(run)),
-)
-
-MECHANICS = replace(
-    DYNAMICS,
-    run_type=Mechanics,
-    storage=MECHANICS_STORAGE,
-    summary=_mechanics_summary,
-    evaluate=evaluate_mechanics,
-    score_levels=lambda run, test: [evaluate_mechanics(run, test)],
-    sections=mechanics_report.sections,
-)
-
-PERCEPTION = replace(
-    DYNAMICS,
-    run_type=Perception,
-    command="watch",
-    storage=PERCEPTION_STORAGE,
-    summary=_perception_summary,
 )

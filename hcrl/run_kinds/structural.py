@@ -1,7 +1,6 @@
-"""Structural models: of a log's columns, and of learned variables."""
+"""Structural models of a log's columns."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -10,13 +9,13 @@ from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
 from hcrl.data import Reading, Sequences, read
 from hcrl.data.io.writing import interval_bytes
-from hcrl.report import hierarchy, structural as report
-from hcrl.run_kinds.variables import HIERARCHY, whole_table
+from hcrl.data.trajectories import Trajectories
+from hcrl.run_kinds.sequences import whole_table, writer
 from hcrl.runs.kind import RunKind, Summary
 from hcrl.runs.scores import Results
 from hcrl.structural import predicting
-from hcrl.structural.model import Bridge, StructuralModel
-from hcrl.structural.storage import BRIDGE_STORAGE, STORAGE
+from hcrl.structural.model import StructuralModel
+from hcrl.structural.storage import STORAGE
 from hcrl.structural.whatif import whatif
 
 
@@ -58,43 +57,33 @@ def _intervals(
     return lambda outcome, own: interval_bytes(outcome, own.low, own.high, table, reading, suffix)
 
 
-def _bridge_sections(run: Bridge, results: Results) -> dict[str, str]:
-    found = hierarchy.sections(
-        run.variables, results._replace(graph=results.graph or run.graph.summary())
-    )
-    return found | report.answers(run)
+def _sections(
+    run: StructuralModel,
+    results: Results,
+    episodes: Sequences | None = None,
+    episode: object = None,
+    do: Sequence[str] = (),
+) -> dict[str, str]:
+    from hcrl.report.structural import sections
+
+    return sections(run, results, episodes, episode, do)
 
 
 STRUCTURAL: RunKind[Any] = RunKind(
     run_type=StructuralModel,
     command="dynamics LOG",
     storage=STORAGE,
-    other_data=HIERARCHY.other_data,
+    other_data=(Trajectories,),
     read=_read,
     has_failed=lambda run: bool(run.has_diverged.all()),
-    writer=HIERARCHY.writer,
+    writer=writer,
     summary=_summary,
     verdict=_verdict,
     evaluate=predicting.evaluate,
     score_levels=lambda run, test: [predicting.evaluate(run, test)],
     per_seed=predicting.per_seed,
-    sections=report.sections,
+    sections=_sections,
     whatif=whatif,
     intervals=_intervals,
     predict=predicting.predict,
-)
-
-# A bridge is scored and shown by its variables.
-BRIDGE = replace(
-    STRUCTURAL,
-    run_type=Bridge,
-    command="dynamics --variables",
-    storage=BRIDGE_STORAGE,
-    summary=lambda run: {"from seed": run.variables.seeds[0], **_summary(run)},
-    evaluate=lambda run, test, level=None, triplets=None, judge=None: HIERARCHY.evaluate(
-        run.variables, test, level, triplets, judge
-    ),
-    score_levels=lambda run, test: HIERARCHY.score_levels(run.variables, test),
-    per_seed=HIERARCHY.per_seed,
-    sections=_bridge_sections,
 )

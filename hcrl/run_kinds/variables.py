@@ -1,24 +1,24 @@
 """Runs of `fit`: a hierarchy of learned variables."""
 
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
+from hcrl.baselines.kind import KINDS as BASELINE_LEVELS
 from hcrl.core.errors import InputError
+from hcrl.core.plugins import load_plugins
 from hcrl.core.storage import Location
 from hcrl.data import Reading, Sequences, Triplets, read
-from hcrl.data.io.writing import check_suffix, in_layout, to_bytes
 from hcrl.data.trajectories import Trajectories
 from hcrl.hercules import evaluation
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.inputs import Data
 from hcrl.hercules.outcome import check_variables
 from hcrl.hercules.storage import STORAGE as HIERARCHY_STORAGE
-from hcrl.report import hierarchy as report
+from hcrl.run_kinds.sequences import writer
+from hcrl.runs.format import R, Storage
 from hcrl.runs.kind import RunKind, Summary
-from hcrl.runs.scores import Scores
+from hcrl.runs.scores import Results, Scores
 
 
 def _read(run: Run, path: Location, reading: Reading, graphs: Location | None) -> Sequences:
@@ -64,27 +64,26 @@ def _score_levels(run: Run, test: Sequences) -> list[Scores]:
     return [_evaluate(run, test, number + 1) for number in range(len(run.levels))]
 
 
-def whole_table(data: Sequences, path: Location, suffix: str) -> Path | None:
-    """`path`, if it is one table that was read row by row, and a table is to be written."""
-    source = Path(path).expanduser()
-    is_table = source.is_file() and ".npz" not in (suffix.lower(), source.suffix.lower())
-    return source if is_table and (data.reading.stride or 1) == 1 else None
+def _sections(run: Run, results: Results) -> dict[str, str]:
+    from hcrl.report.hierarchy import sections
+
+    return sections(run, results)
 
 
-def _writer(
-    data: Sequences, path: Location, reading: Reading, suffix: str
-) -> Callable[[Sequences], bytes]:
-    """One table that was read row by row keeps its layout."""
-    check_suffix(data, suffix := suffix.lower())
-    if source := whole_table(data, path, suffix):
-        return partial(in_layout, was=data, path=source, reading=reading, suffix=suffix)
-    return partial(to_bytes, suffix=suffix)
+def with_baselines(storage: Storage[R]) -> Storage[R]:
+    """`storage`, which also opens runs whose levels are those of a variational baseline."""
+    return replace(
+        storage,
+        read=lambda folder, manifest, plugins: storage.read(
+            folder, manifest, load_plugins(plugins, BASELINE_LEVELS.values())
+        ),
+    )
 
 
 HIERARCHY = RunKind(
     run_type=Run,
     command="fit",
-    storage=HIERARCHY_STORAGE,
+    storage=with_baselines(HIERARCHY_STORAGE),
     other_data=(Trajectories,),
     read=_read,
     summary=_summary,
@@ -92,6 +91,6 @@ HIERARCHY = RunKind(
     evaluate=_evaluate,
     score_levels=_score_levels,
     per_seed=evaluation.per_seed,
-    sections=report.sections,
-    writer=_writer,
+    sections=_sections,
+    writer=writer,
 )

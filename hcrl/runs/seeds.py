@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from numbers import Integral
+from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 
 from hcrl.core.errors import InputError
 from hcrl.data.names import listed
-from hcrl.training.loop import HEALTHY, PyTree
+
+if TYPE_CHECKING:
+    from hcrl.training.loop import PyTree
 
 MOST_SEEDS = 1024
 
@@ -64,12 +66,14 @@ class TrainedRun:
 class Seeded(TrainedRun):
     """A run whose seeds compete on validation data. These arrays have a leading seed axis."""
 
-    params: PyTree
+    params: "PyTree"
     diverged_at: np.ndarray
     validation: np.ndarray
 
     @property
     def has_diverged(self) -> np.ndarray:
+        from hcrl.training.loop import HEALTHY
+
         return self.diverged_at != HEALTHY
 
     @property
@@ -87,7 +91,9 @@ class Seeded(TrainedRun):
             raise InputError(f"Seed {seed} diverged in training, and cannot be used. {remedy}.")
         return seed
 
-    def weights_of(self, seed: int) -> PyTree:
+    def weights_of(self, seed: int) -> "PyTree":
         """One seed's parameters."""
+        import jax
+
         index = seed_index(self.seeds, seed)
         return jax.tree.map(lambda leaf: leaf[index], self.params)

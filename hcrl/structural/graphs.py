@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -13,10 +13,7 @@ from threadpoolctl import threadpool_limits
 from hcrl.core.errors import InputError
 from hcrl.core.settings import Settings
 from hcrl.data.names import listed
-from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.inputs import Data, as_sequences, for_run
-from hcrl.hercules.layout import NOISE
-from hcrl.hercules.outcome import usable
 from hcrl.runs.seeds import TrainedRun
 from hcrl.structural.config import LEAK, make_config
 from hcrl.structural.discovery.orientation import Edge
@@ -25,7 +22,9 @@ from hcrl.structural.discovery.search import discover
 from hcrl.structural.discovery.state import Rules, Structure
 from hcrl.structural.graph import Graph, Link
 from hcrl.structural.series import Series, check_steps, of_log, periods
-from hcrl.structural.variables import as_series, of_level
+
+if TYPE_CHECKING:
+    from hcrl.hercules.hierarchy import Run
 
 Edges = str | Sequence[str | tuple[str, str]]
 
@@ -37,7 +36,7 @@ class Found(NamedTuple):
 
 
 def graph(
-    source: Run | Data,
+    source: "Run | Data",
     data: Data | None = None,
     *,
     level: int | None = None,
@@ -51,6 +50,11 @@ def graph(
         if data is not None or level is not None:
             raise InputError("Data and a level go with a run. Give the variables alone, or a run.")
         return learn(of_log(as_sequences(source)), config, require, forbid).graph
+    # Only a run needs JAX.
+    from hcrl.hercules.hierarchy import Run
+    from hcrl.hercules.outcome import usable
+    from hcrl.structural.variables import as_series, of_level
+
     Run.check(source, "source")
     if data is None:
         raise InputError("A run's graph is learnt from sequences. Give some after the run.")
@@ -195,6 +199,8 @@ def _voted(graphs: Sequence[Graph]) -> Graph:
 
 def _disagreements(fine: Graph, coarse: Graph, parents: Sequence[int]) -> Iterator[str]:
     """A coarse edge must stand exactly where a fine one joins parts of its two ends."""
+    from hcrl.hercules.layout import NOISE
+
     if NOISE in parents:
         return
     blocks = len(coarse.names) - len(coarse.actions)

@@ -1,10 +1,9 @@
 """Bridges that were stored as one message-passing network for each block, as equations."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hcrl.hercules.hierarchy import Run
 from hcrl.runs.format import Manifest, Tree
 from hcrl.structural.config import make_config
 from hcrl.structural.graph import Graph, Link
@@ -12,10 +11,13 @@ from hcrl.structural.mechanism import ALONE, Equation, pack
 from hcrl.structural.model import Columns
 from hcrl.structural.variables import Padding
 
+if TYPE_CHECKING:
+    from hcrl.hercules.hierarchy import Run
+
 _LEAST_SCALE, _NEGLIGIBLE, _UNBOUNDED = 0.02, 1e-3, 1e6
 
 
-def from_one_network(saved: Tree, manifest: Manifest, run: Run) -> dict[str, Any]:
+def from_one_network(saved: Tree, manifest: Manifest, run: "Run") -> dict[str, Any]:
     """The fields of a `Bridge` that gives the same answers. It has no intervals."""
     padding, names = Padding(**saved["padding"]), run.levels[-1].names
     held, gains, least = padding.held[0], saved["gains"], manifest["config"]["least_gain"]

@@ -1,17 +1,14 @@
 """A trained structural model: of a log's columns, or of the blocks of one seed of a hierarchy."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from hcrl.data import Reading, Sequences, conform, read
 from hcrl.data.records import unpack
-from hcrl.hercules.hierarchy import Run
 from hcrl.hercules.inputs import Data, as_sequences
-from hcrl.hercules.latents import decode, encode
-from hcrl.hercules.targets import block_targets
 from hcrl.runs.seeds import Seeded
 from hcrl.structural.calibration import Calibration
 from hcrl.structural.discovery.redundancy import Derived
@@ -19,6 +16,9 @@ from hcrl.structural.graph import Graph
 from hcrl.structural.mechanism import Params, Wiring
 from hcrl.structural.series import Series, of_columns, step_length, with_actions
 from hcrl.structural.variables import Padding, target_notes
+
+if TYPE_CHECKING:
+    from hcrl.hercules.hierarchy import Run
 
 # A pixel keeps its recorded detail unless the decoder changes it by about this much of 255.
 _REPAINTED, _ROWS_AT_ONCE = 48, 1024
@@ -144,7 +144,7 @@ class Bridge(StructuralModel):
         variables: one seed of the hierarchy, up to the level whose blocks are the variables.
     """
 
-    variables: Run
+    variables: "Run"
     padding: Padding
 
     @property
@@ -152,6 +152,9 @@ class Bridge(StructuralModel):
         return self.variables.autoencoder.observation_names, self.variables.autoencoder.shape
 
     def _series(self, data: Sequences, actions: dict[str, float | None]) -> Series:
+        from hcrl.hercules.latents import encode
+        from hcrl.hercules.targets import block_targets
+
         held, latents = self.padding.held[0], encode(self.variables, data).latents
         values, flags = (
             self.padding.pad(latents)[0][:, held],
@@ -172,10 +175,14 @@ class Bridge(StructuralModel):
         """What the autoencoder does not hold is noise too, and is kept: all of it in a sensor, and
         in an image wherever the picture stays about the same.
         """
+        from hcrl.hercules.latents import encode
+
         return self._decoded(data, encode(self.variables, data).latents[0], change)
 
     def _decoded(self, data: Sequences, was: np.ndarray, change: np.ndarray) -> np.ndarray:
         """`observed`, given the latents of `data`."""
+        from hcrl.hercules.latents import decode
+
         moved = self.in_latents(change)
         found, changed = np.array(data.observations), np.flatnonzero(moved.any(1))
         images, sensors = unpack(found)
@@ -195,6 +202,8 @@ class Bridge(StructuralModel):
         self, data: Sequences, change: np.ndarray, below: np.ndarray, above: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray] | None:
         """Each latent's interval is decoded alone, and their effects add up in square."""
+        from hcrl.hercules.latents import encode
+
         if data.images is not None:
             return None
         was = encode(self.variables, data).latents[0]

@@ -7,7 +7,6 @@ from etils import epath
 
 from hcrl.core.plugins import Plugin
 from hcrl.data import Reading
-from hcrl.hercules import storage as hierarchy
 from hcrl.runs.folder import save
 from hcrl.runs.format import Manifest, Storage, Tree, finished_manifest, read_tree
 from hcrl.structural.calibration import Calibration
@@ -62,10 +61,14 @@ def _read(folder: epath.Path, manifest: Manifest, plugins: Sequence[Plugin]) -> 
 
 
 def _write_variables(folder: epath.Path, run: Bridge) -> None:
+    from hcrl.hercules import storage as hierarchy
+
     save(hierarchy.STORAGE, run.variables, folder / _VARIABLES)
 
 
 def _read_bridge(folder: epath.Path, manifest: Manifest, plugins: Sequence[Plugin]) -> Bridge:
+    from hcrl.hercules import storage as hierarchy
+
     saved, inner = read_tree(folder / _ARRAYS), folder / _VARIABLES
     run = hierarchy.read_run(inner, finished_manifest(inner), plugins)
     found = (

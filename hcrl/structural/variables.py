@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from hcrl.data import Sequences
 from hcrl.data.groups import check_length
 from hcrl.data.names import listed, without
-from hcrl.hercules.hierarchy import Level, Run
-from hcrl.hercules.layout import NOISE
 from hcrl.hercules.outliers import winsorised
-from hcrl.hercules.targets import block_targets
 from hcrl.structural.discovery.regression import LATENT_FLOOR
 from hcrl.structural.series import Series, unused_targets, with_actions
+
+if TYPE_CHECKING:
+    from hcrl.hercules.hierarchy import Level, Run
 
 
 class Padding(NamedTuple):
@@ -67,12 +67,15 @@ class Variables(NamedTuple):
 
 
 def of_level(
-    run: Run, data: Sequences, level: int | None = None, *, with_noise: bool = False
+    run: "Run", data: Sequences, level: int | None = None, *, with_noise: bool = False
 ) -> Variables:
     """A level's blocks and, `with_noise`, a last one for the latents that none of them holds.
 
     Latents are scaled by their spread under the autoencoder's noise, so a dead one stays small.
     """
+    from hcrl.hercules.layout import NOISE
+    from hcrl.hercules.targets import block_targets
+
     check_length(data := winsorised(data))
     chosen, codes = run.up_to(level)[-1], run.codes(data)
     names, assignment, flags = chosen.names, chosen.assignment, block_targets(run, data, level)
@@ -88,7 +91,7 @@ def of_level(
     return found._replace(warnings=notes)
 
 
-def target_notes(level: Level, data: Sequences) -> Iterator[str]:
+def target_notes(level: "Level", data: Sequences) -> Iterator[str]:
     """What `data` tells, or fails to tell, that the level's flags do not show."""
     members = [name for group in level.blocks.groups for name in group]
     absent = [g[0] for g in level.blocks.groups if len(without(g, data.target_names)) == len(g)]

@@ -13,7 +13,6 @@ from hcrl.data.interventions import Intervention, parse_all
 from hcrl.data.names import label, listed, name_key, positions
 from hcrl.data.reading import EVERY_ROW
 from hcrl.hercules.inputs import Data
-from hcrl.hercules.latents import encode
 from hcrl.structural import edits as editing, mechanism
 from hcrl.structural.calibration import COVERAGE, NORMAL_QUANTILE
 from hcrl.structural.edits import Edits
@@ -74,6 +73,11 @@ def whatif(
             f"Episode(s) {listed(skipped)} lack a frame that is named, and stay as they were."
         )
     warnings = *series.warnings, *run.warnings, *_notes(run, edits)
+    latents = None
+    if isinstance(run, Bridge):
+        from hcrl.hercules.latents import encode
+
+        latents = encode(run.variables, data).latents[0] + run.in_latents(change)
     return Replay(
         do=(*["the plan"] * (plan is not None), *(item.text for item in asked)),
         seed=seed,
@@ -83,9 +87,7 @@ def whatif(
         counterfactual=outcome,
         low=bounds and bounds[0],
         high=bounds and bounds[1],
-        latents=encode(run.variables, data).latents[0] + run.in_latents(change)
-        if isinstance(run, Bridge)
-        else None,
+        latents=latents,
         effects=effects,
         changes=None if series.is_learned else change,
         chains=[

@@ -8,9 +8,6 @@ from xml.parsers import expat
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
 from hcrl.core.errors import InputError
 from hcrl.data import limits
@@ -65,6 +62,8 @@ def _by_distance(
     table: Table, tracks: np.ndarray, recordings: np.ndarray
 ) -> tuple[np.ndarray, list[str]]:
     """Each spot's branch, where links are not given: it joins the nearest spots of its track."""
+    from scipy.spatial import KDTree
+
     frames, track = table.complete("FRAME"), combined(recordings, tracks)
     repeats = np.flatnonzero(pd.Index(combined(track, frames)).duplicated())
     if not len(repeats):
@@ -94,6 +93,9 @@ def _branches(tracks: np.ndarray, frames: np.ndarray, links: np.ndarray) -> np.n
 
     `links` [link, 2] are pairs of spots, either way round.
     """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     links = links[frames[links[:, 0]] != frames[links[:, 1]]]
     links = np.take_along_axis(links, frames[links].argsort(axis=1), axis=1)
     earlier, later = np.unique(links, axis=0).T

@@ -1,9 +1,11 @@
 """What an evolved run remembers of its evolution. All of it is plain JSON."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from hcrl.dcnet.evolution.performance import PerformanceGraph
+if TYPE_CHECKING:
+    from hcrl.dcnet.evolution.performance import PerformanceGraph
+
 
 ACCEPTED, UNSAFE, USELESS, IDLE = "accepted", "unsafe", "useless", "idle"
 
@@ -38,7 +40,7 @@ class Evolution:
     floors: list[float]
     primitives: list[str]
     log: list[Entry]
-    graph: PerformanceGraph
+    graph: "PerformanceGraph"
 
     @property
     def added(self) -> list[str]:
@@ -59,6 +61,8 @@ class Evolution:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Evolution":
+        from hcrl.dcnet.evolution.performance import PerformanceGraph
+
         log = [Entry(**each) for each in saved["log"]]
         graph = PerformanceGraph(**saved["graph"])
         return cls(saved["settings"], saved["floors"], saved["primitives"], log, graph)

@@ -1,14 +1,18 @@
 """An execution graph as a networkx graph, and as DOT."""
 
-import networkx as nx
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from hcrl.data.io.spelling import dot_text
 from hcrl.dcnet.execution import CAUSAL_THRESHOLD
 from hcrl.dcnet.graph.episode import ExecutionGraph
 
+if TYPE_CHECKING:
+    import networkx as nx
 
-def to_networkx(graph: ExecutionGraph) -> nx.DiGraph:
+
+def to_networkx(graph: ExecutionGraph) -> "nx.DiGraph":
     """Give the states and the primitives of a graph to networkx.
 
     Args:
@@ -23,6 +27,8 @@ def to_networkx(graph: ExecutionGraph) -> nx.DiGraph:
     Example:
         >>> dcnet.to_networkx(graph).edges(data="kind")
     """
+    import networkx as nx
+
     data, network = graph.data, nx.DiGraph()
     names, steps, present = data.entities[0].tolist(), data.steps[0].tolist(), graph.scene.alive
 
@@ -61,6 +67,8 @@ def to_dot(graph: ExecutionGraph) -> str:
     Example:
         >>> Path("graph.dot").write_text(dcnet.to_dot(graph))
     """
+    import networkx as nx
+
     network = nx.convert_node_labels_to_integers(to_networkx(graph))
     lines = []
     for number, about in network.nodes.items():

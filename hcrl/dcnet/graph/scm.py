@@ -7,7 +7,6 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
-import networkx as nx
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
@@ -20,6 +19,9 @@ from hcrl.dcnet.model import Model
 from hcrl.dcnet.scenes.encoding import Entity, pick
 from hcrl.dcnet.scenes.schema import HISTORY
 from hcrl.dcnet.stepping import Plan
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 if TYPE_CHECKING:
     from dowhy import gcm
@@ -70,7 +72,9 @@ class SCM:
             values[name] = np.array([held[index]]) if index in held else function(given) + noise
         return {name: float(value[0]) for name, value in values.items()}
 
-    def to_networkx(self) -> nx.DiGraph:
+    def to_networkx(self) -> "nx.DiGraph":
+        import networkx as nx
+
         parents = {name: equation.parents for name, equation in self.equations.items()}
         return nx.from_dict_of_lists(parents, nx.DiGraph).reverse()
 

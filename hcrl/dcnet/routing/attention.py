@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from scipy.optimize import linear_sum_assignment
 
 HEADS = 4
 
@@ -34,6 +33,7 @@ class Attention(NamedTuple):
 
 def find_clusters(embeddings: np.ndarray, layers: np.ndarray) -> Clusters:
     """k-means, after which the primitives are seated so that no cluster exceeds its share."""
+    from scipy.optimize import linear_sum_assignment
     from sklearn.cluster import KMeans  # slow to import
 
     size = math.ceil(math.sqrt(len(embeddings)))
