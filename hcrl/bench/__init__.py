@@ -4,11 +4,13 @@ import logging
 import time
 from collections.abc import Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from hcrl.bench.jobs import USUAL, time_jobs
 from hcrl.bench.routing import attention_curve, time_scene_step
 from hcrl.bench.steps import autoencoder_case, level_case, matmul_rate, time_step
 from hcrl.core.errors import InputError
@@ -24,12 +26,24 @@ _FRAMES, _SCENE_FRAMES = 100_000, 20_000
 
 
 def measure(
-    parts: Sequence[str] | None = None, seeds: Sequence[int] = (1, 5, 16), limit: float = 10.0
+    parts: Sequence[str] | None = None,
+    seeds: Sequence[int] = (1, 5, 16),
+    limit: float = 10.0,
+    jobs: Sequence[str] | None = None,
+    scales: Sequence[float] | None = None,
+    run: Path | None = None,
 ) -> dict[str, Any]:
-    """Measure `parts`. Steps that would take over `limit` seconds, or all memory, are skipped."""
+    """Measure `parts`. Steps that would take over `limit` seconds, or all memory, are skipped.
+
+    The part "jobs" takes long, and is measured only if it is named. `time_jobs` has its arguments.
+    """
     parts = parts or PARTS
+    if (jobs or scales or run) and "jobs" not in parts:
+        raise InputError("--job, --scale and --run go with --only jobs. Add that.")
     if not seeds or min(seeds) < 1:
         raise InputError(f"--seeds is {list(seeds)}. Give counts of 1 or more, such as 1,5,16.")
+    # These come first: once this process has used an accelerator, no other can.
+    whole = time_jobs(jobs or tuple(USUAL), scales or (1, 10), run=run) if "jobs" in parts else []
     rate = matmul_rate()
     figures = {"hardware": hardware(), "jax": version("jax"), "matmul_gflops": round(rate / 1e9)}
     cases = {"level": [level_case()], "autoencoder": [autoencoder_case(32), autoencoder_case(64)]}
@@ -47,7 +61,7 @@ def measure(
         figures["quality"] = [time_to_quality()]
     if "routing" in parts:
         figures |= {"scene_step": [time_scene_step()], "attention": attention_curve()}
-    return figures
+    return figures | ({"jobs": whole} if whole else {})
 
 
 def generator_rates() -> list[dict[str, Any]]:
