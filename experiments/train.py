@@ -6,11 +6,6 @@ from pathlib import Path
 import hcrl
 from hcrl.cli import main, make_app, options, text
 from hcrl.cli.common import finish, use_every_core
-from hcrl.core.storage import as_path
-from hcrl.run_kinds import kind_of
-from hcrl.runs.outputs import Output
-from hcrl.runs.scores import keep_scores
-from hcrl.sweeps.experiment import load_configs, method_of
 
 
 def train(
@@ -27,6 +22,13 @@ def train(
         config: a Python file with get_config()
         out: runs/NAME by default
     """
+    # JAX is imported here, once `main` has set up its compilation cache.
+    from hcrl.core.storage import as_path
+    from hcrl.run_kinds import kind_of
+    from hcrl.runs.outputs import Output
+    from hcrl.runs.scores import keep_scores
+    from hcrl.sweeps.experiment import load_configs, method_of
+
     use_every_core()
     [own] = load_configs(config, options.changes(settings), plugins or (), sweep=False)
     name, method = Path(config).stem, method_of(own.world)

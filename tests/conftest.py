@@ -33,6 +33,8 @@ def compilation_cache(tmp_path_factory):
     own = tmp_path_factory.getbasetemp()
     shared = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "xla"
     folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(shared))
+    # A command that is started without that variable must not reach the real cache folder.
+    os.environ["XDG_CACHE_HOME"] = str(own / "cache")
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

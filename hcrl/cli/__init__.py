@@ -1,19 +1,26 @@
-"""The `hcrl` command. Each subcommand imports what it needs, so that `inspect` needs no JAX."""
+"""The `hcrl` command.
 
+Each subcommand imports what it needs when it runs, so that `--help` needs not even NumPy.
+"""
+
+import atexit
+import gc
 import logging
 import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from importlib.metadata import version
+from contextlib import nullcontext
 from inspect import BoundArguments
 
 from cyclopts import App, CycloptsError, Parameter
 
 from hcrl.cli import mechanisms, runs, tools, variables, videos
+from hcrl.cli.cache import compilation_cache
 from hcrl.core.errors import InputError, Stopped
 
 BAD_INPUT = 2
+_ALLOCATIONS_PER_COLLECTION = 20_000
 _LISTS = "--set=", "--do=", "--groups="
 _RESUME = "hcrl: stopped. The same command resumes from the last checkpoint."
 
@@ -23,11 +30,17 @@ def make_app(name: str, default: Callable[..., int | None] | None = None) -> App
     return App(
         name=name,
         help=None if default else "Learn causal variables, and the mechanisms between them.",
-        version=lambda: f"hcrl {version('hcrl')}",
+        version=_version,
         default_command=default,
         help_format="plaintext",
         default_parameter=Parameter(negative=(), allow_repeating=True),
     )
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return f"hcrl {version('hcrl')}"
 
 
 APP = make_app("hcrl")
@@ -38,15 +51,29 @@ for _place, _command in enumerate(
 
 
 def main(argv: Sequence[str] | None = None, app: App = APP) -> int:
-    """Run one command, and return its exit status."""
+    """Run one command, and return its exit status.
+
+    Without `argv` the command is the whole process, and so it also sets up the compilation cache
+    and the garbage collector. With `argv`, those are the caller's.
+    """
+    if argv is None:
+        _collect_less()
 
     def run() -> int | None:
         words = sys.argv[1:] if argv is None else argv
         command, bound = parse(words, app)
-        status = command(*bound.args, **bound.kwargs)
+        is_help = isinstance(getattr(command, "__self__", None), App)
+        with compilation_cache() if argv is None and not is_help else nullcontext():
+            status = command(*bound.args, **bound.kwargs)
         return status if words else BAD_INPUT
 
     return guarded(run)
+
+
+def _collect_less() -> None:
+    """Imports and traces make millions of lasting objects, which each collection goes through."""
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)
 
 
 def parse(argv: Sequence[str], app: App = APP) -> tuple[Callable[..., int | None], BoundArguments]:

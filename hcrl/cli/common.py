@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any
 import hcrl
 from hcrl.cli import text
 from hcrl.core.errors import InputError
-from hcrl.core.storage import as_path, is_within
-from hcrl.runs.scores import kept
 
 if TYPE_CHECKING:
     from hcrl import Run
@@ -39,6 +37,8 @@ def finish(run: Any, out: object) -> int:
 
 
 def check_apart(out: str, run: str) -> None:
+    from hcrl.core.storage import is_within
+
     if is_within(out, run):
         raise InputError(
             f"--out {out} is within {run}, which must stay as it is. Choose a new folder."
@@ -47,6 +47,7 @@ def check_apart(out: str, run: str) -> None:
 
 def holds_entities(path: str) -> bool:
     """Whether the run at `path` is one on trajectories."""
+    from hcrl.core.storage import as_path
     from hcrl.dcnet.storage import STORAGE
     from hcrl.runs.format import finished_manifest
 
@@ -58,6 +59,7 @@ def hierarchy(
 ) -> "Run":
     """The run at `path`, or one seed of it. "best" is the one that `diagnose` last chose."""
     from hcrl.run_kinds import restore_as
+    from hcrl.runs.scores import kept
 
     run = restore_as(hcrl.Run, path, plugins or ())
     if seed is None or seed.isdecimal():

@@ -1,7 +1,7 @@
 """The commands that learn mechanisms, of logs, entities or learned variables, and ask them."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
@@ -9,12 +9,10 @@ import hcrl
 from hcrl.cli import options as o, text
 from hcrl.cli.common import check_apart, finish, hierarchy, use_every_core, warn
 from hcrl.core.errors import InputError
-from hcrl.core.storage import resolved, to_json
-from hcrl.data import Reading, read
-from hcrl.data.io.track_files import holds_trajectories, read_trajectories
-from hcrl.data.reading import EVERY_ROW
-from hcrl.runs.outputs import Output
-from hcrl.runs.scores import kept
+
+if TYPE_CHECKING:
+    from hcrl.data import Reading
+    from hcrl.runs.outputs import Output
 
 _Data = Annotated[str, Parameter(help="a log, trajectories, or the sequences of learned variables")]
 
@@ -37,6 +35,10 @@ def dynamics(
     files: o.Files = o.AS_FOUND,
 ) -> int:
     """Learn how a log's columns, entities, or a run's variables act on each other."""
+    from hcrl.data import read
+    from hcrl.data.io.track_files import holds_trajectories, read_trajectories
+    from hcrl.runs.scores import kept
+
     options: dict[str, Any] = {
         "out": out,
         "seeds": o.seed_list(seeds),
@@ -76,20 +78,22 @@ class _Question:
     record: Any
     content: Any
     bounds: Any
-    output: Output | None
-    intervals: Output | None
+    output: "Output | None"
+    intervals: "Output | None"
 
     @classmethod
     def checked(
         cls,
         run: Any,
         path: str,
-        reading: Reading,
+        reading: "Reading",
         out: str | None,
         interval: str | None,
         *inputs: str | None,
     ) -> "_Question":
+        from hcrl.core.storage import resolved
         from hcrl.run_kinds import kind_of
+        from hcrl.runs.outputs import Output
 
         output = Output.checked(out, "counterfactual", [path, *inputs]) if out else None
         intervals = Output.checked(interval, "interval", [path, *inputs]) if interval else None
@@ -126,6 +130,8 @@ def whatif(
     files: o.Files = o.AS_FOUND,
 ) -> None:
     """Say what would have happened in recorded episodes under an intervention."""
+    from hcrl.core.storage import to_json
+    from hcrl.data.reading import EVERY_ROW
     from hcrl.run_kinds import kind_of
 
     if do is None and plan is None:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter, Token
 
 from hcrl.core.errors import InputError
-from hcrl.data import Reading
-from hcrl.data.interventions import parse_all
+
+if TYPE_CHECKING:
+    from hcrl.data import Reading
 
 
 def _whole(_: Any, tokens: Sequence[Token]) -> int:
@@ -63,7 +64,9 @@ class Files:
     header_row: Whole = None
 
     @property
-    def reading(self) -> Reading:
+    def reading(self) -> "Reading":
+        from hcrl.data import Reading
+
         return Reading.parse(**{k: v for k, v in asdict(self).items() if v is not None})
 
 
@@ -87,6 +90,8 @@ def seed_list(text: str) -> int | list[int]:
 
 def _phrases(_: Any, tokens: Sequence[Token]) -> list[str]:
     """The words after one `--do` are several interventions, or one that was not quoted."""
+    from hcrl.data.interventions import parse_all
+
     options: list[list[str]] = []
     for token in tokens:
         options += [[]] * (token.index == 0)

@@ -8,9 +8,6 @@ import hcrl
 from hcrl.cli import options as o, text
 from hcrl.cli.common import warn
 from hcrl.core.errors import InputError
-from hcrl.core.storage import as_path, resolved, to_json
-from hcrl.runs.outputs import Output
-from hcrl.runs.scores import keep_scores, kept_results
 
 
 def evaluate(
@@ -27,7 +24,9 @@ def evaluate(
     files: o.Files = o.AS_FOUND,
 ) -> None:
     """Score a run against ground truth."""
+    from hcrl.core.storage import to_json
     from hcrl.run_kinds import kind_of
+    from hcrl.runs.scores import keep_scores
 
     kind = kind_of(own := hcrl.restore(run, plugins=plugins or ()))
     data = kind.read(own, test, files.reading, graphs)
@@ -49,7 +48,10 @@ def report(
     files: o.Files = o.AS_FOUND,
 ) -> None:
     """Write a run's report as one HTML file."""
+    from hcrl.core.storage import as_path, resolved
     from hcrl.run_kinds import kind_of
+    from hcrl.runs.outputs import Output
+    from hcrl.runs.scores import kept_results
 
     kind = kind_of(own := hcrl.restore(run, plugins=plugins or ()))
     path = as_path(out) if out else as_path(run) / "report.html"

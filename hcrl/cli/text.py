@@ -1,11 +1,12 @@
 """Results as plain text. Each takes what `--json` would print."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from hcrl.data.names import listed
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Summary = Mapping[str, Any]
 _MOST_LINKS = 12
@@ -44,6 +45,8 @@ def divergence(run: Any) -> Iterator[str]:
 
 def score_table(scores: Summary, per_seed: Summary) -> str:
     """A row for each score; a column for each seed, their mean, and each trivial answer."""
+    import pandas as pd
+
     table = pd.DataFrame(per_seed, index=[f"seed {seed}" for seed in scores["seeds"]]).T
     table["mean"] = table.mean(axis=1, skipna=False)
     table = table.join(pd.DataFrame(scores.get("trivial", {})))
@@ -51,13 +54,15 @@ def score_table(scores: Summary, per_seed: Summary) -> str:
     return f"{title} {scores['test']}\n{table.to_string(float_format='%.3f', na_rep='')}"
 
 
-def sweep_table(results: pd.DataFrame) -> str:
+def sweep_table(results: "pd.DataFrame") -> str:
     """The main scores of each setting, as means over seeds."""
     values = results[results.metric.isin(_MAIN)].groupby(["setting", "metric"], sort=False).value
     return values.mean(skipna=False).unstack(sort=False).to_string(float_format="%.3f")
 
 
 def bench_summary(figures: Summary) -> str:
+    import pandas as pd
+
     return "\n".join(
         f"\n{name}\n{pd.DataFrame(value).to_string(index=False, na_rep='')}\n"
         if isinstance(value, list)
@@ -106,6 +111,8 @@ def graph(found: Summary) -> str:
 
 
 def diagnosis(found: Summary) -> str:
+    import pandas as pd
+
     table = pd.DataFrame(found["variables"]).replace({"ok": {True: "yes", False: "NO"}})
     scores = (f"{s}: {x:.2f}" for s, x in zip(found["seeds"], found["scores"], strict=True))
     lines = [found["verdict"], *(f"- {finding['message']}" for finding in found["findings"])]

@@ -9,11 +9,9 @@ import hcrl
 from hcrl.cli import options as o, text
 from hcrl.cli.common import use_every_core
 from hcrl.core.errors import InputError
-from hcrl.core.storage import as_path, to_json
-from hcrl.data import describe, read
-from hcrl.data.io.track_files import read_trajectories
 
-_Part = Literal["level", "autoencoder", "generators", "quality", "routing"]
+_Part = Literal["level", "autoencoder", "generators", "quality", "routing", "jobs"]
+_Job = Literal["fit", "graph", "dynamics", "whatif", "predict", "track"]
 _WORLDS = "voronoi, sensors, teapot, shapes, push, stack, chain, si_blocks or collisions"
 
 
@@ -26,6 +24,10 @@ def inspect(
     files: o.Files = o.AS_FOUND,
 ) -> None:
     """Show what is read from a data set."""
+    from hcrl.core.storage import to_json
+    from hcrl.data import describe, read
+    from hcrl.data.io.track_files import read_trajectories
+
     if trajectories:
         from hcrl.mechanics.describing import describe_trajectories
 
@@ -44,6 +46,8 @@ def generate(
     settings: o.Changes = None,
 ) -> None:
     """Make data whose causes are known."""
+    from hcrl.core.storage import as_path
+
     if taken := (changes := o.changes(settings)).keys() & {"world", "out"}:
         raise InputError(f"There is no setting {taken.pop()!r}; it is an argument of the command.")
     made = hcrl.generate(world, out, **changes)
@@ -91,6 +95,7 @@ def sweep(
         processes: with --coordinator, how many there are
         process_id: with --coordinator, this one's number, from 0
     """
+    from hcrl.core.storage import as_path
     from hcrl.sweeps import join_hosts, load_configs, run_sweep
 
     use_every_core()
@@ -109,20 +114,28 @@ def bench(
     only: list[_Part] | None = None,
     seeds: str = "1,5,16",
     limit: float = 10.0,
+    job: list[_Job] | None = None,
+    scale: list[float] | None = None,
+    run: str | None = None,
     json: o.Json = False,
 ) -> None:
     """Measure speed and memory on this machine.
 
     Args:
-        only: measure just this part
+        only: measure just this part; jobs are measured only if they are named
         seeds: the numbers of seeds to time
         limit: skip steps that take more seconds than this
+        job: of the jobs, time just this one
+        scale: time jobs at this multiple of their usual size; 1 and 10 by default
+        run: a run on collisions, for whatif and predict to ask; by default one is trained
     """
     from hcrl.bench import measure
+    from hcrl.core.storage import to_json
 
     use_every_core()
     counts = o.seed_list(seeds)
-    figures = measure(only, [counts] if isinstance(counts, int) else counts, limit)
+    counts = [counts] if isinstance(counts, int) else counts
+    figures = measure(only, counts, limit, job, scale, Path(run).expanduser() if run else None)
     print(to_json(figures) if json else text.bench_summary(figures))
 
 

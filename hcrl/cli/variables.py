@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import numpy as np
 from cyclopts import Parameter
 
 import hcrl
@@ -11,11 +10,6 @@ from hcrl.cli import options as o, text
 from hcrl.cli.common import check_apart, finish, hierarchy, holds_entities, use_every_core, warn
 from hcrl.core.errors import InputError
 from hcrl.core.plugins import load_plugins
-from hcrl.core.storage import as_path, to_json, to_npz
-from hcrl.data import read
-from hcrl.data.io.files import read_levels
-from hcrl.runs.outputs import Output
-from hcrl.runs.scores import keep
 
 
 def fit(
@@ -32,6 +26,8 @@ def fit(
     files: o.Files = o.AS_FOUND,
 ) -> int:
     """Learn a hierarchy of causal variables."""
+    from hcrl.data.io.files import read_levels
+
     data = read_levels(levels, files.reading)
     use_every_core()
     run = hcrl.fit(
@@ -60,6 +56,7 @@ def refine(
     files: o.Files = o.AS_FOUND,
 ) -> int:
     """Add a level to a copy of a run."""
+    from hcrl.data import read
     from hcrl.hercules.parts import choose_kind
 
     use_every_core()
@@ -83,7 +80,12 @@ def encode(
     files: o.Files = o.AS_FOUND,
 ) -> None:
     """Write the latents of some observations."""
+    import numpy as np
+
+    from hcrl.core.storage import to_npz
+    from hcrl.data import read
     from hcrl.hercules.inputs import for_run
+    from hcrl.runs.outputs import Output
 
     output, own = Output.checked(out, "encoding", [data]), hierarchy(run, plugins, seed, level)
     sequences = for_run(own, read(data, files.reading, own.reading))
@@ -107,6 +109,10 @@ def diagnose(
     files: o.Files = o.AS_FOUND,
 ) -> None:
     """Say whether a run can be trusted, and which seed most. It needs no ground truth."""
+    from hcrl.core.storage import to_json
+    from hcrl.data import read
+    from hcrl.runs.scores import keep
+
     use_every_core()
     own = hierarchy(run, plugins)
     found = hcrl.diagnose(own, read(data, files.reading, own.reading), level=level).summary()
@@ -126,6 +132,9 @@ def advise(
     files: o.Files = o.AS_FOUND,
 ) -> None:
     """Say where to intervene next, and for about how many steps."""
+    from hcrl.core.storage import to_json
+    from hcrl.data import read
+
     use_every_core()
     own = hierarchy(run, plugins)
     found = hcrl.advise(own, read(data, files.reading, own.reading), level=level).summary()
@@ -151,6 +160,11 @@ def graph(
     files: o.Files = o.AS_FOUND,
 ) -> None:
     """Learn which variables and actions cause which and when, or how entities are related."""
+    from hcrl.core.storage import as_path, to_json
+    from hcrl.data import read
+    from hcrl.runs.outputs import Output
+    from hcrl.runs.scores import keep
+
     suffix, changes = Path(out or "a.dot").suffix.lower(), o.changes(settings)
     if suffix not in (".dot", ".gv", ".json") or Path(out or "").name == "run.json":
         raise InputError(f"--out is {out}. Give a new name that ends in .dot or .json.")

@@ -8,8 +8,7 @@ from cyclopts import Parameter
 from hcrl.cli import options as o, text
 from hcrl.cli.common import finish, use_every_core, warn
 from hcrl.core.errors import InputError
-from hcrl.core.storage import to_json
-from hcrl.tracker.tracking import FIELD_OF_VIEW, track_table
+from hcrl.tracker import FIELD_OF_VIEW
 
 _PLANE = "give positions on the floor: 'auto', or four points as 'COLUMN,ROW=X,Y ...'"
 _VIEW = "the camera's, in degrees from left to right, for --plane auto"
@@ -25,6 +24,8 @@ def track(
     field_of_view: Annotated[float, Parameter(help=_VIEW)] = FIELD_OF_VIEW,
 ) -> None:
     """Find the objects in videos, moving or still, and follow them."""
+    from hcrl.tracker.tracking import track_table
+
     if not out:
         raise InputError("--out is empty. Name a file, such as tracks.csv.")
     track_table(videos, out, preview=preview, plane=plane, field_of_view=field_of_view)
@@ -75,6 +76,7 @@ def ask(
 ) -> None:
     """Answer a what-if question about a video."""
     from hcrl import perception
+    from hcrl.core.storage import to_json
 
     own = perception.restore(run, o.changes(settings))
     answer = perception.ask(own, video, " ".join(question), seed=seed)

@@ -19,8 +19,8 @@ from hcrl.data.io.writing import table_bytes
 from hcrl.data.names import listed, name_key
 from hcrl.data.trajectories import Trajectories
 from hcrl.runs.outputs import Output
+from hcrl.tracker import FIELD_OF_VIEW
 
-FIELD_OF_VIEW = 55.0
 _LOG = logging.getLogger("hcrl")
 
 
