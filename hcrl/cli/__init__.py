@@ -71,7 +71,7 @@ def main(argv: Sequence[str] | None = None, app: App = APP) -> int:
 
 
 def _collect_less() -> None:
-    """Imports and traces make millions of lasting objects, which each collection goes through."""
+    """Imports and traces make many lasting objects, which each collection goes through."""
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     atexit.register(gc.freeze)
 
