@@ -12,7 +12,7 @@ from hcrl.core.errors import InputError
 
 _Part = Literal["level", "autoencoder", "generators", "quality", "routing", "jobs"]
 _Job = Literal["fit", "graph", "dynamics", "whatif", "predict", "track"]
-_WORLDS = "voronoi, sensors, teapot, shapes, push, stack, chain, si_blocks or collisions"
+_WORLDS = "voronoi, sensors, teapot, shapes, push, stack, chain, si_blocks, collisions or workshop"
 
 
 def inspect(

@@ -22,17 +22,21 @@ _POWERS, _KNOTS, _TYPES, _CANDIDATES = (1, 0, -1, -2), 12, 5, 400
 _BETTER, _FAINT = 0.15, 0.03
 
 
-def free_fall(change: np.ndarray) -> np.ndarray:
-    """The largest change of velocity [step, axis] that recurs unchanged, or 0 if none does."""
+def free_fall(change: np.ndarray, moving: np.ndarray) -> np.ndarray:
+    """The largest change of velocity that lasts and recurs in `moving` steps, or 0 if none does."""
+    # A fall goes on for more than a step, and an impact does not.
+    change = change[moving & (norm(change - np.roll(change, 1, 1)) < 0.4 * norm(change))]
     every = -(-len(change) // 20_000) or 1
-    if len(change := change[::every]) < 20:
+    if len(change := change[::every]) < (least := max(0.02 * moving.sum() / every, 10)):
         return np.zeros(change.shape[1])
     tree, tries = KDTree(change), change[:: -(-len(change) // _CANDIDATES)]
     close, around, opposite = (
         tree.query_ball_point(sign * tries, width * norm(tries), return_length=True)
         for sign, width in ((1, 0.2), (1, 0.4), (-1, 0.2))
     )
-    is_peak = (close > 0.03 * len(change)) & (close > 4 * opposite) & (close > 0.55 * around)
+    is_peak = (
+        (close > max(0.03 * len(change), least)) & (close > 4 * opposite) & (close > 0.55 * around)
+    )
     if not (is_peak := is_peak & (norm(tries) > 1e-3)).any():
         return np.zeros(change.shape[1])
     peak = tries[(norm(tries) * is_peak).argmax()]

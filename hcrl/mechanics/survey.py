@@ -102,9 +102,7 @@ def _forces_and_contacts(
     few = _few(motion, config)
     speed = norm(np.diff(motion.state[..., layout.parts[0]], axis=1))
     change = np.diff(motion.state[..., layout.parts[1]], axis=1)
-    # A fall goes on for more than a step, and an impact does not.
-    lasts = norm(change - np.roll(change, 1, 1)) < 0.4 * norm(change)
-    gravity = forces.free_fall(change[counts & (speed > 0.05) & lasts])
+    gravity = forces.free_fall(change, counts & (speed > 0.05))
     if "links" in constants and not gravity.any():
         gravity = links.gravity_on_links(few, layout, constants)
 

@@ -10,6 +10,7 @@ from hcrl.cli import main
 from hcrl.data.io.track_files import to_table
 from hcrl.mechanics.abduction import abduct
 from hcrl.mechanics.config import split_settings
+from hcrl.mechanics.force_survey import free_fall
 from hcrl.mechanics.layout import find_layout
 from hcrl.mechanics.survey import survey
 from tests.mechanics import worlds
@@ -231,3 +232,11 @@ def test_an_unnamed_force_is_learnt_where_no_named_one_fits():
     run = hcrl.fit_dynamics(data, seeds=1, settings={"model": "mechanics"}, progress=False)
     assert run.in_use == ("unnamed force",)
     assert run.errors["model"] < 0.05 * run.errors["constant velocity"]
+
+
+def test_a_few_like_impacts_in_a_row_are_not_gravity():
+    change = np.zeros((200, 30, 1, 2))
+    change[:15, 10:12] = 0.1, 0.9
+    assert not free_fall(change, np.ones(change.shape[:3], bool)).any()
+    change[:, :4] = 0, -0.3
+    np.testing.assert_allclose(free_fall(change, np.ones(change.shape[:3], bool)), [0, -0.3])
