@@ -21,7 +21,7 @@ from hcrl.dcnet.calibration import beats_persistence, calibrate, node_counts
 from hcrl.dcnet.config import make_config, names
 from hcrl.dcnet.entity_run import NOTHING_LEARNT, EntityRun
 from hcrl.dcnet.fingerprints import code_digests
-from hcrl.dcnet.forecasts import held_out_of, with_errors
+from hcrl.dcnet.forecasts import IN_SAMPLE, held_out_of, with_errors
 from hcrl.dcnet.model import Model, init_params
 from hcrl.dcnet.primitives.library import Library
 from hcrl.dcnet.primitives.primitive import Primitive
@@ -151,6 +151,7 @@ def _train(
         notes += run.shortfalls if has_learnt else [NOTHING_LEARNT]
     if run.diverged:
         notes.append(f"Seed(s) {listed(run.diverged)} diverged. Lower learning_rate.")
+    notes += [IN_SAMPLE] * (len(kept) == len(data))
     run = replace(run, warnings=(*data.warnings, *mistimed, *notes), held_out=held_out_of(kept))
     first = jax.tree.map(lambda leaf: leaf[None], init_params(model, seeds[0]))
     first = jax.tree.map(lambda leaf: leaf[:1], run.params) | first

@@ -16,7 +16,12 @@ from hcrl.dcnet.entity_run import EntityRun
 from hcrl.dcnet.scenes.encoding import columns_of
 
 R = TypeVar("R", bound=EntityRun)
+IN_SAMPLE = (
+    "There was too little data to hold any out, so the errors and the intervals are those of the "
+    "training data, and too small. Give ten episodes or more."
+)
 MODEL, STEADY, STILL, UNTRAINED = "model", "constant velocity", "nothing changes", "untrained"
+_FEWEST = 10
 _GIVEN, _AHEAD, _LONGEST, _MOST_STATES, _BETTER = 10, 20, 128, 20_000, 0.95
 
 
@@ -66,6 +71,10 @@ def predict(
         late += int((listed.any(1) & ~means[-1].present.any(1)).sum())
     if late:
         notes.append(f"{late} entities first appear after step {after}, and are left out.")
+    if (count := len(learnt := run.held_out or run.examples)) < _FEWEST:
+        notes.append(f"The intervals rest on {count} stretch(es) alone. Train on more episodes.")
+    if data.extents[:, 1].max() > 2 * (size := learnt.extents[:, 1].max()):
+        notes.append(f"The intervals were checked on scenes of up to {size} entities only.")
     if (furthest := max(each.ahead.max() for each in runs)) > 2 * len(widths.usual):
         notes.append(
             f"The intervals were checked up to {len(widths.usual) - 1} steps ahead. Up to "
@@ -133,7 +142,8 @@ def verdict(run: EntityRun) -> Iterator[str]:
         return
     data, after = trial(run.held_out or run.examples)
     ahead = data.states.shape[1] - after
-    yield f"\nMean error of held-out free runs of {ahead} steps, given {after}:"
+    where = "in-sample" if IN_SAMPLE in run.warnings else "held-out"
+    yield f"\nMean error of {where} free runs of {ahead} steps, given {after}:"
     yield from (f"  {name:<19}{error:.4g}" for name, error in run.errors.items())
     best = min(STEADY, STILL, key=run.errors.__getitem__)
     if (ratio := run.errors[MODEL] / (run.errors[best] + 1e-300)) > _BETTER:
@@ -150,9 +160,10 @@ def rollout_scores(run: EntityRun, test: Trajectories) -> dict[str, Any]:
         found = intervals.run_from(run, data, after, seed)
         widths = intervals.calibrated(run, after, seed).of(run, found, data)
         counts = (found.ahead > 0) & data.present
-        is_out = (np.abs(run.difference(found.states, data)) > widths + 1e-12)[..., columns][counts]
+        missed = np.abs(run.difference(found.states, data))[..., columns][counts]
+        is_within = (missed <= widths[..., columns][counts] + 1e-12)[np.isfinite(missed)]
         errors.append(_distance(run, found.states, data, counts))
-        covered.append(1 - float(is_out.mean()) if counts.any() else np.nan)
+        covered.append(float(is_within.mean()) if is_within.size else np.nan)
     trivial = {
         name: {"rollout_error": error} for name, error in trivial_errors(run, data, after).items()
     }

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hcrl.data.names import among
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.windows import held
 from hcrl.dcnet.entity_run import EntityRun, Outcomes
@@ -35,14 +36,17 @@ def run_from(
     """
     steps, present = np.arange(part.states.shape[1])[:, None], part.present
     is_listed = present | (False if part.rows is None else part.rows >= 0)
-    if not is_listed[:, after:].any():  # Empty later steps are to be filled for all that last.
+    # Empty later steps are to be filled for all that last.
+    if after < len(steps) and not is_listed[:, after:].any():
         is_listed = np.where(steps < after, is_listed, is_listed[:, after - 1 : after])
-    seen = present & (steps < after)
+    moves = np.isfinite(
+        part.states[..., columns_of(among(run.changing, part.features), part.features)]
+    ).any(-1)
+    seen = present & (steps < after) & (moves | ~moves[:, :after].any(1, keepdims=True))
     last = np.where(seen, steps, -1).max(1, keepdims=True)
     alive = np.maximum.accumulate(seen, 1) & np.maximum.accumulate(is_listed[:, ::-1], 1)[:, ::-1]
-    known = replace(
-        part, states=np.where((alive if hindsight else seen)[..., None], part.states, np.nan)
-    )
+    is_known = seen | (alive & present & (steps >= after) & hindsight)
+    known = replace(part, states=np.where(is_known[..., None], part.states, np.nan))
     is_wanted = alive & is_listed & (steps >= after)
     if not is_wanted.any():
         return FreeRun(np.where(seen[..., None], part.states, np.nan), np.zeros(seen.shape, int))
@@ -96,12 +100,13 @@ def calibrated(run: EntityRun, after: int, seed: int, hindsight: bool = False) -
     usual = (
         np.bincount(ahead, path, 2) / np.maximum(numbers, 1) + 1e-9 * path.max(initial=0) + 1e-30
     )
-    shares = np.nan_to_num(errors) / (path + _AT_REST * usual[ahead])[:, None]
+    shares = errors / (path + _AT_REST * usual[ahead])[:, None]
     multiples, level = np.zeros((furthest + 1, shares.shape[1])), LEVEL + 0.5 / max(len(data), 10)
     for steps in range(1, (furthest + 1) * bool(len(ahead))):
         reach = min(_POOLED // (2 * max(numbers[steps], 1)), steps // 4)
         if (own := np.abs(ahead - steps) <= reach).any():
-            multiples[steps] = np.quantile(shares[own], level, axis=0)
+            known = np.isfinite(shares[own]).any(0)
+            multiples[steps, known] = np.nanquantile(shares[own][:, known], level, axis=0)
     return Widths(usual[: furthest + 1], multiples)
 
 

@@ -64,7 +64,7 @@ def abduct(model: Model, motion: Motion) -> tuple[Bodies, np.ndarray]:
     """Leaves [episode, ...], and the deviation of each relation."""
     layout, constants = model.layout, model.constants
     ends, lengths = links.links_of(motion, layout, constants)
-    partners = min(model.config.neighbours, motion.alive.shape[2]) * model.has("relations")
+    partners = relations.most_partners(motion, model.config.neighbours) * model.has("relations")
     at_once = max(_PAIRS_AT_ONCE // (motion.alive[0].size * max(partners, 1)), 1)
     starts = range(0, len(motion.alive), at_once)
     parts = [_hidden(model, pick(motion, slice(i, i + at_once))) for i in starts]
@@ -106,7 +106,10 @@ def _hidden(model: Model, motion: Motion) -> tuple[relations.Abducted, np.ndarra
     if model.has("relations") or constants["roughness"]:
         is_smooth = counts & ~near_contact(motion, layout, constants)
     steps = relations.steps_of(
-        motion, layout, is_smooth, model.config.neighbours * model.has("relations")
+        motion,
+        layout,
+        is_smooth,
+        relations.most_partners(motion, model.config.neighbours) * model.has("relations"),
     )
     found = relations.abduct(steps, motion, layout, constants)
     if constants["masses"]["scatter"]:

@@ -43,6 +43,7 @@ def cut_and_split(data: Trajectories) -> tuple[Trajectories, Trajectories]:
     if len(data) >= 10:
         learnt, kept = split(data)
         return pieces(learnt, length, length, _MOST_STATES), forecasts.held_out_of(kept)
+    length = max(min(length, lengths.sum() // 3), 2)
     every = pieces(data, length, length, _MOST_STATES)
     is_kept = np.arange(len(every)) % 5 == min(len(every), 5) - 1
     return every.take(~is_kept) if len(every) > 1 else every, every.take(is_kept)

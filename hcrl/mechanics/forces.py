@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from hcrl.dcnet.layers import Params
-from hcrl.mechanics.algebra import Leaf, dot, norm, solve, space_of, times, unit
+from hcrl.mechanics.algebra import Leaf, dot, norm, solve, space_of, unit
 from hcrl.mechanics.model import Bodies
 from hcrl.mechanics.motion import Constants
 
@@ -24,7 +24,7 @@ class Acts(NamedTuple):
 
 
 def ambient(
-    params: Params, bodies: Bodies, x: Array, v: Array, action: Array, span: float
+    params: Params, bodies: Bodies, x: Array, v: Array, push: Array, span: float
 ) -> dict[str, Array]:
     """Each one's acceleration [entity, axis]. In `span` steps, friction at most stops a body."""
     speed, drag = norm(v), bodies.traits @ params["drag"]
@@ -34,7 +34,7 @@ def ambient(
         "restoring force": -params["restoring force"] * x,
         "friction": -jnp.maximum(friction, 0)[:, None] * unit(v),
         "drag": -jnp.minimum(drag[:, 0] + drag[:, 1] * speed, 1 / span)[:, None] * v,
-        "thrust": times(params["thrust"][bodies.shape], action),
+        "thrust": push,
     }
 
 

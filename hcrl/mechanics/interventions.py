@@ -110,6 +110,10 @@ def _piece(
     columns, shown = columns_of(layout.features, data.features), len(layout.features)
     values = np.where(edits.scale[..., :shown] == 0, edits.shift[..., :shown], states[..., columns])
     values[..., list(layout.statics)] = statics[..., :-1]
+    if layout.turns == 3:
+        poses = values[..., layout.poses]
+        is_set = edits.edited[..., layout.poses].any(-1, keepdims=True)
+        values[..., layout.poses] = np.where(is_set, poses / norm(poses)[..., None], poses)
     states[..., columns] = values
     is_lost = worlds.is_lost[:, -1]
     states[np.isnan(data.states) | (edits.removed | is_lost[:, None])[:, None, :, None]] = np.nan
@@ -155,12 +159,19 @@ def _statics(model: Model, edits: Edits, motion: Motion) -> np.ndarray:
             "The run was trained without a column mass. Masses are inferred, and known only "
             "relative to each other, so multiply or divide one by a positive number: mass*=2."
         )
-    for column, varies in zip(model.layout.statics, model.constants["varies"], strict=True):
-        if not varies and edits.edited[..., column].any():
-            name = model.layout.features[column]
+    # A hidden relation takes up whatever a static does to it, unless the traits explain relations.
+    is_absorbed = model.has("relations") and not model.constants["relations"]["by_traits"].any()
+    for index, column in enumerate(model.layout.statics):
+        name, is_edited = model.layout.features[column], edits.edited[..., column].any()
+        if is_edited and not model.constants["varies"][index]:
             raise InputError(
                 f"{name} had one value in all the training data, so the run does not know what it "
                 "does. Train on data in which it varies. A mass can also be left out, and scaled."
+            )
+        if is_edited and is_absorbed and not model.has("shapes") and index != model.layout.mass:
+            raise InputError(
+                f"What {name} does cannot be told from the hidden relations between entities. "
+                "Change a mass or a state, or cut a relation."
             )
     columns, found = [*model.layout.statics, -1], []
     values = np.pad(motion.statics, [(0, 0), (0, 0), (0, 1)], constant_values=1)
@@ -191,6 +202,9 @@ def _with_statics(model: Model, motion: Motion, bodies: Bodies, statics: np.ndar
         )
         is_clear = (norm(was) > found["strength"] / 4)[..., None]
         relations = np.where(is_clear, relations * now / (was + 1e-30), relations + now - was)
+        if not found["by_traits"].any() and layout.mass is not None:
+            ratio = (statics[..., layout.mass] / motion.statics[..., layout.mass])[..., None, None]
+            relations = relations / np.nan_to_num(ratio, nan=1)
     return bodies._replace(
         traits=traits_of(changed, layout, constants),
         log_mass=(bodies.log_mass + np.log(heavier)).astype("f4"),

@@ -1,7 +1,7 @@
 """Which features are a body's position, orientation and their rates, and the units of each."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -14,8 +14,8 @@ from hcrl.data.trajectories import Trajectories
 from hcrl.mechanics.algebra import rotation, times, turn_between
 
 _COORDINATE = re.compile(
-    r"((pos|position|centre|center|centroid|com|loc|location|coord) ?|p)?"
-    r"([xyz]|row|col|column)( (px|pixels?|[cmu]?m|pos|position|coord|coordinate))?"
+    r"((?:pos|position|centre|center|centroid|com|loc|location|coord) ?|p|q|)"
+    r"(?:[xyz]|row|col|column)( (?:px|pixels?|[cmu]?m|pos|position|coord|coordinate)|)"
 )
 _ANGLE = re.compile(r"(.+ )?(angle|theta|phi|yaw|heading|rot|rotation|orientation|θ)( .+)?")
 _RATE = re.compile(r"(.+ )?(rate|vel|velocity|speed|dot|d)( .+)?")
@@ -30,7 +30,7 @@ class Layout:
         features: the data's features. The other tuples of numbers index them.
         rates, spins: empty if the data has none, and then they are estimated.
         poses: nothing, an angle, or a quaternion with its scalar first.
-        period: a whole turn in the angle's unit, and `wraps` whether the data stays within one.
+        period: a whole turn in the angle's unit, and `wraps` whether the data jumps back by one.
         in_body: whether `spins` are in the body's frame.
         names: the entities that recur in most episodes, and so may have properties of their own.
     """
@@ -73,6 +73,15 @@ class Layout:
         return np.array([*self.positions, *rates, *self.poses, *spins, *self.others], int)
 
     @property
+    def mass(self) -> int | None:
+        """Which of the statics is named as a mass, if one is."""
+        names = [words(self.features[i]).split() for i in self.statics]
+        return next(
+            (i for i, own in enumerate(names) if {"mass", "m"} & set(own[:1]) or "mass" in own),
+            None,
+        )
+
+    @property
     def classes(self) -> tuple[str, ...]:
         """Those that share a shape: the kinds or, without kinds, the names of bodies that turn."""
         return self.names if self.kinds == ("",) and self.poses and self.names else self.kinds
@@ -112,7 +121,7 @@ def find_layout(data: Trajectories, space: tuple[str, ...] = ()) -> Layout:
     period, wraps = 2 * np.pi, False
     if len(axes) == 2 and (poses := poses or [i for i in free if i in angles][:1]):
         period, angle = angles[poses[0]], states[..., poses[0]]
-        wraps = bool(np.nanmax(angle) - np.nanmin(angle) <= 1.001 * period)
+        wraps = bool((np.abs(np.diff(angle, axis=1)) > 0.75 * period).any())
         free.remove(poses[0])
         spin = _rate_of(wrapped(np.diff(angle, axis=1), period), states, free)
         spins = [] if spin is None else [spin]
@@ -182,7 +191,11 @@ def _period(values: np.ndarray, name: str) -> float | None:
             return None if _COORDINATE.fullmatch(name) else period
     if not _ANGLE.fullmatch(name) or _RATE.fullmatch(name):
         return None
-    return 360.0 if "deg" in name or np.quantile(change[change > 0], 0.9) > 1 else 2 * np.pi
+    # Radians change by less than half a turn in a step, and seldom start several turns from 0.
+    first = np.abs(values[:, 0][np.isfinite(values[:, 0])])
+    starts_far = np.nanmax(np.abs(values)) <= 360 and len(first) and np.median(first) > 4 * np.pi
+    is_fast = np.quantile(change[change > 0], 0.75) > np.pi
+    return 360.0 if "deg" in name or is_fast or starts_far else 2 * np.pi
 
 
 def _named(data: Trajectories, space: tuple[str, ...]) -> list[int]:
@@ -199,10 +212,20 @@ def _named(data: Trajectories, space: tuple[str, ...]) -> list[int]:
 
 def _axes(states: np.ndarray, names: list[str], free: list[int], angles: list[int]) -> list[int]:
     """Those named like coordinates; or else those that have a rate; or else those that persist."""
-    if named := [i for i in free if _COORDINATE.fullmatch(names[i])]:
-        return sorted(named, key=lambda i: names[i])[:3]
-    free = [i for i in free if i not in angles] or free
     changes = {i: np.diff(states[..., i], axis=1) for i in free}
+    groups = defaultdict(list)
+    for i in free:
+        if match := _COORDINATE.fullmatch(names[i]):
+            groups[match.groups()].append(i)
+    # Of several sets of coordinates, such as x, px and x_mm, the fullest with the plainest names.
+    for key in sorted(groups, key=lambda key: (-len(groups[key]), len("".join(key)))):
+        others = (i for i in free if i not in groups[key])
+        if all(_rate_of(changes[i], states, groups[key]) is None for i in others):
+            return sorted(groups[key], key=lambda i: names[i])[:3]
+    plain = [i for i in free if i not in angles]
+    is_rate = {_rate_of(changes[i], states, plain) for i in angles}
+    # Where only angles and their rates change, the angles are the coordinates.
+    free = plain if set(plain) - is_rate else free
     pairs = [(i, j) for i, j in product(free, free) if i != j]
     cosines = {(i, j): agreement(changes[i], states[..., j])[0] for i, j in pairs}
     used: list[int] = []

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from hcrl.core.errors import InputError
 from hcrl.mechanics.algebra import norm, unit
 from hcrl.mechanics.forces import profiles
 from hcrl.mechanics.layout import Layout
@@ -19,7 +20,7 @@ from hcrl.mechanics.regression import Posterior, regress
 
 # Gauss-Legendre quadrature over a step.
 _TIMES, _SHARES = 0.5 + np.array([-1, 0, 1]) * 0.15**0.5, np.array([5, 8, 5]) / 18
-BROAD, FAINT = 0.1, 0.12
+BROAD, FAINT, ALL_PAIRS = 0.1, 0.12, 48
 _PASSES, _SLIDING = 3, 0.05
 
 
@@ -56,6 +57,20 @@ def by_entity(values: np.ndarray) -> np.ndarray:
     return values.swapaxes(1, 2).reshape(
         len(values) * values.shape[2], values.shape[1], *values.shape[3:]
     )
+
+
+def most_partners(motion: Motion, neighbours: int) -> int:
+    """All the others in a scene of modest size, since a spring may be of any length."""
+    size = motion.alive.shape[2]
+    return size - 1 if size <= ALL_PAIRS else neighbours
+
+
+def misfit(steps: Steps, fit: Posterior) -> float:
+    """The typical residual, as a share of the typical change."""
+    if not steps.counts.any():
+        return 0.0
+    missed, usual = (np.median(norm(each)[steps.counts]) for each in (fit.residual, steps.change))
+    return float(missed / usual)
 
 
 def steps_of(motion: Motion, layout: Layout, counts: np.ndarray, most: int) -> Steps:
@@ -160,6 +175,13 @@ def abduct(steps: Steps, motion: Motion, layout: Layout, constants: Constants) -
     """Expectation propagation joins each entity's regression with the prior of each pair."""
     found, partners = constants.get("relations"), steps.partners
     fit = fit_own(steps, constants, found)
+    is_partial = partners.shape[2] < partners.shape[1] - 1
+    if found and is_partial and misfit(steps, fit) > max(5 * found["misfit"], 2e-3):
+        raise InputError(
+            f"In a scene of {partners.shape[1]} entities, the {partners.shape[2]} nearest do not "
+            f"explain what pulls on each. Give scenes of up to {ALL_PAIRS}, or train with a higher "
+            "mechanics.neighbours."
+        )
     friction, known = (
         each.reshape(partners.shape[:2]) for each in (fit.own[:, -1], fit.precision[:, -1, -1])
     )

@@ -4,14 +4,16 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
-from hcrl.data.names import without
+from hcrl.data.names import among, listed, without
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet import forecasts
 from hcrl.dcnet.entity_run import EntityRun, Outcomes, Plans, Relation
@@ -82,6 +84,26 @@ class Mechanics(EntityRun):
         """The features, and a mass that is known only relative to others."""
         features = list(self.model.layout.features)
         return features + without(["mass"], features)
+
+    def read(self, data: Trajectories | Location, given: int | None = None) -> Trajectories:
+        """As for any run, if its statics stay, and it has the names that links go by."""
+        data, model = super().read(data, given), self.model
+        for name in among(data.features, self.roles["statics"]):
+            values = (part.states[:, :given, :, data.features.index(name)] for part in data.parts)
+            if any((np.fmax.reduce(each, 1) > np.fmin.reduce(each, 1)).any() for each in values):
+                raise InputError(
+                    f"{name} changes within an episode of {data.source}, and never did in "
+                    "training. Train on data in which it does."
+                )
+        if model.has("links"):
+            linked = list(compress(model.layout.names, model.constants["links"]["named"].any(1)))
+            names = {name for part in data.parts for name in part.entities.ravel().tolist()} - {""}
+            if without(linked, names) and without(names, model.layout.names):
+                raise InputError(
+                    f"The run's links join {listed(linked)}, and {data.source} has "
+                    f"{listed(sorted(names))}. Name its entities as in training."
+                )
+        return data
 
     def free_run(
         self, known: Trajectories, is_given: np.ndarray, alive: np.ndarray, seed: int

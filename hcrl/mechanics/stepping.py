@@ -48,6 +48,14 @@ class _Scene(NamedTuple):
     given: Given
     mass: Array
 
+    @property
+    def push(self) -> Array:
+        """The acceleration by actions: a class's own, and less for a heavier body."""
+        bodies, first = self.bodies, len(self.model.layout.kinds) + len(self.model.layout.names)
+        heavier = jnp.exp(bodies.log_mass + bodies.traits[:, first:] @ self.params["mass"][first:])
+        thrust = self.params["ambient"]["thrust"][bodies.shape]
+        return times(thrust, self.given.action) / heavier[:, None]
+
     def is_on(self, name: str) -> Any:
         if self.given.disabled is None or name not in self.model.primitives:
             return name in self.model.primitives
@@ -67,9 +75,7 @@ def step(
     extra, twist = jnp.zeros_like(v), jnp.zeros((len(x), layout.turns))
     later = others + jnp.pad(others, [(0, 0), (0, 1)], constant_values=1) @ params["others"]
     if "unnamed" in params:
-        push = scene.is_on("thrust") * times(
-            params["ambient"]["thrust"][bodies.shape], given.action
-        )
+        push = scene.is_on("thrust") * scene.push
         heard, on = given.passes(given.near, own[:, None]), scene.is_on(UNNAMED)
         found = unnamed(
             model, params["unnamed"], bodies, state, given.action, given.near, heard, push
@@ -156,7 +162,7 @@ def _smooth(
 ) -> tuple[Array, Trace]:
     model, params, bodies, given, mass = scene
     own, total, trace = jnp.arange(len(x)), extra, {}
-    around = forces.ambient(params["ambient"], bodies, x, v, given.action, 1 / model.substeps)
+    around = forces.ambient(params["ambient"], bodies, x, v, scene.push, 1 / model.substeps)
     for name in (name for name in around if name in model.primitives):
         total += scene.is_on(name) * around[name]
         trace[name] = Acts(own, own, scene.is_on(name) * norm(around[name]))

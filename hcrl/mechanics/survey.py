@@ -21,6 +21,7 @@ from hcrl.mechanics.motion import (
     typical,
     world_spin,
 )
+from hcrl.mechanics.relations import most_partners
 from hcrl.mechanics.shape_survey import find_shapes
 
 # The pairs, over all steps, that a force at a distance is looked for in; and the bodies for shapes.
@@ -41,13 +42,15 @@ def has_relations(data: Trajectories, layout: Layout, config: ConfigDict) -> boo
     """Whether links, or forces at a distance, plainly move the bodies."""
     motion, constants = _with_links(data, layout)
     few = _few(motion, config)
-    steps = relations.steps_of(few, layout, counted(few, layout, constants), config.neighbours)
+    steps = relations.steps_of(
+        few, layout, counted(few, layout, constants), most_partners(few, config.neighbours)
+    )
     with threadpool_limits(1):
         return "links" in constants or forces.find_profiles(steps, constants, _PLAIN) is not None
 
 
 def _few(motion: Motion, config: ConfigDict) -> Motion:
-    return _some(motion, _PAIRS // int(np.clip(motion.alive.shape[2] - 1, 1, config.neighbours)))
+    return _some(motion, _PAIRS // max(most_partners(motion, config.neighbours), 1))
 
 
 def _with_links(data: Trajectories, layout: Layout) -> tuple[Motion, Constants]:
@@ -99,7 +102,7 @@ def _forces_and_contacts(
 ) -> Constants:
     """Contacts stand out once the forces are known, and weak forces once the contacts are."""
     constants, counts = dict(constants), counted(motion, layout, constants)
-    few = _few(motion, config)
+    few, partners = _few(motion, config), most_partners(motion, config.neighbours)
     speed = norm(np.diff(motion.state[..., layout.parts[0]], axis=1))
     change = np.diff(motion.state[..., layout.parts[1]], axis=1)
     gravity = forces.free_fall(change, counts & (speed > 0.05))
@@ -107,7 +110,7 @@ def _forces_and_contacts(
         gravity = links.gravity_on_links(few, layout, constants)
 
     def with_forces(counts: np.ndarray, least_gain: float) -> None:
-        steps = relations.steps_of(few, layout, counts, config.neighbours)
+        steps = relations.steps_of(few, layout, counts, partners)
         found = forces.find_profiles(steps, constants, least_gain)
         if steps.counts.sum() > 50 and (found or not gravity.any() or least_gain == _CLEAR):
             constants.update(forces.fit_ambient(steps, constants, found))
@@ -118,9 +121,7 @@ def _forces_and_contacts(
 
     constants["ambient"]["gravity"] = gravity
     with_forces(counted(few, layout, constants), _PLAIN)
-    steps = relations.steps_of(
-        motion, layout, counts, config.neighbours * ("relations" in constants)
-    )
+    steps = relations.steps_of(motion, layout, counts, partners * ("relations" in constants))
     jolt = by_episode(
         relations.fit_own(steps, constants, constants.get("relations")).residual, len(counts)
     )

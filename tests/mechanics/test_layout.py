@@ -110,3 +110,30 @@ def test_pieces_of_a_long_recording_hold_only_those_who_are_there():
     found = pieces(hcrl.Trajectories(states, ["x"]), 50, 50)
     assert found.states.shape == (8, 50, 6, 1)
     assert np.nansum(found.states) == np.nansum(states)
+
+
+@pytest.mark.parametrize(
+    ("names", "positions", "rates"),
+    [
+        ("x y px py", "x y", "px py"),
+        ("qx qy px py", "qx qy", "px py"),
+        ("px py vx vy", "px py", "vx vy"),
+        ("theta omega", "theta", "omega"),
+        ("angle angular_velocity", "angle", "angular_velocity"),
+    ],
+)
+def test_a_rate_is_not_taken_for_a_position_by_its_name(names, positions, rates):
+    both = flying(np.random.default_rng(0), len(positions.split()))
+    roles = find_layout(hcrl.Trajectories(np.concatenate(both, -1), names.split())).roles
+    assert (" ".join(roles["positions"]), " ".join(roles["rates"])) == (positions, rates)
+
+
+@pytest.mark.parametrize(
+    ("start", "speed", "period"), [(1.5, 0.5, 2 * np.pi), (90, 5, 360), (0, 15, 2 * np.pi)]
+)
+def test_an_angle_that_never_wraps_keeps_its_unit_and_its_branch(start, speed, period):
+    rng = np.random.default_rng(0)
+    x, _ = flying(rng, 2)
+    angle = start + speed * rng.uniform(1, 2, (12, 1, 2, 1)) * TIMES
+    layout = find_layout(hcrl.Trajectories(np.concatenate([x, angle], -1), ["x", "y", "angle"]))
+    assert (layout.period, layout.wraps) == (period, False)

@@ -240,3 +240,50 @@ def test_a_few_like_impacts_in_a_row_are_not_gravity():
     assert not free_fall(change, np.ones(change.shape[:3], bool)).any()
     change[:, :4] = 0, -0.3
     np.testing.assert_allclose(free_fall(change, np.ones(change.shape[:3], bool)), [0, -0.3])
+
+
+def test_a_larger_scene_has_its_far_springs_found_and_a_huge_one_is_refused(run):
+    rng = np.random.default_rng(0)
+
+    def scene(size):
+        links = np.triu(rng.random((size, size)) < 2 / size, 1)
+        couplings = -0.3 * (links | links.T)
+        states = worlds.particles(rng.normal(size=(size, 4)) / 2, couplings, 1, 60)
+        return hcrl.Trajectories(
+            states[None], worlds.FEATURES, list(map(str, range(size)))
+        ), couplings
+
+    data, couplings = scene(16)
+    found = {(int(each.cause), int(each.effect)) for each in hcrl.graph(run, data).episodes[0]}
+    assert found == set(map(tuple, np.argwhere(couplings).tolist()))
+    with pytest.raises(hcrl.InputError, match="neighbours"):
+        hcrl.graph(run, scene(60)[0])
+
+
+def test_short_episodes_beside_long_ones_are_left_as_they_are(run, folder, tmp_path):
+    table = pd.read_csv(folder / "test.csv")
+    table[(table.episode == 0) | (table.step < 3)].to_csv(tmp_path / "uneven.csv", index=False)
+    assert hcrl.predict(run, tmp_path / "uneven.csv", 8).is_predicted.sum() == 16 * 4
+
+
+@pytest.mark.slow
+def test_a_mass_that_is_given_slows_a_body_on_hidden_springs():
+    data, couplings = worlds.springs(120, 0)
+    masses = np.random.default_rng(0).uniform(0.7, 1.4, (120, 4, 1))
+
+    def episodes(masses):
+        states = [
+            worlds.particles(x[0], own, 1, 24)
+            for x, own in zip(data.states, couplings / masses, strict=True)
+        ]
+        both = np.concatenate([states, masses[:, None] * np.ones((24, 1, 1))], -1)
+        return hcrl.Trajectories(both, [*worlds.FEATURES, "mass"], data.entities)
+
+    run = hcrl.fit_dynamics(was := episodes(masses), seeds=1, settings=BRIEF, progress=False)
+    truth = episodes(masses * [[2], [1], [1], [1]]).states[..., :2]
+    ours = hcrl.whatif(run, was, "p0.mass*=2").counterfactual.states[..., :2]
+    assert np.abs(ours - truth).mean() < 0.02 * np.abs(was.states[..., :2] - truth).mean()
+    gappy = was.states.copy()
+    gappy[:, 9, :, :4] = np.nan
+    mean = hcrl.predict(run, replace(was, states=gappy), 10).mean
+    assert np.abs(mean.states - was.states)[:, 10:].mean() < 1e-3

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hcrl.core.errors import InputError
 from hcrl.data.trajectories.container import Trajectories
 from hcrl.data.trajectories.ragged import Ragged
 
@@ -42,6 +43,11 @@ def pieces(data: Trajectories, length: int, stride: int, most: float = np.inf) -
     They are thinned evenly until they hold about `most` states, padding included.
     """
     found = list(_starts(data, length, stride))
+    if not found:
+        raise InputError(
+            f"In {data.source}, no entity is seen at two steps in a row. Check that an entity "
+            "keeps its name, and an episode its label, from step to step."
+        )
     size = max(len(entities) for *_, entities in found)
     count = int(np.clip(most / (length * size), min(3, len(found)), len(found)))
     found.sort(key=lambda each: each[0])
@@ -57,9 +63,8 @@ def _starts(
     for part, places in zip(data.parts, data.places, strict=True):
         for index, present in enumerate(part.present):
             end = len(present) - present.any(1)[::-1].argmax()
-            # The last stretch ends with its episode, unless the one before nearly does.
-            for start in range(0, max(end - length + (stride + 1) // 2, 1), stride):
-                first = max(min(start, end - length), 0)
+            # A last stretch of under half a stride is left out.
+            for first in range(0, max(end - length + (stride + 1) // 2, 1), stride):
                 own = present[first : min(first + length, end)]
                 if (own[1:] & own[:-1]).any():
                     yield (
