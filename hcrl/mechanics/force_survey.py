@@ -170,7 +170,7 @@ def fit_prior(
     steps: Steps, motion: Motion, layout: Layout, constants: Constants, found: Constants
 ) -> Constants:
     """`found` with what the traits of a pair say of its relation, and a mixture for the rest."""
-    precision, pull = relations.likelihood(fit := relations.fit_own(steps, constants, found))
+    precision, pull = relations.likelihood(relations.fit_own(steps, constants, found))
     shape, partners = (*steps.partners.shape, -1), steps.partners
     mean, variance = (
         each.reshape(shape)
@@ -214,7 +214,6 @@ def fit_prior(
         "by_traits": weights,
         "strength": np.array(strength),
         "is_relative": np.array(False),
-        "misfit": np.array(relations.misfit(steps, fit)),
         "shares": np.append(mixture.weights_, 1e-3),
         "means": np.vstack([mixture.means_, 0 * rest[:1]]),
         "covariances": np.concatenate([mixture.covariances_, broad[None]]),
@@ -269,7 +268,6 @@ def by_statics(
         "by_traits": weights,
         "strength": (usual**2).sum() / usual.sum(),
         "is_relative": np.array(True),
-        "misfit": np.array(np.inf),
         "shares": np.ones(1),
         "means": np.zeros((1, 2)),
         "covariances": 0.4**2 * np.eye(2)[None],

@@ -21,7 +21,7 @@ from hcrl.mechanics.regression import Posterior, regress
 # Gauss-Legendre quadrature over a step.
 _TIMES, _SHARES = 0.5 + np.array([-1, 0, 1]) * 0.15**0.5, np.array([5, 8, 5]) / 18
 BROAD, FAINT, ALL_PAIRS = 0.1, 0.12, 48
-_PASSES, _SLIDING = 3, 0.05
+_PASSES, _SLIDING, _MOST_UNLIKE = 3, 0.05, 0.15
 
 
 class Steps(NamedTuple):
@@ -63,14 +63,6 @@ def most_partners(motion: Motion, neighbours: int) -> int:
     """All the others in a scene of modest size, since a spring may be of any length."""
     size = motion.alive.shape[2]
     return size - 1 if size <= ALL_PAIRS else neighbours
-
-
-def misfit(steps: Steps, fit: Posterior) -> float:
-    """The typical residual, as a share of the typical change."""
-    if not steps.counts.any():
-        return 0.0
-    missed, usual = (np.median(norm(each)[steps.counts]) for each in (fit.residual, steps.change))
-    return float(missed / usual)
 
 
 def steps_of(motion: Motion, layout: Layout, counts: np.ndarray, most: int) -> Steps:
@@ -175,13 +167,6 @@ def abduct(steps: Steps, motion: Motion, layout: Layout, constants: Constants) -
     """Expectation propagation joins each entity's regression with the prior of each pair."""
     found, partners = constants.get("relations"), steps.partners
     fit = fit_own(steps, constants, found)
-    is_partial = partners.shape[2] < partners.shape[1] - 1
-    if found and is_partial and misfit(steps, fit) > max(5 * found["misfit"], 2e-3):
-        raise InputError(
-            f"In a scene of {partners.shape[1]} entities, the {partners.shape[2]} nearest do not "
-            f"explain what pulls on each. Give scenes of up to {ALL_PAIRS}, or train with a higher "
-            "mechanics.neighbours."
-        )
     friction, known = (
         each.reshape(partners.shape[:2]) for each in (fit.own[:, -1], fit.precision[:, -1, -1])
     )
@@ -203,7 +188,8 @@ def abduct(steps: Steps, motion: Motion, layout: Layout, constants: Constants) -
             both_ways((mean - usual) / size, partners, 0),
             both_ways(variance / size**2, partners, 1e4),
         )
-        better, narrower = (each[..., :count] for each in _under_mixture(found, *both))
+        *moments, chances = _under_mixture(found, *both)
+        better, narrower = (each[..., :count] for each in moments)
         better = usual + size * better
         narrower = np.clip(size**2 * narrower, 1e-10, variance / (1 + 1e-3))
         site = (
@@ -213,14 +199,22 @@ def abduct(steps: Steps, motion: Motion, layout: Layout, constants: Constants) -
     exists = of_others(motion.alive.any(1), partners) & (
         partners != np.arange(partners.shape[1])[:, None]
     )
+    # Partners that stand in for missing ones get coefficients unlike any that training saw.
+    is_partial = partners.shape[2] < partners.shape[1] - 1 and not found["is_relative"]
+    if is_partial and exists.any() and chances[exists][:, -1].mean() > _MOST_UNLIKE:
+        raise InputError(
+            f"In a scene of {partners.shape[1]} entities, the {partners.shape[2]} nearest do not "
+            f"explain what pulls on each. Give scenes of up to {ALL_PAIRS}, or train with a higher "
+            "mechanics.neighbours."
+        )
     acts = exists & (np.linalg.norm(better, axis=-1) > FAINT * found["strength"])
     return Abducted(partners, better * acts[..., None], np.sqrt(narrower), friction)
 
 
 def _under_mixture(
     found: Constants, mean: np.ndarray, variance: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The posterior's means and variances, given a mean that was seen with that variance."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The posterior's means, variances and chance of each part, given a noisy look at a pair."""
     gap, spread = mean[..., None, :] - found["means"], found["covariances"]
     inverse = np.linalg.inv(spread + variance[..., None, :, None] * np.eye(mean.shape[-1]))
     pull = (inverse @ gap[..., None])[..., 0]
@@ -229,4 +223,5 @@ def _under_mixture(
     means = found["means"] + (spread @ pull[..., None])[..., 0]
     variances = np.einsum("...ii->...i", spread - spread @ inverse @ spread)
     overall = (chance * means).sum(-2)
-    return overall, (chance * (variances + (means - overall[..., None, :]) ** 2)).sum(-2)
+    variances = (chance * (variances + (means - overall[..., None, :]) ** 2)).sum(-2)
+    return overall, variances, chance[..., 0]
