@@ -71,8 +71,8 @@ def predict(
         late += int((listed.any(1) & ~means[-1].present.any(1)).sum())
     if late:
         notes.append(f"{late} entities first appear after step {after}, and are left out.")
-    if (count := len(learnt := run.held_out or run.examples)) < _FEWEST:
-        notes.append(f"The intervals rest on {count} stretch(es) alone. Train on more episodes.")
+    if (count := (learnt := run.held_out or run.examples).extents[:, 1].sum()) < _FEWEST:
+        notes.append(f"The intervals rest on {count} track(s) alone. Train on more episodes.")
     if data.extents[:, 1].max() > 2 * (size := learnt.extents[:, 1].max()):
         notes.append(f"The intervals were checked on scenes of up to {size} entities only.")
     if (furthest := max(each.ahead.max() for each in runs)) > 2 * len(widths.usual):
