@@ -148,7 +148,8 @@ class Learner:
     def _trainer(self, progress: jax.Array | float) -> Trainer:
         def loss(params: PyTree, batch: PyTree, key: jax.Array) -> tuple[jax.Array, Metrics]:
             keys = jax.random.split(key, self.settings.batch_size)
-            return jax.vmap(partial(self._loss, params))(*batch, keys).mean(), {}
+            windows, labels = batch
+            return jax.vmap(partial(self._loss, params))(windows, labels, keys).mean(), {}
 
         def rate(count: jax.Array) -> jax.Array:
             shape = jnp.minimum(1, (count + 1) / 50) * (1 + jnp.cos(jnp.pi * progress)) / 2

@@ -139,7 +139,8 @@ class Simulator(nn.Module):
             inputs = [nodes]
             if size > 1:
                 pairs = [nn.silu(_Block(width)(each, nodes)) for each in pairs]
-                inputs.append(sum(w * each for w, each in zip(weights, pairs, strict=True)).sum(0))
+                weighed = [w * each for w, each in zip(weights, pairs, strict=True)]
+                inputs.append(sum(weighed[1:], weighed[0]).sum(0))
             nodes = nodes + _Block(width)(jnp.concatenate(inputs, -1))
         axes, turns = past.position.shape[-1], past.spin.shape[-1]
         head = nn.Dense(2 * (axes + turns), kernel_init=nn.initializers.normal(0.01))

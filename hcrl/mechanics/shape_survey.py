@@ -18,7 +18,7 @@ from scipy.spatial import ConvexHull, QhullError
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.scenes.encoding import pick
 from hcrl.mechanics import planes
-from hcrl.mechanics.algebra import dot, norm, unit
+from hcrl.mechanics.algebra import Leaf, dot, norm, unit
 from hcrl.mechanics.layout import Layout
 from hcrl.mechanics.model import solids, surfaces
 from hcrl.mechanics.motion import Constants
@@ -123,7 +123,7 @@ class _Fit(NamedTuple):
     flat: Constants
     cost: np.ndarray
 
-    def start(self, form: _Form | None = None, **raw: np.ndarray) -> "_Fit":
+    def start(self, form: _Form | None = None, **raw: Leaf) -> "_Fit":
         return self._replace(form=self.form if form is None else form, raw=self.raw | raw)
 
 
