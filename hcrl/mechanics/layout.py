@@ -114,8 +114,9 @@ def find_layout(data: Trajectories, space: tuple[str, ...] = ()) -> Layout:
     axes = _named(data, space) if space else _axes(states, names, free, list(angles))
     if poses and len(axes) != 3:
         free, poses, spins = sorted([*free, *poses, *spins]), [], []
-    free = [i for i in free if i not in axes]
-    rates = [_rate_of(np.diff(states[..., i], axis=1), states, free) for i in axes]
+    candidates, free = free, [i for i in free if i not in axes]
+    axes, rates = _with_rates(states, axes, free, is_fixed=bool(space or poses))
+    free = [i for i in candidates if i not in axes]
     has_rates = None not in rates and len(set(rates)) == len(rates)
     free = [i for i in free if not (has_rates and i in rates)]
     period, wraps = 2 * np.pi, False
@@ -176,9 +177,31 @@ def _is_count(values: np.ndarray) -> bool:
     return bool((values % 1 == 0).all() and np.ptp(values) < _FEWEST_LEVELS)
 
 
-def _rate_of(change: np.ndarray, states: np.ndarray, among: list[int]) -> int | None:
+def _rate_of(
+    change: np.ndarray, states: np.ndarray, among: list[int], least: float = _ALIGNED
+) -> int | None:
     cosines = [agreement(change, states[..., i])[0] for i in among]
-    return among[int(np.argmax(cosines))] if max(cosines, default=0) > _ALIGNED else None
+    return among[int(np.argmax(cosines))] if max(cosines, default=0) > least else None
+
+
+def _with_rates(
+    states: np.ndarray, axes: list[int], free: list[int], is_fixed: bool
+) -> tuple[list[int], list[int | None]]:
+    """Beside axes that have rates, one that only jitters is left out, or takes its likeliest."""
+    changes = [np.diff(states[..., i], axis=1) for i in axes]
+    rates = [_rate_of(change, states, free) for change in changes]
+    if None not in rates or set(rates) == {None}:
+        return axes, rates
+    sizes = np.sqrt([np.nanmean(change**2) for change in changes])
+    for k in [k for k, rate in enumerate(rates) if rate is None]:
+        rest = [i for i in free if i not in rates]
+        rates[k] = _rate_of(changes[k], states, rest, _ALIGNED / 3)
+    kept = [
+        k
+        for k, rate in enumerate(rates)
+        if is_fixed or (rate is not None) or sizes[k] > sizes.max() / 5
+    ]
+    return [axes[k] for k in kept], [rates[k] for k in kept]
 
 
 def _period(values: np.ndarray, name: str) -> float | None:

@@ -137,3 +137,16 @@ def test_an_angle_that_never_wraps_keeps_its_unit_and_its_branch(start, speed, p
     angle = start + speed * rng.uniform(1, 2, (12, 1, 2, 1)) * TIMES
     layout = find_layout(hcrl.Trajectories(np.concatenate([x, angle], -1), ["x", "y", "angle"]))
     assert (layout.period, layout.wraps) == (period, False)
+
+
+def test_a_height_that_only_jitters_does_not_cost_the_others_their_rates():
+    rng = np.random.default_rng(0)
+    x, v = flying(rng, 2)
+    jitter = 1e-4 * rng.normal(size=x.shape)
+    data = hcrl.Trajectories(np.concatenate([x, v, jitter], -1), ["x", "y", "vx", "vy", "z", "vz"])
+    roles = find_layout(data).roles
+    assert [roles[role] for role in ("positions", "rates", "others")] == [
+        ("x", "y"),
+        ("vx", "vy"),
+        ("z", "vz"),
+    ]
