@@ -15,6 +15,7 @@ from hcrl.data.io.track_files import read_trajectories
 from hcrl.data.names import listed, without
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.timing import unevenness
+from hcrl.data.trajectories.windows import no_transitions
 from hcrl.runs.seeds import Seeded
 
 Plans = Sequence[Sequence[Intervention]]
@@ -147,10 +148,7 @@ class EntityRun(Seeded):
                 data, None, replace(Reading(), given=given), self.examples.reading
             )
         if given is None and not data.transitions.any():
-            raise InputError(
-                f"In {data.source}, no entity is seen at two steps in a row. Check that an entity "
-                "keeps its name, and an episode its label, from step to step."
-            )
+            raise no_transitions(data)
         both = data, self.examples
         own, learnt = (each.step_lengths.mean() for each in both)
         # Labels that jitter or are rounded give the spacing of short episodes only roughly.

@@ -8,7 +8,7 @@ import numpy as np
 
 from hcrl.core.errors import InputError
 from hcrl.data.trajectories import Trajectories
-from hcrl.data.trajectories.edits import Edits, plan_edits, with_actions
+from hcrl.data.trajectories.edits import Edits, check_hidden_mass, plan_edits, with_actions
 from hcrl.data.trajectories.windows import first_steps, held
 from hcrl.dcnet.counterfactual import Rollout, abduct, roll_out, run_freely
 from hcrl.dcnet.entity_run import Outcomes, Plans, Relation
@@ -189,11 +189,7 @@ def in_model_units(run: "Dynamics", edits: Edits) -> Edits:
             "A feature that the data has in whole numbers takes only whole values and factors."
         )
     if edits.scale.shape[-1] > shown:
-        if edits.shift[..., -1].any() or (edits.scale[..., -1] <= 0).any():
-            raise InputError(
-                "The run was trained without a column mass. Masses are inferred, and known only "
-                "relative to each other, so multiply or divide one by a positive number: mass*=2."
-            )
+        check_hidden_mass(edits)
         shift[..., -2] = np.log(edits.scale[..., -1])
     return edits._replace(scale=scale, shift=shift)
 

@@ -11,14 +11,14 @@ from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.windows import first_steps, held
 from hcrl.dcnet.entity_run import Relation
 from hcrl.dcnet.layers import Params
-from hcrl.dcnet.scenes.encoding import columns_of, pick
+from hcrl.dcnet.scenes.encoding import pick
 from hcrl.mechanics import smoothing
 from hcrl.mechanics.abduction import abduct
 from hcrl.mechanics.algebra import dot, norm
 from hcrl.mechanics.forces import profiles
 from hcrl.mechanics.mechanism import Record, explain, run_freely
 from hcrl.mechanics.model import UNNAMED, Bodies, Model
-from hcrl.mechanics.motion import Motion, as_tracks, decode, encode, from_tracks
+from hcrl.mechanics.motion import Motion, actions_of, as_tracks, decode, encode, from_tracks
 from hcrl.mechanics.neighbours import of_others
 from hcrl.mechanics.stepping import Trace
 
@@ -76,10 +76,7 @@ def free_run(
     layout, constants = run.model.layout, run.model.constants
     seen, length = np.flatnonzero(known.present.any((0, 2)))[-1] + 1, alive.shape[1]
     motion, bodies, _ = understood(run, first_steps(known, seen), params)
-    action = (
-        known.actions[..., columns_of(layout.actions, known.action_names)]
-        / constants["action_scale"]
-    )
+    action = actions_of(known, layout, constants)
     record = Record(
         motion.state[:, np.minimum(np.arange(length), seen - 1)], alive, action.astype("f4")
     )

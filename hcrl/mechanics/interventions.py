@@ -9,7 +9,7 @@ import numpy as np
 
 from hcrl.core.errors import InputError
 from hcrl.data.trajectories import Trajectories
-from hcrl.data.trajectories.edits import Edits, plan_edits, with_actions
+from hcrl.data.trajectories.edits import Edits, check_hidden_mass, plan_edits, with_actions
 from hcrl.dcnet.entity_run import Firings, Outcomes, Plans
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.scenes.encoding import columns_of, pick
@@ -17,7 +17,7 @@ from hcrl.mechanics.algebra import norm
 from hcrl.mechanics.answers import nodes_of, record_of, understood
 from hcrl.mechanics.mechanism import Changes, explain, intervene
 from hcrl.mechanics.model import Bodies, Model
-from hcrl.mechanics.motion import Motion, decode, traits_of
+from hcrl.mechanics.motion import Motion, actions_of, decode, traits_of
 from hcrl.mechanics.relations import pair_traits
 
 if TYPE_CHECKING:
@@ -80,10 +80,7 @@ def _piece(
         np.nan_to_num(statics, nan=np.inf), axis=1, return_index=True, return_inverse=True
     )[1:]
     every = [_with_statics(model, motion, bodies, statics[:, step]) for step in regimes]
-    action = (
-        acted.actions[..., columns_of(layout.actions, data.action_names)]
-        / model.constants["action_scale"]
-    )
+    action = actions_of(acted, layout, model.constants)
     changes = changes._replace(
         action=action.astype(np.float32),
         cuts=_cuts(edits.cut) if has_cuts else np.full((*edits.cut.shape[:2], 1, 2), -1),
@@ -154,11 +151,8 @@ def _of_states(model: Model, edits: Edits) -> Changes:
 def _statics(model: Model, edits: Edits, motion: Motion) -> np.ndarray:
     """[episode, step, entity, static] under the edits, and last the factor on a hidden mass."""
     is_hidden = edits.scale.shape[-1] > len(model.layout.features)
-    if is_hidden and (edits.shift[..., -1].any() or (edits.scale[..., -1] <= 0).any()):
-        raise InputError(
-            "The run was trained without a column mass. Masses are inferred, and known only "
-            "relative to each other, so multiply or divide one by a positive number: mass*=2."
-        )
+    if is_hidden:
+        check_hidden_mass(edits)
     # A hidden relation takes up whatever a static does to it, unless the traits explain relations.
     is_absorbed = model.has("relations") and not model.constants["relations"]["by_traits"].any()
     for index, column in enumerate(model.layout.statics):

@@ -4,11 +4,11 @@ import difflib
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from hcrl.data.names import name_key
 from hcrl.data.trajectories import Trajectories
-from hcrl.dcnet.scenes.encoding import aligned, columns_of
+from hcrl.data.trajectories.windows import held
+from hcrl.dcnet.scenes.encoding import aligned, columns_of, typical_size
 from hcrl.mechanics import smoothing
 from hcrl.mechanics.algebra import Leaf, norm, rotation, times, turn_between, unit
 from hcrl.mechanics.layout import Layout, agreement, wrapped
@@ -43,19 +43,6 @@ class Motion(NamedTuple):
         seen = np.isfinite(self.measured[..., 0])
         return seen[:, 1:] & seen[:, :-1]
 
-    def first(self, steps: int) -> "Motion":
-        by_step = "state", "measured", "alive", "action"
-        return self._replace(**{name: getattr(self, name)[:, :steps] for name in by_step})
-
-
-def typical(values: np.ndarray) -> float:
-    """The root mean square of the values that are not next to nothing, bar a few jumps."""
-    sizes = np.abs(values[np.isfinite(values)])
-    if not sizes.any():
-        return 1.0
-    sizes = np.minimum(sizes, np.quantile(sizes[sizes > 0], 0.99))
-    return float(np.sqrt(np.mean(sizes[sizes > sizes.max() / 50] ** 2)))
-
 
 def find_units(data: Trajectories, layout: Layout) -> Constants:
     """A state is (value - `offset`) / `scale`. `phase` says when in a step a rate is taken."""
@@ -63,8 +50,11 @@ def find_units(data: Trajectories, layout: Layout) -> Constants:
     (x, v, pose, spin, other), change = layout.parts, np.diff(values, axis=1)
     offset, scale = np.zeros(values.shape[-1]), np.ones(values.shape[-1])
     for index in (*range(x.stop), *range(other.start, other.stop)):
-        offset[index], scale[index] = np.nanmean(values[..., index]), typical(change[..., index])
-    scale[x] = scale[v] = typical(np.linalg.norm(change[..., x], axis=-1))
+        offset[index], scale[index] = (
+            np.nanmean(values[..., index]),
+            typical_size(change[..., index]),
+        )
+    scale[x] = scale[v] = typical_size(np.linalg.norm(change[..., x], axis=-1))
     if layout.rates:
         scale[v] /= agreement(change[..., x], values[..., v])[1]
     scale[pose] = layout.period / (2 * np.pi)
@@ -84,8 +74,8 @@ def find_units(data: Trajectories, layout: Layout) -> Constants:
         "is_positive": is_positive,
         "varies": np.fmax.reduce(statics, 0) > np.fmin.reduce(statics, 0),
         "static_offset": described.mean(0) * is_positive,
-        "static_scale": np.where(is_positive, 1, [typical(each) for each in described.T]),
-        "action_scale": np.array([typical(each) for each in np.moveaxis(data.actions, -1, 0)]),
+        "static_scale": np.where(is_positive, 1, [typical_size(each) for each in described.T]),
+        "action_scale": np.array([typical_size(each) for each in np.moveaxis(data.actions, -1, 0)]),
         "phase": np.array(0.5),
         "noise": np.zeros(2),
         "floor": np.zeros(2),
@@ -101,7 +91,7 @@ def find_units(data: Trajectories, layout: Layout) -> Constants:
     if layout.rates:
         gain = np.diff(measured[..., v], axis=1)
         beyond = np.diff(measured[..., x], axis=1) - measured[:, :-1, :, v]
-        if (is_clear := np.abs(gain) > typical(gain) / 10).any():
+        if (is_clear := np.abs(gain) > typical_size(gain) / 10).any():
             phase = np.median(beyond[is_clear] / gain[is_clear])
             # Noise scatters these shares, and simulators have a few values only.
             scatter = np.median(np.abs(beyond[is_clear] / gain[is_clear] - phase))
@@ -115,20 +105,13 @@ def _recorded(data: Trajectories, layout: Layout) -> np.ndarray:
     values = np.where(layout.columns >= 0, states[..., layout.columns], np.nan)
     pose = values[..., layout.parts[2]]
     if layout.poses:
-        earlier = _along_steps(pose, lambda series: series.ffill().shift())
+        earlier = np.concatenate([pose[:, :1] * np.nan, held(pose)[:, :-1]], 1)
         if layout.turns == 1:
             jump = np.nan_to_num(pose - earlier)
             pose += np.cumsum(wrapped(jump, layout.period) - jump, 1)
         else:
             pose *= np.cumprod(np.where((pose * earlier).sum(-1, keepdims=True) < 0, -1, 1), 1)
     return values
-
-
-def _along_steps(values: np.ndarray, function: Any) -> np.ndarray:
-    """A function of pandas on every series of values [episode, step, ...]."""
-    by_step = np.moveaxis(values, 1, 0)
-    found = function(pd.DataFrame(by_step.reshape(len(by_step), -1))).to_numpy(copy=True)
-    return np.moveaxis(found.reshape(by_step.shape), 0, 1)
 
 
 def _bridged(values: np.ndarray) -> np.ndarray:
@@ -162,9 +145,7 @@ def _estimated(layout: Layout, measured: np.ndarray) -> dict[int, np.ndarray]:
     return found
 
 
-def encode(
-    data: Trajectories, layout: Layout, units: Constants, alive: np.ndarray | None = None
-) -> Motion:
+def encode(data: Trajectories, layout: Layout, units: Constants) -> Motion:
     """Episodes in one part. Entities are `alive` from their first state to their last."""
     kind = aligned(data, layout)[2].argmax(-1)  # type: ignore[arg-type]
     measured = (_recorded(data, layout) - units["offset"]) / units["scale"]
@@ -186,17 +167,20 @@ def encode(
     if layout.classes != layout.kinds:
         alike = [difflib.get_close_matches(key, layout.names, 1, 0)[0] for key in keys]
         shape = np.array([layout.names.index(each) for each in alike])[inverse]
-    actions = data.actions[..., columns_of(layout.actions, data.action_names)]
     return Motion(
         state=state.astype(np.float32),
         measured=measured.astype(np.float32),
-        alive=lifetimes(data.present) if alive is None else alive,
-        action=(actions / units["action_scale"]).astype(np.float32),
+        alive=lifetimes(data.present),
+        action=actions_of(data, layout, units).astype(np.float32),
         statics=_statics(data, layout),
         kind=kind,
         name=name[inverse],
         shape=shape,
     )
+
+
+def actions_of(data: Trajectories, layout: Layout, units: Constants) -> np.ndarray:
+    return data.actions[..., columns_of(layout.actions, data.action_names)] / units["action_scale"]
 
 
 def from_tracks(tracks: np.ndarray, episodes: int) -> np.ndarray:

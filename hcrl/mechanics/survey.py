@@ -5,7 +5,7 @@ from ml_collections import ConfigDict
 from threadpoolctl import threadpool_limits
 
 from hcrl.data.trajectories import Trajectories
-from hcrl.dcnet.scenes.encoding import pick
+from hcrl.dcnet.scenes.encoding import pick, typical_size
 from hcrl.dcnet.scenes.free import median_fit
 from hcrl.mechanics import force_survey as forces, links, relations, touches
 from hcrl.mechanics.abduction import by_episode, counted, near_contact
@@ -18,7 +18,6 @@ from hcrl.mechanics.motion import (
     encode,
     find_units,
     traits_of,
-    typical,
     world_spin,
 )
 from hcrl.mechanics.relations import most_partners
@@ -80,7 +79,7 @@ def _ranges(motion: Motion, layout: Layout, constants: Constants) -> Constants:
     inputs = np.pad(
         motion.state[:, :-1, :, other][motion.moves], [(0, 0), (0, 1)], constant_values=1
     )
-    kick = max(np.quantile(norm(change[:, v]), 0.75), typical(norm(change[:, v])) / 10)
+    kick = max(np.quantile(norm(change[:, v]), 0.75), typical_size(norm(change[:, v])) / 10)
     return {
         "low": rows.min(0),
         "high": rows.max(0),
@@ -88,7 +87,7 @@ def _ranges(motion: Motion, layout: Layout, constants: Constants) -> Constants:
         "spacing": np.maximum(np.median(distance), 0.1),
         "kick": kick,
         "twist": np.array(
-            typical(np.diff(world_spin(motion.state, layout), axis=1)[motion.moves]) / 5
+            typical_size(np.diff(world_spin(motion.state, layout), axis=1)[motion.moves]) / 5
         ),
         "least_change": 1e-3 * kick + 0.05 * constants["noise"][0],
         "others": median_fit(inputs, change[:, other], 1e-3) if layout.others else np.zeros((1, 0)),

@@ -10,7 +10,7 @@ import numpy as np
 from hcrl.core.errors import InputError
 from hcrl.data import limits
 from hcrl.data.io.files import file_errors
-from hcrl.data.io.frames import _video_stream
+from hcrl.data.io.frames import video_stream
 
 LARGEST_SIDE = 1280
 _SAMPLES = 48
@@ -27,7 +27,7 @@ class Survey(NamedTuple):
 def frames(path: Path) -> Iterator[np.ndarray]:
     """RGB bytes, upright as a player shows them."""
     shape = None
-    with file_errors(path), _video_stream(path) as stream:
+    with file_errors(path), video_stream(path) as stream:
         for number, frame in enumerate(stream.container.decode(stream)):
             limits.check_image_side(str(path), max(frame.width, frame.height))
             image = np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90)
@@ -39,7 +39,7 @@ def frames(path: Path) -> Iterator[np.ndarray]:
 
 
 def frame_rate(path: Path) -> float:
-    with file_errors(path), _video_stream(path) as stream:
+    with file_errors(path), video_stream(path) as stream:
         return float(stream.average_rate or 25)
 
 

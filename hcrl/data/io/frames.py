@@ -140,7 +140,7 @@ def read_frames(path: Path, wanted: np.ndarray, rows: int, log: Path, reading: R
     slots = {frame: slot for slot, frame in enumerate(wanted.tolist())}
     images, count = np.empty((0, 0, 0, 3), np.uint8), 0
     shape: tuple[int, ...] = (1, 1, 3)
-    with _video_stream(path) as stream:
+    with video_stream(path) as stream:
         side = _checked_side(path, stream, len(wanted), reading)
         for count, frame in enumerate(stream.container.decode(stream), 1):
             if count > rows and stream.frames >= count:
@@ -173,7 +173,7 @@ def _frame_pixels(frame: Any) -> np.ndarray:
 def read_video(path: Path, reading: Reading) -> Sequences:
     """A video without a log."""
     stride = reading.stride or 1
-    with _video_stream(path) as stream:
+    with video_stream(path) as stream:
         _checked_side(path, stream, stream.frames // stride, reading)
         count = 0
         for count, frame in enumerate(stream.container.decode(stream), 1):
@@ -197,7 +197,7 @@ def _checked_side(path: Path, picture: Any, frames: int, reading: Reading) -> in
 
 
 @contextmanager
-def _video_stream(path: Path) -> Iterator[Any]:
+def video_stream(path: Path) -> Iterator[Any]:
     """The file's first video stream."""
     if not find_spec("av"):
         raise InputError(

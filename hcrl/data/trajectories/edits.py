@@ -62,6 +62,15 @@ def plan_edits(
     return edits
 
 
+def check_hidden_mass(edits: Edits) -> None:
+    """Refuse all but a positive factor on the last feature, which is a mass that is inferred."""
+    if edits.shift[..., -1].any() or (edits.scale[..., -1] <= 0).any():
+        raise InputError(
+            "The run was trained without a column mass. Masses are inferred, and known only "
+            "relative to each other, so multiply or divide one by a positive number: mass*=2."
+        )
+
+
 def with_actions(
     data: Trajectories, plans: Sequence[Sequence[Intervention]], properties: Sequence[str]
 ) -> tuple[Trajectories, list[list[Intervention]]]:

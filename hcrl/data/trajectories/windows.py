@@ -10,6 +10,13 @@ from hcrl.data.trajectories.container import Trajectories
 from hcrl.data.trajectories.ragged import Ragged
 
 
+def no_transitions(data: Trajectories) -> InputError:
+    return InputError(
+        f"In {data.source}, no entity is seen at two steps in a row. Check that an entity "
+        "keeps its name, and an episode its label, from step to step."
+    )
+
+
 def stretch(
     part: Trajectories, steps: slice, entities: slice | np.ndarray = np.s_[:]
 ) -> Trajectories:
@@ -44,10 +51,7 @@ def pieces(data: Trajectories, length: int, stride: int, most: float = np.inf) -
     """
     found = list(_starts(data, length, stride))
     if not found:
-        raise InputError(
-            f"In {data.source}, no entity is seen at two steps in a row. Check that an entity "
-            "keeps its name, and an episode its label, from step to step."
-        )
+        raise no_transitions(data)
     size = max(len(entities) for *_, entities in found)
     count = int(np.clip(most / (length * size), min(3, len(found)), len(found)))
     found.sort(key=lambda each: each[0])

@@ -92,9 +92,9 @@ def find_units(data: Trajectories, schema: Schema) -> Constants:
     offset, scale = np.nanmean(rows, 0), np.nanstd(rows, 0)
     change = np.diff(values, axis=1)
     for index in range(schema.other.start, schema.other.stop):
-        offset[index], scale[index] = np.nanmedian(rows[:, index]), _size(change[..., index])
+        offset[index], scale[index] = np.nanmedian(rows[:, index]), typical_size(change[..., index])
     if schema.axes:
-        length = _size(np.linalg.norm(change[..., schema.position], axis=-1))
+        length = typical_size(np.linalg.norm(change[..., schema.position], axis=-1))
         pairs = values[..., schema.position], values[..., schema.rate]
         seconds = rate_alignment(*pairs)[1] if schema.rates else 1.0
         scale[schema.position] = length
@@ -110,11 +110,11 @@ def find_units(data: Trajectories, schema: Schema) -> Constants:
         "spread": np.append(spread, [1.0, 0.1]),
         "low": scaled.min(0),
         "high": scaled.max(0),
-        "action_scale": np.array([_size(each) for each in np.moveaxis(actions, -1, 0)]),
+        "action_scale": np.array([typical_size(each) for each in np.moveaxis(actions, -1, 0)]),
     }
 
 
-def _size(values: np.ndarray) -> float:
+def typical_size(values: np.ndarray) -> float:
     """The root mean square of the values that are not next to nothing."""
     sizes = np.abs(values[~np.isnan(values)])
     if not sizes.any():
