@@ -15,7 +15,7 @@ from inspect import BoundArguments
 
 from cyclopts import App, CycloptsError, Parameter
 
-from hcrl.cli import mechanisms, runs, tools, variables, videos
+from hcrl.cli import mechanisms, questions, runs, tools, variables, videos
 from hcrl.cli.cache import compilation_cache
 from hcrl.core.errors import InputError, Stopped
 
@@ -45,7 +45,9 @@ def _version() -> str:
 
 APP = make_app("hcrl")
 for _place, _command in enumerate(
-    command for part in (variables, mechanisms, runs, videos, tools) for command in part.COMMANDS
+    command
+    for part in (variables, mechanisms, runs, videos, questions, tools)
+    for command in part.COMMANDS
 ):
     APP.command(_command, sort_key=_place)
 
