@@ -15,6 +15,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from hcrl.core.source import TRACES
+
 MOST_BYTES, MOST_ENTRIES = 2**29, 10_000
 _FOLDER, _LIMIT = "JAX_COMPILATION_CACHE_DIR", "JAX_COMPILATION_CACHE_MAX_SIZE"
 _OFF = "n", "no", "f", "false", "off", "0"  # as JAX reads them
@@ -32,7 +34,7 @@ def compilation_cache() -> Iterator[None]:
         yield
         return
     limit = os.environ.pop(_LIMIT, "")
-    os.environ[_FOLDER] = str(folder)
+    os.environ[_FOLDER] = os.environ[TRACES] = str(folder)
     # Even the smallest program loads faster than it compiles.
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES", "none")  # They have no bound.

@@ -25,6 +25,8 @@ class Part(Protocol):
 # A part itself, or where parts are: "my_package.levels", "levels.py" or "levels.py:SPARSE".
 Plugin: TypeAlias = Part | str | os.PathLike[str]
 P = TypeVar("P", bound=Part)
+# The modules that users have named so far. Their code may have changed anything in this process.
+IMPORTED: set[str] = set()
 
 
 def load_plugins(*groups: Plugin | Iterable[Plugin]) -> tuple[Part, ...]:
@@ -95,6 +97,7 @@ def _contents(reference: str) -> list[object]:
 
 def _imported(place: str) -> ModuleType:
     """As for a script, the modules beside a file can be imported from it."""
+    IMPORTED.add(place)
     file = Path(place).expanduser().resolve() if place.endswith(".py") else None
     if (folder := str(file.parent if file else Path.cwd())) not in sys.path:
         sys.path.append(folder)

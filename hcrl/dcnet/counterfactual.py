@@ -16,6 +16,7 @@ from hcrl.dcnet.recognition import recognised
 from hcrl.dcnet.scenes.encoding import Entity, Leaf, pick
 from hcrl.dcnet.stepping import (
     Noise,
+    Step,
     explain,
     matches,
     predict,
@@ -51,12 +52,12 @@ class History(NamedTuple):
 
 
 class Action(NamedTuple):
-    """The record around a step, the edits on it, a key for draws, and whose action is new."""
+    """The record around a step, the edits on it, its random draws, and whose action is new."""
 
     now: Entity
     later: Entity
     edits: Any = None
-    key: Any = None
+    draws: Any = None
     is_driven: Any = None
 
     def scene(self, history: History, alive: Leaf | bool = True) -> Entity:
@@ -108,20 +109,18 @@ def mechanism(
             action.scene(history, ~edits.removed & ~is_lost),
             touched | action.is_driven,
         )
-        gate_key, effect_key = jax.random.split(action.key)
         barred = edits.cut.T[..., None] | edits.disabled
         is_new = touched[:, None] | touched
-        gates = spread * is_new[..., None] * jax.random.logistic(gate_key, own.logits.shape) / 2
+        gates = spread * is_new[..., None] * action.draws[0] / 2
         shift = jnp.where(barred, NEVER, own.logits + gates)
-        for_targets = jax.vmap(partial(predict, model, params), (None, 0, 0))
-        expected, nodes = for_targets(scene, _everyone(scene), shift)
+        expected, nodes = _predicted(model, params, scene, shift)
 
         same = jax.vmap(matches)(nodes, own.nodes)
         is_kept, is_known = same.any(1), same.any(2)
         widening = params["calibration"][nodes.primitive] ** 2 * ~is_known
         variance = (nodes.variance * widening[..., None]).sum(1) @ model.schema.groups
         deviation = jnp.minimum(jnp.sqrt(variance), _WIDEST_DRAW * limit)
-        drawn = deviation * jax.random.normal(effect_key, expected.shape)
+        drawn = deviation * action.draws[1]
         change = expected + own.rest + (own.shares * is_kept[..., None]).sum(1) + spread * drawn
         differs = nodes.active & (~is_known | touched[nodes.source])
         reached = (touched | differs.any(1) | (own.nodes.active & ~is_kept).any(1)) & scene.alive
@@ -138,8 +137,13 @@ def mechanism(
 
 def abduct(model: Model, params: Params, episode: Entity) -> Noise:
     """The noise [step - 1, target, ...] of a recorded episode, with leaves [step, entity, ...]."""
-    at_once = steps_at_once(episode.alive.shape[1], model.config.slots)
-    return causal.over_steps(mechanism(model, params).abduct, at_once, *recorded(episode))
+
+    def of_step(history: History, action: Action, later: Array) -> Noise:
+        own = mechanism(model, params).abduct
+        return causal.unless_idle(action.scene(history).alive.any(), own, history, action, later)
+
+    # Episodes come in batches, and a step of a batch is as much as a CPU's cache holds.
+    return causal.over_steps(of_step, None, *recorded(episode))
 
 
 def predict_steps(model: Model, params: Params, episode: Entity) -> tuple[Array, Nodes]:
@@ -159,7 +163,7 @@ def run_freely(
     def step(history: History, own: tuple[Action, Array]) -> tuple[History, tuple[Array, Nodes]]:
         action, is_given = own
         scene = action.scene(history)
-        change, nodes = jax.vmap(partial(predict, model, params, scene))(_everyone(scene))
+        change, nodes = _predicted(model, params, scene, jnp.zeros(len(scene.alive)))
         moved = settle(model, history.state, jnp.clip(jnp.nan_to_num(change), -limit, limit))
         moved = jnp.where((is_given | ~scene.alive)[:, None], action.later.state, moved)
         changes = shifted_history(model, action.now, history.changes, moved - history.state)
@@ -167,6 +171,12 @@ def run_freely(
 
     start = History(episode.state[0], episode.changes[0])
     return jax.lax.scan(step, start, (recorded(episode)[1], is_given[1:]))[1]
+
+
+def _predicted(model: Model, params: Params, scene: Entity, shift: Array) -> Step:
+    """Every target's step, each with its own `shift`."""
+    for_targets = jax.vmap(partial(predict, model, params), (None, 0, 0))
+    return causal.unless_idle(scene.alive.any(), for_targets, scene, _everyone(scene), shift)
 
 
 def _everyone(episode: Entity) -> Array:
@@ -186,9 +196,11 @@ def roll_out(
 ) -> Rollout:
     """The episode under `edits`, in the model's units."""
     start, actions = intervened(episode, edits)
-    actions = actions._replace(
-        key=jax.random.split(key, len(episode.alive) - 1), is_driven=is_driven[:-1]
-    )
+    # Drawing costs far less for all steps at once.
+    gate_key, effect_key = jax.random.split(key)
+    gates = jax.random.logistic(gate_key, (noise.logits.size,)).reshape(noise.logits.shape)
+    effects = jax.random.normal(effect_key, (noise.rest.size,)).reshape(noise.rest.shape)
+    actions = actions._replace(draws=(gates, effects), is_driven=is_driven[:-1])
     _, rest = causal.roll_out(mechanism(model, params, limit, spread), start, actions, noise)
     return rest._replace(
         state=jnp.concatenate([start.state[None], rest.state]),

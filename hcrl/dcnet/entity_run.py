@@ -133,6 +133,11 @@ class EntityRun(Seeded):
         return NOTHING_LEARNT in self.warnings
 
     @property
+    def usual_entities(self) -> int:
+        """How many entities the episodes that it learnt from have room for."""
+        return max(part.states.shape[2] for part in self.examples.parts)
+
+    @property
     def changing(self) -> list[str]:
         """The features that it predicts."""
         roles = {k: names for k, names in self.roles.items() if k not in ("statics", "actions")}

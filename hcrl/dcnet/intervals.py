@@ -12,6 +12,7 @@ import numpy as np
 from hcrl.data.names import among
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.windows import held
+from hcrl.dcnet.buckets import padded, widened
 from hcrl.dcnet.entity_run import EntityRun, Outcomes
 from hcrl.dcnet.scenes.encoding import columns_of
 
@@ -50,7 +51,13 @@ def run_from(
     is_wanted = alive & is_listed & (steps >= after)
     if not is_wanted.any():
         return FreeRun(np.where(seen[..., None], part.states, np.nan), np.zeros(seen.shape, int))
-    states = run.free_run(known, steps <= last, alive, seed)
+    known_in_bucket = padded(known, run.usual_entities)
+    is_given, is_alive = (
+        widened(each, known_in_bucket.states.shape[1:3]) for each in (steps <= last, alive)
+    )
+    states = run.free_run(known_in_bucket, is_given, is_alive, seed)[
+        :, *map(slice, alive.shape[1:])
+    ]
     # A feature that an entity never has stays empty.
     states = np.where(np.isnan(held(known.states)) | ~is_wanted[..., None], np.nan, states)
     return FreeRun(np.where(seen[..., None], part.states, states), (steps - last) * is_wanted)

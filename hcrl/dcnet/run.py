@@ -23,7 +23,8 @@ from hcrl.dcnet.proposals import with_weights
 from hcrl.dcnet.routing.wiring import with_scores
 from hcrl.dcnet.scenes.encoding import Entity, columns_of, pick
 from hcrl.dcnet.stepping import steps_at_once
-from hcrl.training.devices import PLAIN_SUMS, exact_jit
+from hcrl.training.devices import PLAIN_SUMS
+from hcrl.training.programs import Program
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +92,7 @@ class Dynamics(EntityRun):
         slots = slots or self.config.slots
         if (function, slots) not in self.programs:
             bound = partial(function, self.model.with_slots(slots))
-            self.programs[function, slots] = exact_jit(bound, compiler_options=PLAIN_SUMS)
+            self.programs[function, slots] = Program(bound, compiler_options=PLAIN_SUMS)
         return self.programs[function, slots]
 
     @property

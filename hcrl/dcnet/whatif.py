@@ -16,7 +16,8 @@ from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.edits import plan_edits, with_actions
 from hcrl.data.trajectories.plans import Plan, planned
 from hcrl.dcnet import intervals
-from hcrl.dcnet.entity_run import EntityRun, Outcomes
+from hcrl.dcnet.buckets import padded, trimmed
+from hcrl.dcnet.entity_run import EntityRun, Outcomes, Plans
 
 SAMPLES = 6
 
@@ -112,7 +113,7 @@ def whatif(
         data, acted = (each.take(data.find([episode])) for each in (data, acted))
     applies = applies_to(run, data, items)
     plans = [items * int(each) for each in applies]
-    outcomes = run.counterfactuals(data, plans, seed, samples, acted)
+    outcomes = _in_buckets(run, data, plans, seed, samples, acted)
     is_lost, notes = outcomes.is_lost[:, 0], run.notes_on(data)
     if is_lost[applies].all():
         raise Runaway(_no_answer(data.episodes[is_lost]))
@@ -138,6 +139,21 @@ def whatif(
         unanswered=tuple(data.episodes[is_lost].tolist()),
         chains=[_chain(run, data, outcomes, index) for index in range(len(data))],
         warnings=tuple(notes),
+    )
+
+
+def _in_buckets(
+    run: EntityRun, data: Trajectories, plans: Plans, seed: int, samples: int, acted: Trajectories
+) -> Outcomes:
+    """`run.counterfactuals`, with programs that files of other lengths share."""
+    recorded, driven = (
+        each.with_parts([padded(part, run.usual_entities) for part in each.parts])
+        for each in (data, acted)
+    )
+    found = run.counterfactuals(recorded, plans, seed, samples, driven)
+    return found._replace(
+        trajectories=trimmed(found.trajectories, acted),
+        deviations=found.deviations and trimmed(found.deviations, acted),
     )
 
 
@@ -170,7 +186,8 @@ def _chain(run: EntityRun, data: Trajectories, outcomes: Outcomes, index: int) -
     is_gone = np.isnan(now).all(-1)
     before, after = set(outcomes.factual[index]()), set(outcomes.nodes[index]())
     steps: dict[tuple[int, int, int, str], list[int]] = defaultdict(list)
-    for node in sorted(before | after):
+    # What acts in the last step acts on padding.
+    for node in sorted(node for node in before | after if node[0] + 1 < len(was)):
         step, row, source, target = node
         change = "prevented" if node not in after else "altered" if node in before else "caused"
         is_routine = change == "altered" and source == target

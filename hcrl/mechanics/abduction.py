@@ -12,6 +12,7 @@ from hcrl.mechanics.layout import Layout
 from hcrl.mechanics.model import Bodies, Model, solids
 from hcrl.mechanics.motion import Constants, Motion, traits_of
 from hcrl.mechanics.shapes import Solid, Surfaces, separation, surface_gaps
+from hcrl.training.programs import Program
 
 _PAIRS_AT_ONCE = 400_000
 
@@ -29,7 +30,7 @@ def counted(motion: Motion, layout: Layout, constants: Constants) -> np.ndarray:
     return motion.moves & (links.is_mobile(motion, constants["fixed"]) & ~is_linked)[:, None]
 
 
-@jax.jit
+@Program
 def _least_gap(
     placed: Solid, near: Array, alive: Array, flat: Surfaces | None, collides: bool
 ) -> Array:

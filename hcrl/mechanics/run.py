@@ -23,7 +23,8 @@ from hcrl.dcnet.scenes.encoding import columns_of, pick
 from hcrl.mechanics import answers, interventions
 from hcrl.mechanics.layout import wrapped
 from hcrl.mechanics.model import UNNAMED, Model
-from hcrl.training.devices import PLAIN_SUMS, exact_jit
+from hcrl.training.devices import PLAIN_SUMS
+from hcrl.training.programs import Program
 
 _BODIES_AT_ONCE, _MOST_EPISODES = 256, 16
 
@@ -158,7 +159,7 @@ class Mechanics(EntityRun):
         """
         if function not in self.programs:
             own = partial(function, self.model)
-            self.programs[function] = exact_jit(
+            self.programs[function] = Program(
                 lambda p, each: jax.vmap(partial(own, p))(*each), compiler_options=PLAIN_SUMS
             )
         count, _, size = arguments[1].alive.shape

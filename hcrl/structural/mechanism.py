@@ -5,6 +5,7 @@ it is exact. A free run is the difference from a record of zeros.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +16,7 @@ from jaxtyping import Array
 from hcrl.causal import mechanism as causal
 from hcrl.structural.identification.criterion import START
 from hcrl.structural.series import Series
-from hcrl.training.devices import exact_jit
+from hcrl.training.programs import Program
 
 Params = dict[str, Any]
 ALONE, INTERVENED = 0, 1
@@ -207,7 +208,7 @@ def mechanism(params: Params, wiring: Wiring, depth: int, *, is_free: bool) -> c
     return causal.Mechanism(abduct, step)
 
 
-@exact_jit
+@Program
 def abduct(params: Params, wiring: Wiring, steps: Action) -> Array:
     """[step, column]: the noise under which one member repeats the record."""
     own = mechanism(params, wiring, 1, is_free=False)
@@ -231,7 +232,9 @@ def _roll(
     return jax.vmap(of_member)(params, history, innovations)
 
 
-_compiled_roll = exact_jit(_roll, static_argnames="depth")
+@cache
+def _rolling(depth: int) -> Program:
+    return Program(partial(_roll, depth=depth))
 
 
 def roll(
@@ -254,9 +257,7 @@ def roll(
             yield none
             continue
         drawn = none if innovations is None else innovations
-        history, found = _compiled_roll(
-            params, history, drawn, wiring, steps, residuals, depth=depth
-        )
+        history, found = _rolling(depth)(params, history, drawn, wiring, steps, residuals)
         yield np.asarray(found)
 
 
