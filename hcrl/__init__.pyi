@@ -34,6 +34,7 @@ from .hercules.kinds.biscuit import BISCUIT as BISCUIT
 from .hercules.kinds.icitris import ICITRIS as ICITRIS
 from .hercules.latents import decode as decode, encode as encode, swap as swap
 from .hercules.state.estimator import STATE as STATE
+from .mechanics.pretrained import Adapted as Adapted
 from .mechanics.run import Mechanics as Mechanics
 from .runs.scores import Results as Results
 from .structural.model import Bridge as Bridge, StructuralModel as StructuralModel

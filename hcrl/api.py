@@ -16,6 +16,7 @@ from hcrl.core.plugins import Plugin, load_plugins
 from hcrl.core.storage import Location
 from hcrl.data import Reading, Sequences, Triplets
 from hcrl.data.io.track_files import holds_trajectories
+from hcrl.data.io.video_files import names_videos
 from hcrl.data.trajectories import Trajectories
 from hcrl.run_kinds import kind_of, restore_as
 from hcrl.runs.scores import Results, Scores
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from hcrl.hercules.hierarchy import Run
     from hcrl.hercules.inputs import Data
     from hcrl.hercules.kind import LevelKind
+    from hcrl.mechanics.pretrained import Adapted
     from hcrl.mechanics.run import Mechanics
     from hcrl.structural.explanation import Replay
     from hcrl.structural.graph import Graph
@@ -42,8 +44,8 @@ if TYPE_CHECKING:
     from hcrl.structural.plans import Plan
     from hcrl.structural.predicting import Prediction
 
-    AnyRun = Run | Dynamics | Mechanics | StructuralModel
-    OfEntities = Dynamics | Mechanics
+    AnyRun = Run | Dynamics | Mechanics | Adapted | StructuralModel
+    OfEntities = Dynamics | Mechanics | Adapted
 
 
 @overload
@@ -102,7 +104,8 @@ def fit_dynamics(  # type: ignore[misc]
     """Learn how a log's columns, entities, or the learned variables of a run act on each other.
 
     Args:
-        data: a log, as `Sequences` or a table with no entity column; or trajectories.
+        data: a log, as `Sequences` or a table with no entity column; trajectories; or videos
+            from one fixed camera, as a file, several or a folder.
         variables: a run whose blocks are the variables. Of several seeds, the one that `diagnose`
             finds best on `data` is taken.
         level: the level of `variables` to take the blocks from; the last by default.
@@ -117,7 +120,8 @@ def fit_dynamics(  # type: ignore[misc]
 
     Returns:
         A `StructuralModel` for a log, or with `variables` a `Bridge`. For entities, a `Dynamics`
-        if the named laws fit them, and else a `Mechanics`; the setting `model` can ask for either.
+        if the named laws fit them, and else a `Mechanics`; for videos, and a few episodes of bodies
+        that collide on a plane, an `Adapted`. The setting `model` can ask for each.
 
     Example:
         >>> run = hcrl.fit_dynamics(hcrl.load("plant.csv", actions="valve"), out="runs/plant")
@@ -126,6 +130,10 @@ def fit_dynamics(  # type: ignore[misc]
     options: dict[str, Any] = {"out": out, "seeds": seeds, "settings": settings}
     if level is not None and variables is None:
         raise InputError("A level goes with --variables. Name a run of `hcrl fit`.")
+    if not variables and names_videos(data):
+        from hcrl.tracker.footage import read_videos
+
+        data = read_videos(cast(Location, data))
     is_path = not isinstance(data, Trajectories | Sequences | np.ndarray)
     if isinstance(data, Trajectories) or (
         is_path and not variables and holds_trajectories(cast(Location, data), Reading())
@@ -199,8 +207,9 @@ def whatif(
         >>> answer.counterfactual.observations, answer.low, answer.high
     """
     answer = kind_of(run).check_whatif()
-    kind_of(run).check_data(data)
-    return _call(answer, run, data, do, plan=plan, episode=episode, seed=seed, samples=samples)
+    return _call(
+        answer, run, _checked(run, data), do, plan=plan, episode=episode, seed=seed, samples=samples
+    )
 
 
 @overload
@@ -235,8 +244,7 @@ def predict(
         (900, 2)
     """
     function = kind_of(run).check_predict()
-    kind_of(run).check_data(data)
-    return cast("Forecast | Prediction", function(run, data, after, seed))
+    return cast("Forecast | Prediction", function(run, _checked(run, data), after, seed))
 
 
 @overload
@@ -282,7 +290,7 @@ def graph(  # type: ignore[misc]
     if isinstance(source, TrainedRun) and (function := kind_of(source).graph):
         if data is None:
             raise InputError("Relations are those of episodes. Give trajectories after the run.")
-        kind_of(source).check_data(data)
+        data = _checked(source, data)
         return _call(
             function, source, data, seed=seed, **{k: v or None for k, v in options.items()}
         )
@@ -324,7 +332,7 @@ def restore(
         plugins: any of your own parts, or the files or modules that define them.
 
     Returns:
-        The `Run`, `StructuralModel`, `Bridge`, `Dynamics`, `Mechanics` or `Perception` there.
+        The `Run`, `StructuralModel`, `Bridge`, `Dynamics`, `Mechanics`, `Adapted` or `Perception`.
 
     Example:
         >>> run = hcrl.restore("runs/sparse", plugins=["examples/sparse_level.py"])
@@ -362,7 +370,7 @@ def evaluate(
     Example:
         >>> hcrl.evaluate(run, world.test)["r2_diag"]
     """
-    kind_of(run).check_data(test)
+    test = _checked(run, test)
     options = {"level": level, "triplets": triplets, "judge": judge}
     return _call(kind_of(run).evaluate, run, test, **options, questions=questions, twins=twins)
 
@@ -397,6 +405,14 @@ def render_report(
 
     options = {"episodes": episodes, "episode": episode, "do": do or None}
     return page(title, _call(kind_of(run).sections, run, results or Results(), **options))
+
+
+def _checked(run: TrainedRun, data: Any) -> Any:
+    """`data`, if it is of a form for this run. For a run on entities, videos become tracks."""
+    (kind := kind_of(run)).check_data(data)
+    if kind.graph and names_videos(data):
+        return kind.read(run, data, Reading(), None)
+    return data
 
 
 def _call(function: Callable[..., Any], run: AnyRun, *arguments: Any, **options: Any) -> Any:

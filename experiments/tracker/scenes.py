@@ -36,10 +36,13 @@ _DISTANCE, _FINE = 7.0, 2
 
 @dataclass(frozen=True)
 class Body:
+    """A `spot` on its top is white if that is above 0, and black if below."""
+
     shape: str
     colour: str
     radius: float = 0.22
     metal: bool = False
+    spot: float = 0.0
 
     @property
     def axes(self) -> np.ndarray:
@@ -259,7 +262,7 @@ def _draw(image: np.ndarray, scene: Scene, body: Body, pose: np.ndarray) -> None
     rays = _rays(scene, low, high, _FINE)
     rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
     start = (scene.camera[0] - centre) @ turn / body.axes
-    hit, normals = intersect(body.shape, start, rays @ turn / body.axes)
+    hit, normals = intersect(body.shape, start, inward := rays @ turn / body.axes)
     normals = (normals / body.axes) @ turn.T
     normals /= np.linalg.norm(normals, axis=-1, keepdims=True) + 1e-9
     lamps = _LIGHTS / np.linalg.norm(_LIGHTS, axis=1, keepdims=True)
@@ -269,7 +272,14 @@ def _draw(image: np.ndarray, scene: Scene, body: Body, pose: np.ndarray) -> None
         tone = 0.35 + 0.7 * (0.5 - 5 * mirrored[..., 2:]).clip(0, 1) + 0.7 * gloss**8
     else:
         tone = 0.6 + (normals @ lamps.T).clip(0) @ np.array([[0.25], [0.25], [0.15]])
-    colour = tone * COLOURS[body.colour] + (220 * gloss**120 if body.metal else 15 * gloss**6)
+    paint = np.array(COLOURS[body.colour])
+    if body.spot:
+        top = start + (1 - start[2]) / inward[..., 2:] * inward
+        off = np.hypot(*np.moveaxis((normals if body.shape == "ball" else top)[..., :2], -1, 0))
+        paint = np.where(
+            ((off < 0.5) & (normals[..., 2] > 0))[..., None], 245 * (body.spot > 0), paint
+        )
+    colour = tone * paint + (220 * gloss**120 if body.metal else 15 * gloss**6)
     layer = (np.dstack([colour.clip(0, 255), hit]) * hit[..., None]).astype(np.float32)
     layer = cv2.resize(layer, tuple(high - low), interpolation=cv2.INTER_AREA)
     window = image[low[1] : high[1], low[0] : high[0]]

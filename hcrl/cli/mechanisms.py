@@ -14,7 +14,18 @@ if TYPE_CHECKING:
     from hcrl.data import Reading
     from hcrl.runs.outputs import Output
 
-_Data = Annotated[str, Parameter(help="a log, trajectories, or the sequences of learned variables")]
+_Data = Annotated[
+    list[str], Parameter(help="a log, trajectories, videos, or the sequences of learned variables")
+]
+
+
+def _source(paths: list[str]) -> Any:
+    """The one path, or those of several videos."""
+    from hcrl.data.io.video_files import names_videos
+
+    if len(paths) > 1 and not names_videos(paths):
+        raise InputError(f"DATA is {' '.join(paths)}. Give one file or folder, or several videos.")
+    return paths if len(paths) > 1 else paths[0]
 
 
 def dynamics(
@@ -35,8 +46,9 @@ def dynamics(
     files: o.Files = o.AS_FOUND,
 ) -> int:
     """Learn how a log's columns, entities, or a run's variables act on each other."""
-    from hcrl.data import read
+    from hcrl.data import Reading, read
     from hcrl.data.io.track_files import holds_trajectories, read_trajectories
+    from hcrl.data.io.video_files import names_videos
     from hcrl.runs.scores import kept
 
     options: dict[str, Any] = {
@@ -47,10 +59,19 @@ def dynamics(
     options |= {"require": require or (), "forbid": forbid or ()}
     if not variables and (level is not None or variables_seed):
         raise InputError("--level and --variables-seed go with --variables. Leave them out.")
-    if not variables and holds_trajectories(data, files.reading):
+    source = _source(data)
+    if not variables and names_videos(source):
+        if graphs or primitives or files.reading != Reading():
+            raise InputError(
+                "Videos take no true graphs, primitives or options for tables. Leave them out."
+            )
+        return finish(hcrl.fit_dynamics(source, **options), out)
+    if len(data) > 1:
+        raise InputError("With --variables, give one file or folder.")
+    if not variables and holds_trajectories(source, files.reading):
         if files.factors or files.groups:
             raise InputError("--factors and --groups are not for trajectories. Leave them out.")
-        episodes = read_trajectories(data, graphs, files.reading)
+        episodes = read_trajectories(source, graphs, files.reading)
         use_every_core()
         options |= {"laws": primitives or (), "plugins": plugins or ()}
         return finish(hcrl.fit_dynamics(episodes, supervised=graphs is not None, **options), out)
@@ -60,13 +81,13 @@ def dynamics(
             "entities' column with --roles entity=COLUMN."
         )
     if not variables:
-        return finish(hcrl.fit_dynamics(read(data, files.reading), **options), out)
+        return finish(hcrl.fit_dynamics(read(source, files.reading), **options), out)
     check_apart(out, variables)
     use_every_core()
     own = hierarchy(variables, plugins)
     if variables_seed or kept(variables, f"diagnosis_{len(own.up_to(level))}"):
         own = hierarchy(variables, plugins, variables_seed or "best", level)
-    sequences = read(data, files.reading, own.reading)
+    sequences = read(source, files.reading, own.reading)
     return finish(hcrl.fit_dynamics(sequences, variables=own, level=level, **options), out)
 
 
@@ -85,7 +106,7 @@ class _Question:
     def checked(
         cls,
         run: Any,
-        path: str,
+        paths: list[str],
         reading: "Reading",
         out: str | None,
         interval: str | None,
@@ -95,11 +116,13 @@ class _Question:
         from hcrl.run_kinds import kind_of
         from hcrl.runs.outputs import Output
 
-        output = Output.checked(out, "counterfactual", [path, *inputs]) if out else None
-        intervals = Output.checked(interval, "interval", [path, *inputs]) if interval else None
+        output = Output.checked(out, "counterfactual", [*paths, *inputs]) if out else None
+        intervals = Output.checked(interval, "interval", [*paths, *inputs]) if interval else None
         if out and interval and resolved(out) == resolved(interval):
             raise InputError("--out and --interval name one file. Give each its own.")
-        record = kind_of(run).read(run, path, reading, None)
+        if len(paths) > 1 and not kind_of(run).graph:
+            raise InputError("Such a run is asked about one file or folder. Give only that.")
+        record = kind_of(run).read(run, path := _source(paths), reading, None)
         content = output and kind_of(run).writer(record, path, reading, output.path.suffix)
         writer = kind_of(run).intervals
         bounds = intervals and writer and writer(run, record, path, reading, intervals.path.suffix)
@@ -123,7 +146,7 @@ def whatif(
     episode: o.Episode = None,
     seed: o.Seed = None,
     samples: Annotated[o.Whole, Parameter(help="for entities, worlds drawn for the ±: 6")] = None,
-    out: Annotated[str | None, Parameter(help="write the outcome in the layout of DATA")] = None,
+    out: Annotated[str | None, Parameter(help="write the outcome like DATA, or as a table")] = None,
     interval: o.Interval = None,
     plugins: o.Plugins = None,
     json: o.Json = False,
@@ -148,7 +171,7 @@ def whatif(
 
 def predict(
     run: o.Run,
-    data: Annotated[str, Parameter(help="a log or trajectories; later states may be empty")],
+    data: Annotated[list[str], Parameter(help="a log, trajectories or videos")],
     /,
     *,
     after: Annotated[o.Whole, Parameter(help="how many steps of each episode are given")],

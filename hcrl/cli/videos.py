@@ -12,7 +12,7 @@ _VIEW = "the camera's, in degrees from left to right, for --plane auto"
 
 
 def track(
-    videos: Annotated[list[str], Parameter(help="from a fixed camera; each is an episode")],
+    videos: Annotated[list[str], Parameter(help="files or folders; each video is an episode")],
     /,
     *,
     out: Annotated[str, Parameter(help="the table of tracks, such as tracks.csv")],

@@ -13,6 +13,7 @@ from hcrl.core.storage import Location
 from hcrl.data.io.track_files import load_trajectories
 from hcrl.data.names import listed
 from hcrl.data.trajectories import Trajectories
+from hcrl.data.trajectories.footage import Footage
 from hcrl.dcnet import config as law_config, fitting as laws, forecasts, storage as law_storage
 from hcrl.dcnet.entity_run import EntityRun
 from hcrl.dcnet.primitives.primitive import Primitive
@@ -20,6 +21,8 @@ from hcrl.dcnet.run import Dynamics
 from hcrl.mechanics import fitting, storage
 from hcrl.mechanics.config import split_settings
 from hcrl.mechanics.layout import Layout, find_layout
+from hcrl.mechanics.pretrained import Adapted, adaptation
+from hcrl.mechanics.pretrained.storage import STORAGE as ADAPTED_STORAGE
 from hcrl.mechanics.run import Mechanics
 from hcrl.mechanics.survey import has_relations
 from hcrl.runs.format import Storage
@@ -43,26 +46,49 @@ def fit_entities(
     primitives: Sequence[Primitive] = (),
     supervised: bool = False,
     progress: bool = True,
-) -> Dynamics | Mechanics:
+) -> Dynamics | Mechanics | Adapted:
     """`hcrl.fit_dynamics` documents the arguments."""
     config, for_laws, only_laws = split_settings(settings, primitives)
     only_laws += ["primitives of your own"] * bool(primitives) + ["true graphs"] * supervised
-    if only_laws and config.model == "mechanics":
+    if isinstance(data, Footage):
+        if only_laws or config.model not in ("auto", "pretrained"):
+            raise InputError(
+                "Videos adapt the pretrained model. To train another, give `hcrl track`'s table."
+            )
+        config.model = "pretrained"
+    if only_laws and config.model in ("mechanics", "pretrained"):
         raise InputError(
-            f"With model=mechanics, leave out what is for the laws: {listed(only_laws)}."
+            f"With model={config.model}, leave out what is for the laws: {listed(only_laws)}."
         )
     data = data if isinstance(data, Trajectories) else load_trajectories(data)
     if only_laws or config.model == "laws":
         work: Work[Any] = laws.dynamics_work(data, seeds, for_laws, primitives, supervised)
+    elif config.model == "pretrained":
+        work = _pretrained(laws.checked(data, supervised=False), check_seeds(seeds)[0], config)
     else:
-        work = _either(data, check_seeds(seeds), config, for_laws)
+        work = _either(data, check_seeds(seeds), config, for_laws, is_default=not settings)
     run = resumable(work, out, "dynamics" if progress else None)
     laws.warn_of_shortfalls(run)
     return run
 
 
+def _pretrained(data: Trajectories, seed: int, config: ConfigDict) -> Work[Any]:
+    for note in data.warnings:
+        _log.warning(note)
+    space = law_config.names(config.space)
+    return Work(
+        _STORAGE,
+        train=lambda monitor: adaptation.adapt(data, seed, space),
+        request=lambda: {**laws.data_entries(data), "seeds": (seed,), "pretrained": space},
+    )
+
+
 def _either(
-    data: Trajectories, seeds: tuple[int, ...], config: ConfigDict, for_laws: Settings
+    data: Trajectories,
+    seeds: tuple[int, ...],
+    config: ConfigDict,
+    for_laws: Settings,
+    is_default: bool,
 ) -> Work[Any]:
     usable = laws.checked(data, supervised=False)
     learnt, kept = fitting.cut_and_split(usable)
@@ -83,6 +109,8 @@ def _either(
         _log.warning(note)
 
     def train(monitor: Monitor) -> EntityRun:
+        if is_default and (adapted := adaptation.adapt_if_small(usable, layout, seeds[0])):
+            return adapted
         first = named.train(monitor) if named else None
         errors = first.errors if first else {}
         if (
@@ -118,14 +146,19 @@ def _may_fit_laws(data: Trajectories, layout: Layout, config: ConfigDict) -> boo
 
 
 def _of(run: EntityRun) -> Storage[Any]:
-    return storage.STORAGE if isinstance(run, Mechanics) else law_storage.STORAGE
+    return next(own for kind, own in _STORAGES.items() if isinstance(run, kind))
 
 
+_STORAGES: dict[type, Storage[Any]] = {
+    Adapted: ADAPTED_STORAGE,
+    Mechanics: storage.STORAGE,
+    Dynamics: law_storage.STORAGE,
+}
 _STORAGE: Storage[Any] = Storage(
     storage.STORAGE.kind,
     arrays=lambda run: _of(run).arrays(run),
     describe=lambda run: _of(run).describe(run),
-    read=lambda folder, manifest, plugins: (
-        storage.STORAGE if storage.STORAGE.holds(folder, manifest) else law_storage.STORAGE
+    read=lambda folder, manifest, plugins: next(
+        own for own in _STORAGES.values() if own.holds(folder, manifest)
     ).read(folder, manifest, plugins),
 )

@@ -12,8 +12,8 @@ from hcrl.training.optimisers import optimiser_settings
 SETTINGS: Declared = {
     "model": Setting(
         "auto",
-        "the named `laws`, or `mechanics` with general primitives; `auto` takes what fits",
-        choices=("auto", "laws", "mechanics"),
+        "the named `laws`, general `mechanics`, or `pretrained` discs; `auto` takes what fits",
+        choices=("auto", "laws", "mechanics", "pretrained"),
     ),
     "mechanics": {
         **optimiser_settings(steps=900, learning_rate=0.02, clip=3.0),

@@ -1,5 +1,6 @@
 """Counterfactuals of whole data sets, in the data's own units."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -33,7 +34,6 @@ def counterfactuals(
     """`EntityRun.counterfactuals`."""
     acted, plans = with_actions(acted or data, plans, run.properties)
     found: dict[int, tuple[np.ndarray, np.ndarray, np.ndarray, bool]] = {}
-    parts, has_graphs = [], max(part.states.shape[2] for part in data.parts) <= _MOST_IN_GRAPHS
     for part, places in zip(acted.parts, data.places, strict=True):
         _, length, size, _ = part.states.shape
         for start in range(0, len(part), at_once := max(_STATES_AT_ONCE // (length * size), 1)):
@@ -42,6 +42,14 @@ def counterfactuals(
                 run, data.take(piece), acted.take(piece), [plans[i] for i in piece], params
             )
             found.update(zip(piece, own, strict=True))
+    return outcomes_of(acted, found)
+
+
+def outcomes_of(data: Trajectories, found: Mapping[int, tuple]) -> Outcomes:
+    """`found` has each episode's states, its nodes before and after, and whether it is lost."""
+    parts, has_graphs = [], max(part.states.shape[2] for part in data.parts) <= _MOST_IN_GRAPHS
+    for part, places in zip(data.parts, data.places, strict=True):
+        _, length, size, _ = part.states.shape
         graphs = (
             np.array([edges_of(found[i][2], length, size) for i in places]) if has_graphs else None
         )

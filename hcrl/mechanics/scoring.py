@@ -18,11 +18,12 @@ from hcrl.dcnet.scenes.encoding import columns_of, pick
 from hcrl.mechanics.answers import nodes_of, record_of, understood
 from hcrl.mechanics.interventions import edges_of
 from hcrl.mechanics.mechanism import explain
+from hcrl.mechanics.pretrained import Adapted
 from hcrl.mechanics.run import Mechanics
 
 
 def evaluate(
-    run: Mechanics,
+    run: Mechanics | Adapted,
     test: Trajectories | Location,
     questions: pd.DataFrame | Location | None = None,
     twins: Trajectories | None = None,
@@ -52,7 +53,7 @@ def evaluate(
 
 
 def _of_questions(
-    run: Mechanics,
+    run: Mechanics | Adapted,
     test: Trajectories,
     questions: pd.DataFrame,
     twins: Trajectories | None,
@@ -75,15 +76,19 @@ def _of_questions(
     return scores
 
 
-def _graphs(run: Mechanics, part: Trajectories, seed: int) -> np.ndarray:
+def _graphs(run: Mechanics | Adapted, part: Trajectories, seed: int) -> np.ndarray:
+    if not isinstance(run, Mechanics):
+        return np.asarray(run.counterfactuals(part, [[]] * len(part), seed).trajectories.graphs)
     motion, bodies, _ = understood(run, part, params := run.weights_of(seed))
     trace = run.over_episodes(explain, params, bodies, record_of(motion)).trace
     nodes = (nodes_of(run.model, pick(trace, i), alive)[0] for i, alive in enumerate(motion.alive))
     return np.array([edges_of(own, *motion.alive.shape[1:]) for own in nodes])
 
 
-def _endings(run: Mechanics, data: Trajectories) -> np.ndarray:
+def _endings(run: Mechanics | Adapted, data: Trajectories) -> np.ndarray:
     """Each entity's last position, in typical steps."""
     columns = columns_of(run.roles["positions"], data.features)
     ends = [held(part.states[..., columns])[:, -1] for part in data.parts]
-    return data.merged(ends, np.nan) / run.model.constants["scale"][0]
+    if isinstance(run, Mechanics):
+        return data.merged(ends, np.nan) / run.model.constants["scale"][0]
+    return data.merged(ends, np.nan) / (run.world.schema.speed * run.world.schema.unit)

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import Any
 
 from etils import epath
 from ml_collections import ConfigDict
 
 from hcrl.core.plugins import Plugin
 from hcrl.dcnet import storage as laws
+from hcrl.dcnet.entity_run import EntityRun
 from hcrl.mechanics.layout import Layout
 from hcrl.mechanics.model import Model
 from hcrl.mechanics.run import Mechanics
@@ -25,22 +27,28 @@ def _arrays(run: Mechanics) -> dict[str, Tree]:
     }
 
 
-def _manifest(run: Mechanics) -> Manifest:
+def entries_of(run: EntityRun) -> Manifest:
+    """Those that do not depend on the model."""
     return {
         "seeds": run.seeds,
-        "stages": run.stages,
         "source": run.examples.source,
         "warnings": run.warnings,
         "errors": run.errors,
-        "config": run.config.to_dict(),
         "reading": run.examples.reading.to_json(),
-        "layout": asdict(run.model.layout),
     }
 
 
+def with_tuples(entries: Manifest) -> dict[str, Any]:
+    return {key: tuple(own) if isinstance(own, list) else own for key, own in entries.items()}
+
+
+def _manifest(run: Mechanics) -> Manifest:
+    own = {"config": run.config.to_dict(), "layout": asdict(run.model.layout)}
+    return entries_of(run) | own | {"stages": run.stages}
+
+
 def _read(folder: epath.Path, manifest: Manifest, _: Sequence[Plugin]) -> Mechanics:
-    saved, entries = read_tree(folder / _ARRAYS), manifest["layout"].items()
-    layout = Layout(**{key: tuple(own) if isinstance(own, list) else own for key, own in entries})  # type: ignore[arg-type]
+    saved, layout = read_tree(folder / _ARRAYS), Layout(**with_tuples(manifest["layout"]))
     return Mechanics(
         model=Model(ConfigDict(manifest["config"]).lock(), layout, saved["constants"]),
         examples=laws.read_episodes(saved["examples"], manifest, layout.features, layout.actions),

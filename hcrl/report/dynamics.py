@@ -17,6 +17,7 @@ from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import columns_of
 from hcrl.dcnet.scoring import MEANINGS, per_seed
 from hcrl.dcnet.whatif import Runaway, WhatIf, applies_to, whatif
+from hcrl.mechanics.pretrained import Adapted
 from hcrl.mechanics.run import Mechanics
 from hcrl.report import curves
 from hcrl.report.page import figure_uri, fill
@@ -55,7 +56,7 @@ def sections(
 
 
 def shared_sections(
-    run: Dynamics | Mechanics,
+    run: Dynamics | Mechanics | Adapted,
     results: Results,
     episodes: Trajectories | None,
     episode: object,

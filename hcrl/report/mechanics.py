@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from hcrl.data.trajectories import Trajectories
 from hcrl.mechanics.curves import force_curves
+from hcrl.mechanics.pretrained import Adapted
 from hcrl.mechanics.run import Mechanics
 from hcrl.report import curves, dynamics
 from hcrl.report.page import figure_uri, fill
@@ -14,14 +15,15 @@ from hcrl.runs.scores import Results
 
 
 def sections(
-    run: Mechanics,
+    run: Mechanics | Adapted,
     results: Results,
     episodes: Trajectories | None = None,
     episode: object = None,
     do: Sequence[str] = (),
 ) -> dict[str, str]:
     """The HTML of each section, by its name. `hcrl.render_report` documents the options."""
-    summary = fill("dynamics/mechanics.html", run=run, forces=_forces(run))
+    forces = _forces(run) if isinstance(run, Mechanics) else []
+    summary = fill("dynamics/mechanics.html", run=run, forces=forces)
     return {"summary": summary} | dynamics.shared_sections(run, results, episodes, episode, do)
 
 

@@ -42,6 +42,7 @@ KINDS = (
     Listing("bridge:BRIDGE", "Bridge", "bridge"),
     Listing("structural:STRUCTURAL", "StructuralModel", "structural model"),
     Listing("perception:PERCEPTION", "Perception", "hcp-dcnet", "perception.json"),
+    Listing("adapted:ADAPTED", "Adapted", "hcp-dcnet", "adapted.npz"),
     Listing("mechanics:MECHANICS", "Mechanics", "hcp-dcnet", "mechanics.npz"),
     Listing("entities:DYNAMICS", "Dynamics", "hcp-dcnet"),
 )

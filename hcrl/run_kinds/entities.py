@@ -11,6 +11,7 @@ from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
 from hcrl.data import Reading, Sequences
 from hcrl.data.io.track_files import interval_table, read_trajectories, to_table
+from hcrl.data.io.video_files import names_videos
 from hcrl.data.io.writing import check_table_suffix, table_bytes
 from hcrl.data.names import among
 from hcrl.data.trajectories import Trajectories
@@ -31,6 +32,11 @@ def _read(
     if reading.factors or reading.groups:
         option = "--factors" if reading.factors else "--groups"
         raise InputError(f"{option} is for learned variables. Leave it out.")
+    if names_videos(path):
+        raise InputError(
+            "The run learnt from a table, and so takes no video. Give it what `hcrl track` writes, "
+            "or adapt a run to the video with `hcrl dynamics`."
+        )
     return read_trajectories(path, graphs, reading, run.examples.reading)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -10,7 +11,7 @@ from hcrl.data.trajectories import Trajectories
 from hcrl.mechanics.run import Mechanics
 from hcrl.mechanics.storage import STORAGE
 from hcrl.run_kinds.entities import DYNAMICS
-from hcrl.runs.kind import Summary
+from hcrl.runs.kind import RunKind, Summary
 from hcrl.runs.scores import Results, Scores
 
 
@@ -42,7 +43,7 @@ def _sections(
     return sections(run, results, episodes, episode, do)
 
 
-MECHANICS = replace(
+MECHANICS: RunKind[Any] = replace(
     DYNAMICS,
     run_type=Mechanics,
     storage=STORAGE,

@@ -1,42 +1,23 @@
 """Videos with their tracks drawn on."""
 
 import colorsys
-import mmap
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import cast
 
-import av
 import cv2
 import numpy as np
 import pandas as pd
 
-from hcrl.core.storage import writing
 from hcrl.runs.outputs import Output
 from hcrl.tracker import video
 
-CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _TRAIL = 25
 
 
 def write_preview(output: Output, videos: Sequence[tuple[Path, pd.DataFrame]]) -> None:
     """One after another, at the size and rate of the first. Tables are in pixels."""
-    rate = Fraction(video.frame_rate(videos[0][0])).limit_denominator(1001)
-    with writing(output.path), TemporaryFile() as file:
-        with av.open(file, "w", CONTAINERS[output.path.suffix.lower()]) as movie:
-            stream = movie.add_stream("libx264", rate, {"crf": "20", "preset": "veryfast"})
-            drawn = (frame for path, table in videos for frame in _drawn(path, table))
-            for number, frame in enumerate(drawn):
-                if not number:  # H.264 needs even sides.
-                    stream.height, stream.width = (side + side % 2 for side in frame.shape[:2])
-                fitted = video.resized(frame, (stream.width, stream.height))
-                movie.mux(stream.encode(av.VideoFrame.from_ndarray(fitted, "rgb24")))
-            movie.mux(stream.encode())
-        file.flush()
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            output.write(cast(bytes, content))
+    drawn = (frame for path, table in videos for frame in _drawn(path, table))
+    output.write(video.encoded(drawn, videos[0][0], output.path.suffix))
 
 
 def _drawn(path: Path, table: pd.DataFrame) -> Iterator[np.ndarray]:

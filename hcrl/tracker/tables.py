@@ -26,7 +26,9 @@ def angles(rows: np.ndarray) -> np.ndarray | None:
     return np.interp(rows["step"], known["step"], phases / order)
 
 
-def entity_table(rows: np.ndarray, homography: np.ndarray | None = None) -> pd.DataFrame:
+def entity_table(
+    rows: np.ndarray, homography: np.ndarray | None = None, apparent: bool = False
+) -> pd.DataFrame:
     """In pixels, or on the plane that `homography` maps them to."""
     points, angle, size, whole = places(rows), angles(rows), radius(rows), best(rows)
     if homography is not None:
@@ -44,6 +46,8 @@ def entity_table(rows: np.ndarray, homography: np.ndarray | None = None) -> pd.D
     gaps = np.flatnonzero(np.isin(np.diff(seen), range(2, _BRIDGED + 2)))
     steps = np.sort(np.concatenate([seen, *(np.arange(seen[i] + 1, seen[i + 1]) for i in gaps)]))
     x, y = (np.interp(steps, seen, values) for values in points.T)
+    if apparent:
+        size = np.interp(steps, whole["step"], whole["width"] / 2)
     red, green, blue = np.median(whole["rgb"], 0).round()
     table = pd.DataFrame({"step": steps, "x": x, "y": y, "radius": size})
     table = table.assign(red=red, green=green, blue=blue)

@@ -1,17 +1,23 @@
-"""A video's frames, one at a time."""
+"""A video's frames, one at a time, and a file of such frames."""
 
-from collections.abc import Iterator
+import mmap
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple
+from tempfile import TemporaryFile
+from typing import NamedTuple, cast
 
+import av
 import cv2
 import numpy as np
 
 from hcrl.core.errors import InputError
+from hcrl.core.storage import writing
 from hcrl.data import limits
 from hcrl.data.io.files import file_errors
 from hcrl.data.io.frames import video_stream
 
+CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
 LARGEST_SIDE = 1280
 _SAMPLES = 48
 Size = tuple[int, int]
@@ -41,6 +47,22 @@ def frames(path: Path) -> Iterator[np.ndarray]:
 def frame_rate(path: Path) -> float:
     with file_errors(path), video_stream(path) as stream:
         return float(stream.average_rate or 25)
+
+
+def encoded(pictures: Iterable[np.ndarray], like: Path, suffix: str) -> bytes:
+    """An H.264 file at the size of the first picture and the rate of `like`. It stays on disk."""
+    rate = Fraction(frame_rate(like)).limit_denominator(1001)
+    with writing("a temporary file (see TMPDIR)"), TemporaryFile() as file:
+        with av.open(file, "w", CONTAINERS[suffix.lower()]) as movie:
+            stream = movie.add_stream("libx264", rate, {"crf": "20", "preset": "veryfast"})
+            for number, frame in enumerate(pictures):
+                if not number:  # H.264 needs even sides.
+                    stream.height, stream.width = (side + side % 2 for side in frame.shape[:2])
+                fitted = resized(frame, (stream.width, stream.height))
+                movie.mux(stream.encode(av.VideoFrame.from_ndarray(fitted, "rgb24")))
+            movie.mux(stream.encode())
+        file.flush()
+        return cast(bytes, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 def scaled(size: Size, factor: float) -> Size:

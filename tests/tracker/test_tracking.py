@@ -150,7 +150,7 @@ def test_the_command_needs_no_jax_and_writes_a_table_and_a_preview(pucks, tmp_pa
     [
         ("absent.mp4", "Check the path"),
         ("notes.mp4", "not a whole video"),
-        (".", "is a folder"),
+        ("empty", "is a folder without videos"),
         ("bare.mp4 bare.mp4", "Rename one"),
         ("bare.mp4", "No object was found"),
         ("a.mp4 --out notes.mp4", "not an earlier table"),
@@ -171,12 +171,13 @@ def test_bad_input_is_refused_and_nothing_is_written(
     words, message, pucks, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "empty").mkdir()
     (tmp_path / "notes.mp4").write_text("mine")
     scenes.write([next(video.frames(pucks[2]))] * 2, tmp_path / "a.mp4")
     scenes.write([np.full((32, 32, 3), 120, np.uint8)] * 2, tmp_path / "bare.mp4")
     assert main(["track", "--out", "new.csv", *words.split()]) == 2
     assert message in capsys.readouterr().err
-    assert len(list(tmp_path.iterdir())) == 3 and (tmp_path / "notes.mp4").read_text() == "mine"
+    assert len(list(tmp_path.iterdir())) == 4 and (tmp_path / "notes.mp4").read_text() == "mine"
 
 
 @pytest.mark.slow
