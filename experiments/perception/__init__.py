@@ -1,0 +1,1 @@
+"""The renders, sentences, training and scores behind `hcrl ask`."""
