@@ -20,7 +20,6 @@ from hcrl.dcnet import config as dynamics
 from hcrl.dcnet.evolution import config as evolution
 from hcrl.hercules import config
 from hcrl.mechanics import config as mechanics
-from hcrl.perception import config as perception
 from tests.structural.plant import log
 from tests.test_scripts import RECORD, Cluster, linux_host
 
@@ -31,13 +30,12 @@ QUICK = ("data", "metrics", "worlds")
 APART = ("clusters", "tutorial", "heater")
 # A page may go on with the files and names of another.
 AFTER = {"diagnosis": "README", "graphs": "README", "evolution": "dynamics"}
-AFTER |= {"custom_primitives": "dynamics", "plugins": "levels"}
+AFTER |= {"custom_primitives": "dynamics", "plugins": "levels", "perception": "tracking"}
 SMALLER = (
     (config.SETTINGS, {"autoencoder": {"units": 32, "steps": 200}}),
     (config.SETTINGS, {"level": {"steps": 200, "batch_size": 64, "flow_layers": 1}}),
     (dynamics.SETTINGS, {"steps": 100, "recognition_steps": 20}),
     (evolution.SETTINGS, {"episodes": 2, "steps": 2, "discovery_steps": 4, "validation_rows": 256}),
-    (perception.SETTINGS, {"sentences": 1000, "slot_steps": 200, "reader_steps": 600}),
 )
 
 
@@ -139,7 +137,7 @@ def test_a_page_can_be_followed(page, tmp_path_factory, monkeypatch):
     )
     monkeypatch.setenv("HOME", str(folder))
     if page not in QUICK:
-        shrink(monkeypatch, 100 if page == "perception" else 30)
+        shrink(monkeypatch, 30)
         if page != "mechanics":  # Trained so briefly, the named laws would not be found to fit.
             laws = with_defaults(mechanics.SETTINGS, {"model": "laws"})
             monkeypatch.setitem(mechanics.SETTINGS, "model", laws["model"])

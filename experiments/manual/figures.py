@@ -171,7 +171,7 @@ def _bodies() -> pd.DataFrame:
 
 def _mechanism_headlines() -> list[tuple[str, str, str, str]]:
     ours, best, _ = _beside_best_baseline("collisions")
-    worded = _mean(_results("pixels"), "cf_accuracy_from_words", method=UNEVOLVED)
+    filmed = _mean(_results("pixels"), "cf_accuracy", method=UNEVOLVED)
     theirs = _mean(_paper("dcnet"), "cf_accuracy", setting="collisions", method=FULL)
     falls = _where(_results("evolution"), metric="fall").pivot_table("value", "setting", "method")
     cases = falls[FULL].drop("nothing")
@@ -185,10 +185,10 @@ def _mechanism_headlines() -> list[tuple[str, str, str, str]]:
             "steps",
         ),
         (
-            "[The same from video and words](docs/results.md#video-and-words)",
-            f"{worded:.2f}",
+            "[The same from video with depth](docs/results.md#video-and-words)",
+            f"{filmed:.2f}",
             f"the paper: {theirs:.2f}",
-            "exact depth and masks, labelled objects, and questions from the reader's own grammar",
+            "exact depth and masks, and questions as a table",
         ),
         (
             "[Error that evolution removes](docs/results.md#evolution), with a bounce withheld",
@@ -318,15 +318,9 @@ def _baselines() -> pd.DataFrame:
 def _perception() -> pd.DataFrame:
     lines, methods = _results("pixels"), (UNEVOLVED, f"{UNEVOLVED} without graphs")
     scores = {
-        "cf_accuracy_from_words": "**balanced counterfactual accuracy, from pixels and words**; "
-        "a refusal is wrong",
-        "refused_words": "share of those questions refused",
-        "cf_accuracy": "the same accuracy from pixels, with the questions as a table",
-        "cf_accuracy_of_moving": '"If A had been heavier (or removed), would B have moved?", '
-        "balanced",
+        "cf_accuracy": "**balanced counterfactual accuracy**",
         "shd": "SHD ↓",
         "edge_f1": "edge F1 ↑",
-        "label_accuracy": "objects whose colour, shape and charge are all named rightly",
     }
     rows = [
         (name, *(_seeds(lines, metric, method=method) for method in methods))

@@ -1,12 +1,14 @@
 """The commands for questions in words: film a world, learn from videos, and ask about one."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from hcrl.cli import options as o, text
 from hcrl.cli.common import finish, use_every_core, warn
+
+_CHOICE = "an event or a cause to choose from; repeat it for each"
 
 
 def film(
@@ -25,15 +27,15 @@ def film(
 
 
 def watch(
-    videos: Annotated[str, Parameter(help="a folder of labelled .npz videos")],
+    videos: Annotated[str, Parameter(help="a folder of videos, or of .npz files, from one camera")],
     /,
     *,
     out: o.Out,
     seeds: o.Seeds = "3",
-    cache: Annotated[str, Parameter(help="for features and finished stages")] = "~/.cache/hcrl",
+    cache: Annotated[str, Parameter(help="for what is seen in each video")] = "~/.cache/hcrl",
     settings: o.Changes = None,
 ) -> int:
-    """Learn from labelled videos to answer questions about others."""
+    """Learn from videos how their objects move, and how that depends on their looks."""
     from hcrl.perception import fit_perception
 
     use_every_core()
@@ -42,21 +44,25 @@ def watch(
 
 
 def ask(
-    run: Annotated[str, Parameter(help="the --out of `hcrl watch`")],
-    video: Annotated[str, Parameter(help="an .npz file")],
-    question: Annotated[list[str], Parameter(help="such as 'If the cube were gone, would ...'")],
+    video: Annotated[str, Parameter(help="a video from a fixed camera; a run may come before it")],
+    question: Annotated[list[str], Parameter(help="such as 'Why did the blue ball move?'")],
     /,
     *,
-    seed: Annotated[o.Whole, Parameter(help="read and answer with this one alone")] = None,
+    choice: Annotated[list[str] | None, Parameter(help=_CHOICE, negative=())] = None,
+    seed: Annotated[o.Whole, Parameter(help="of the run; by default its best")] = None,
     settings: o.Changes = None,
     json: o.Json = False,
 ) -> None:
-    """Answer a what-if question about a video."""
+    """Answer a question about a video: what happened, why, what comes next, or what if."""
     from hcrl import perception
-    from hcrl.core.storage import to_json
+    from hcrl.core.storage import as_path, to_json
+    from hcrl.data.io.frames import VIDEOS
 
-    own = perception.restore(run, o.changes(settings))
-    answer = perception.ask(own, video, " ".join(question), seed=seed)
+    run, is_video = None, Path(question[0]).suffix.lower() in (*VIDEOS, ".npz")
+    if is_video or (len(question) > 1 and as_path(video).is_dir()):
+        run, (video, *question) = video, question
+    options: dict[str, Any] = {"seed": seed, "settings": o.changes(settings)}
+    answer = perception.ask(run, video, " ".join(question), choices=choice or (), **options)
     warn(answer.whatif.warnings)
     print(to_json(answer.summary()) if json else text.verdict(answer.summary()))
 

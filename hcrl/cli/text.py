@@ -142,11 +142,14 @@ def advice(found: Summary) -> str:
 
 
 def verdict(found: Summary) -> str:
-    """The answer to a question in words."""
-    contrast = "as in the video" if found["answer"] == found["factual"] else "unlike in the video"
-    named = (f"  {phrase} is {name}" for phrase, name in found["meaning"]["objects"].items())
-    first = f"{'Yes' if found['answer'] else 'No'}, {contrast}."
-    return "\n".join([first, *named, answer(found["whatif"])])
+    """The answer to a question in words, how that was read, and what the answer rests on."""
+    lines = [found["text"], f"Read as: {found['meaning']['english']}"]
+    for phrase, name in found["meaning"]["objects"].items():
+        lines += [f"  {phrase!r} is {name}, the {found['objects'][name]['label']}"]
+    for choice, own in found["choices"].items():
+        lines += [f"  {choice!r} is: {own['english']}"]
+    lines += ["Events:", *(f"  {each}" for each in found["evidence"])] if found["evidence"] else []
+    return "\n".join(lines)
 
 
 def answer(found: Summary) -> str:

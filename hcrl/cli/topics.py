@@ -35,6 +35,7 @@ def settings_table(
         "dynamics": mechanics.declared_settings(dynamics.choose_primitives(laws, parts)),
         "evolve": evolution.SETTINGS,
         "graph": structural.SETTINGS,
+        "ask": perception.ASKING,
         "watch": perception.SETTINGS,
         "sweep": experiment.SETTINGS,
         **worlds.SETTINGS,

@@ -1,23 +1,39 @@
-"""`ask`: from a video and a question in words to a yes or a no, and the reasons for it."""
+"""`ask`: from a video and a question in words to an answer, and the reasons for it."""
 
-import os
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from hcrl.core.errors import InputError
+from hcrl.core.settings import Settings, configure
 from hcrl.core.storage import Location
-from hcrl.data.trajectories import Trajectories
-from hcrl.data.worlds.entities.video import Video, load_video
-from hcrl.dcnet.whatif import WhatIf, whatif
-from hcrl.perception.grounding import EXAMPLE, Meaning, meaning_of, reading_of
-from hcrl.perception.run import Perception, restore
-from hcrl.perception.sight import FEATURES, Sight, see
+from hcrl.data.worlds.entities.video import Video
+from hcrl.dcnet.entity_run import EntityRun
+from hcrl.dcnet.whatif import WhatIf
+from hcrl.perception import telling
+from hcrl.perception.backbones import load_encoder
+from hcrl.perception.composing import EXAMPLE
+from hcrl.perception.config import ASKING
+from hcrl.perception.executing import Result, execute
+from hcrl.perception.grounding import read
+from hcrl.perception.meaning import Meaning
+from hcrl.perception.replay import Replay
+from hcrl.perception.run import restore
+from hcrl.perception.scene import LOOKS, Scene
+from hcrl.perception.sight import Sight, see
+from hcrl.perception.timeline import Event, Timeline
 
-# In radii: how far an object must get to have moved, and how close two must come to have met.
-MOVED, _TOUCHING = 0.1, 1.1
-_PLACE, _VELOCITY, _RADIUS = slice(0, 2), slice(2, 4), FEATURES.index("radius")
+Source = Sight | Video | Location
+_LETTER = re.compile(r"(?:^|(?<=\s))\(?[a-fA-F]\)\s*")
+
+
+class Choice(NamedTuple):
+    """Whether a choice is a right answer, and what it was taken to mean."""
+
+    is_right: bool
+    meaning: Meaning
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,110 +41,174 @@ class Answer:
     """What `ask` returns.
 
     Attributes:
-        answer, factual: whether the outcome comes about with the intervention, and without it.
-        meaning: what the question was taken to mean.
+        answer: by `meaning.ask`, a bool, a count, a look, or a tuple of names, seconds or events.
+            With choices, a tuple of the right ones.
+        factual: the answer without the question's changes, or None if there is none.
+        text: the answer in English.
+        meaning, choices: what the question and each choice were taken to mean.
+        events: those that the answer rests on.
+        scene: the objects' names, and the probabilities of their looks.
         whatif: the perceived episode, its counterfactual, and the chain of primitives.
     """
 
-    answer: bool
-    factual: bool
+    answer: Any
+    factual: Any
+    text: str
     meaning: Meaning
+    choices: dict[str, Choice]
+    events: tuple[Event, ...]
+    scene: Scene
     whatif: WhatIf
 
     def summary(self) -> dict[str, Any]:
         """As JSON can hold it."""
-        own = {"answer": self.answer, "factual": self.factual}
-        return own | {"meaning": self.meaning._asdict(), "whatif": self.whatif.summary()}
+        scene = self.scene
+        return {
+            "answer": _plain(self.answer),
+            "factual": _plain(self.factual),
+            "text": self.text,
+            "meaning": self.meaning.summary(),
+            "choices": {
+                text: {"right": each.is_right, "english": each.meaning.clause.english()}
+                for text, each in self.choices.items()
+            },
+            "events": _plain(self.events),
+            "evidence": [telling.event(each, scene) for each in self.events],
+            "objects": {
+                name: {"label": scene.label(name)} | {k: scene.look(name, k) or None for k in LOOKS}
+                for name in scene.names
+            },
+            "whatif": self.whatif.summary(),
+        }
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Event):
+        return value._asdict()
+    return list(map(_plain, value)) if isinstance(value, tuple) else value
 
 
 def ground(
-    run: Perception | Location, video: Video | Location, text: str, *, seed: int | None = None
+    run: EntityRun | Source | None,
+    video: Source,
+    text: str | None = None,
+    *,
+    seed: int | None = None,
+    settings: Settings | None = None,
 ) -> Meaning:
     """Read a question or a goal in terms of a video's objects, without answering it.
 
     Args:
-        text: a what-if question, or a goal.
-        run, video, seed: as in `ask`.
+        text: a question, or a goal.
+        run, video, seed, settings: as in `ask`; the run may be left out.
 
     Returns:
-        The intervention, the outcome, and the object that each phrase stands for.
+        What is asked, of which objects, and under which intervention.
 
     Example:
-        >>> perception.ground(run, "clip.npz", "Make the cube hit the blue ball").outcome
-        'hits'
+        >>> perception.ground("pucks.mp4", "Make the red puck hit the black one").program
+        'goal hit(object_1,object_3)'
     """
-    run, sight = _opened(run, video)
-    return meaning_of(run.engine, reading_of(run.engine, sight, text), seed)
+    replay, text = _opened(run, video, text, seed, settings)
+    return read(load_encoder(configure(ASKING, settings).encoder), text, replay.scene, replay.seen)
 
 
 def ask(
-    run: Perception | Location, video: Video | Location, question: str, *, seed: int | None = None
+    run: EntityRun | Source | None,
+    video: Source,
+    question: str | None = None,
+    *,
+    choices: Sequence[str] = (),
+    seed: int | None = None,
+    settings: Settings | None = None,
 ) -> Answer:
-    """Answer a what-if question about a video. One that cannot be grounded is an `InputError`.
+    """Answer a question about a video: `ask(video, question)` or `ask(run, video, question)`.
+
+    A question that is not understood, or whose answer is not sure, is an `InputError`.
 
     Args:
-        run: what `fit_perception` returned, or its folder.
-        video: a `Video`, or its .npz file.
-        question: one change to one object, and an outcome to say yes or no to.
-        seed: by default all seeds read the question, and the dynamics' best one answers it.
+        run: dynamics of videos from this camera, or their folder. Without it, the pretrained
+            dynamics are adapted to this video.
+        video: a video file from a fixed camera, a `Video` or its .npz file, or what `see` returned.
+        question: what happened, what caused it, what happens next, or what would have happened.
+        choices: events or causes to choose from. They may also follow the question as "(a) ...".
+        seed: of the run; by default its best.
+        settings: such as `{"ahead": 1.0}`.
 
     Returns:
-        The answer with and without the change, and the counterfactual behind it.
+        The answer, how the question was read, and the events behind it.
 
     Example:
-        >>> perception.ask(run, "clip.npz", "Without the cube, would the blue ball move?").answer
+        >>> perception.ask("pucks.mp4", "Without the red puck, would the blue one move?").answer
         False
     """
-    run, sight = _opened(run, video)
-    meaning = meaning_of(run.engine, reading_of(run.engine, sight, question), seed)
-    if not meaning.do:
-        raise InputError(f"That is a goal, and not a what-if question. Ask like this: {EXAMPLE}")
-    states = run.engine.states([sight])
-    _check_sizes(states, run.examples)
-    worlds = [whatif(run, states, do, seed=seed, samples=0) for do in (meaning.do, ())]
-    answer, factual = (
-        holds(meaning, each.counterfactual, 0, run.engine.config.step) for each in worlds
+    config = configure(ASKING, settings)
+    encoder = load_encoder(config.encoder)
+    replay, question = _opened(run, video, question, seed, settings)
+    question, *lettered = _LETTER.split(question)
+    scene, choices = replay.scene, [choices] if isinstance(choices, str) else choices
+    meaning = read(encoder, question, scene, replay.seen)
+    if meaning.ask == "goal":
+        raise InputError(f"That is a goal, and not a question. Ask like this: {EXAMPLE}")
+    ahead = config.ahead * meaning.is_future
+    line, outcome = replay.timeline(meaning.do, ahead)
+    texts = [*(re.sub(r"[,;]?( or)?\s*$", "", each) for each in lettered), *choices]
+    options = {text: read(encoder, text, scene, replay.seen) for text in texts}
+    unchanged = replay.timeline("", ahead)[0] if meaning.changes else line
+    result = _result(meaning, options, scene, line, unchanged)
+    factual = None
+    with suppress(InputError):
+        factual = _result(meaning, options, scene, unchanged, unchanged).value
+    return Answer(
+        answer=result.value,
+        factual=factual,
+        text=telling.answer(meaning, result.value, factual, scene, bool(options)),
+        meaning=meaning,
+        choices={text: Choice(text in result.value, each) for text, each in options.items()},
+        events=() if result.events == result.value else result.events,
+        scene=scene,
+        whatif=outcome,
     )
-    return Answer(answer, factual, meaning, worlds[0])
 
 
-def _opened(run: Perception | Location, video: Video | Location) -> tuple[Perception, Sight]:
-    run = restore(run) if isinstance(run, str | os.PathLike) else run
-    video = video if isinstance(video, Video) else load_video(video)
-    return run, see(video, run.engine.backbone("resnet"))
+def _opened(
+    run: Any, video: Any, text: str | None, seed: int | None, settings: Settings | None
+) -> tuple[Replay, str]:
+    if text is None:
+        run, video, text = None, run, video
+    if not isinstance(text, str):
+        raise InputError("Give a video and a question, or a run, a video and a question.")
+    if run is not None and not isinstance(run, EntityRun):
+        run = restore(run)
+    return Replay(video if isinstance(video, Sight) else see(video, settings), run, seed), text
 
 
-def _check_sizes(states: Trajectories, examples: Trajectories) -> None:
-    given, learnt = (np.nanmedian(each.states[..., _RADIUS]) for each in (states, examples))
-    if not 1 / 3 < given / learnt < 3:
-        raise InputError(
-            f"The objects in {states.source} have a radius of about {given:.2g}, and the run "
-            f"learnt from ones of {learnt:.2g}. Give a video of the same world, in the same units."
-        )
+def _result(
+    meaning: Meaning, options: dict[str, Meaning], scene: Scene, line: Timeline, unchanged: Timeline
+) -> Result:
+    is_inverted = meaning.clause.is_negated
+    if options:
+        right = [_is_so(meaning, each, scene, line) != is_inverted for each in options.values()]
+        chosen = tuple(text for text, is_right in zip(options, right, strict=True) if is_right)
+        plain = replace(meaning, clause=replace(meaning.clause, is_negated=False))
+        return Result(chosen, execute(plain, scene, line).value)
+    result = execute(meaning, scene, line)
+    if meaning.ask != "events" or not is_inverted:
+        return result
+    if not meaning.changes:
+        raise InputError("Events that do not happen are countless. Give choices, or a change.")
+    kept = {(each.kind, each.objects) for each in result.value}
+    recorded = execute(meaning, scene, unchanged).value
+    return Result(tuple(each for each in recorded if (each.kind, each.objects) not in kept))
 
 
-def holds(meaning: Meaning, outcomes: Trajectories, episode: int, step: float) -> bool:
-    """Whether an outcome comes about in an episode, whose steps last `step` seconds."""
-    index, states = outcomes.entities[episode].tolist().index, outcomes.states[episode]
-    own = states[:, index(meaning.entity)]
-    if meaning.about:
-        acts = np.asarray(outcomes.graphs)[episode, :, index(meaning.entity), index(meaning.about)]
-        if meaning.outcome == "hits":
-            acts = acts & _touches(own, states[:, index(meaning.about)], step)
-        return bool(acts.any())
-    own = own[~np.isnan(own[:, 0])]
-    if meaning.outcome in ("moves", "rests"):
-        distance = np.linalg.norm(own[:, _PLACE] - own[0, _PLACE], axis=1)
-        return bool((distance > MOVED * own[:, _RADIUS]).any()) == (meaning.outcome == "moves")
-    axis, side = meaning.outcome.split("_")
-    last = own[-1, FEATURES.index(axis)]
-    return bool(last > meaning.threshold if side == "above" else last < meaning.threshold)
-
-
-def _touches(first: np.ndarray, second: np.ndarray, step: float) -> np.ndarray:
-    """[step - 1]: whether two objects' straight paths into or out of a step bring them together."""
-    offset, times = first - second, np.linspace(0, step, 11)[:, None, None]
-    ahead = offset[:-1, _PLACE] + times * offset[:-1, _VELOCITY]
-    back = offset[1:, _PLACE] - times * offset[1:, _VELOCITY]
-    nearest = np.linalg.norm(np.concatenate([ahead, back]), axis=-1).min(0)
-    return np.asarray(nearest < _TOUCHING * (first + second)[:-1, _RADIUS])
+def _is_so(question: Meaning, choice: Meaning, scene: Scene, line: Timeline) -> bool:
+    """Whether a choice is a cause, or an event, such as the question asks for."""
+    if question.ask not in ("why", "events"):
+        raise InputError("Choices go with a question about causes, or about what happens.")
+    if choice.ask != "whether" or choice.changes or choice.other:
+        raise InputError(f"A choice must be one event or object, and not: {choice.english}")
+    if question.ask == "why":
+        effect = replace(question.clause, is_negated=False)
+        return execute(Meaning("whether", effect, "because", choice.clause), scene, line).value
+    return execute(replace(question, ask="whether", clause=choice.clause), scene, line).value

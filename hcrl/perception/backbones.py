@@ -1,34 +1,35 @@
-"""The frozen networks, from the Hugging Face hub or a folder, and a cache of what they give."""
+"""The frozen networks, from the Hugging Face hub or a folder, and the heads that hcrl carries."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import cache
+from functools import cache, partial
+from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
-from zipfile import BadZipFile
 
 import flax.linen as nn
 import jax
 import numpy as np
-from flax.traverse_util import flatten_dict
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from hcrl.core.errors import InputError
-from hcrl.core.storage import Location, as_path, digest, read_arrays, write_arrays
-from hcrl.nets.distilbert import WORDS, DistilBert, distilbert_variables
+from hcrl.core.storage import digest
+from hcrl.nets.bert import Bert, bert_variables
 from hcrl.nets.resnet import ResNet18, resnet_variables
 from hcrl.training.devices import exact_jit
 
-RESNET, DISTILBERT = "timm/resnet18.a1_in1k", "distilbert/distilbert-base-uncased"
+RESNET, ENCODER = "timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2"
+MINILM = Bert(width=384, layers=6)
 _WEIGHTS, _TOKENIZER = "model.safetensors", "tokenizer.json"
-_EXTRA = ("huggingface_hub", "safetensors", "tokenizers")
-_BATCH, _TOKEN_BUCKET = 32, 8
-Arrays = dict[str, np.ndarray]
+_EXTRA = ("av", "cv2", "huggingface_hub", "safetensors", "tokenizers")
+_BATCH, _TOKEN_BUCKET, _PIECES = 32, 4, 4
 
 
 class Backbone(NamedTuple):
     """`fingerprint` tells one set of weights from another, wherever they came from."""
 
+    source: str
+    module: nn.Module
     variables: dict[str, Any]
     fingerprint: str
     tokenizer: Any = None
@@ -45,9 +46,8 @@ def load_resnet(source: str) -> Backbone:
 
 
 @cache
-def load_distilbert(source: str) -> Backbone:
-    inputs = np.zeros((1, 1), int), np.ones((1, 1), bool)
-    backbone = _load(source, DistilBert(), distilbert_variables, *inputs)
+def load_encoder(source: str, module: Bert = MINILM) -> Backbone:
+    backbone = _load(source, module, bert_variables, np.zeros((1, 1), int), np.ones((1, 1), bool))
     from tokenizers import Tokenizer
 
     found = _read(source, _TOKENIZER, Tokenizer.from_file)
@@ -69,7 +69,8 @@ def _load(source: str, module: nn.Module, convert: Callable[..., Any], *inputs: 
                 f"{wanted.shape}. Name a model with that architecture."
             )
     fingerprint = digest(found[key].ravel()[::97] for key in sorted(found))
-    return Backbone(jax.tree.map(lambda x: jax.device_put(np.float32(x)), variables), fingerprint)
+    variables = jax.tree.map(lambda x: jax.device_put(np.float32(x)), variables)
+    return Backbone(source, module, variables, fingerprint)
 
 
 def _read(source: str, name: str, read: Callable[[str], Any]) -> Any:
@@ -93,59 +94,57 @@ def _download(source: str, name: str) -> str:
 
 
 @cache
-def _resnet(stages: int) -> Callable[..., Any]:
-    return exact_jit(ResNet18(stages).apply)
+def _carried(name: str) -> tuple[str, dict[str, Any]]:
+    with (files(__package__) / name).open("rb") as file, np.load(file) as archive:
+        arrays = {key: np.float32(archive[key]) for key in archive if key != "fingerprint"}
+        return str(archive["fingerprint"]), jax.device_put(unflatten_dict(arrays, sep="/"))
 
 
-def feature_maps(resnet: Backbone, image: np.ndarray, stages: int) -> list[np.ndarray]:
-    return [np.asarray(each)[0] for each in _resnet(stages)(resnet.variables, image[None])]
+def head(name: str, backbone: Backbone) -> dict[str, Any]:
+    """The variables of a head that the package carries, which was trained on `backbone`."""
+    fingerprint, variables = _carried(name)
+    if fingerprint != backbone.fingerprint:
+        raise InputError(
+            f"{backbone.source} has other weights than hcrl was trained on. Name a folder that "
+            f"holds the files of {RESNET if isinstance(backbone.module, ResNet18) else ENCODER}."
+        )
+    return variables
 
 
-@exact_jit
-def _mean_state(variables: dict[str, Any], tokens: jax.Array, is_real: jax.Array) -> jax.Array:
-    states: Any = DistilBert().apply(variables, tokens, is_real)
-    return jax.numpy.stack(states).mean(0)
+@cache
+def _summed(module: nn.Module) -> Callable[..., Any]:
+    def states(variables: dict[str, Any], tokens: jax.Array) -> tuple[jax.Array, jax.Array]:
+        layers: Any = module.apply(variables, tokens.clip(0), tokens >= 0)
+        return jax.numpy.stack(layers[1:]).mean(0), layers[-1]
+
+    return exact_jit(states)
 
 
-def pieces_of(bert: Backbone, word: str) -> list[int]:
+def pieces_of(encoder: Backbone, word: str) -> list[int]:
     """The tokens of a word. One that the tokenizer drops, such as a control code, stands as "?"."""
-    return list(bert.tokenizer.encode(word).ids)[1:-1] or pieces_of(bert, "?")
+    found = encoder.tokenizer.encode(word).ids
+    return [each for each in found if each][1:-1] or pieces_of(encoder, "?")
 
 
-def alone(bert: Backbone, words: Sequence[str]) -> np.ndarray:
-    """[word, width]: the mean embedding of each word's pieces, which knows no context."""
-    table = np.asarray(bert.variables["params"][WORDS]["embedding"])
-    return np.array([table[pieces_of(bert, word)].mean(0) for word in words])
-
-
-def in_context(bert: Backbone, sentences: Sequence[Sequence[str]], length: int) -> np.ndarray:
-    """[sentence, word, width], padded to `length`: each word's first piece, over all layers."""
-    pieces = {word: pieces_of(bert, word)[:3] for word in set().union(*sentences)}
-    first, last = bert.tokenizer.encode("").ids
-    ids = [[first, *(i for word in words for i in pieces[word]), last] for words in sentences]
-    found = np.zeros((len(ids), length, DistilBert.width), np.float16)
+def word_states(
+    encoder: Backbone, sentences: Sequence[Sequence[str]], *, is_last: bool = False
+) -> list[np.ndarray]:
+    """[word, width] of each sentence: a word's mean piece, over all layers or in the last."""
+    pieces = cache(partial(pieces_of, encoder))
+    first, last = [each for each in encoder.tokenizer.encode("").ids if each]
+    ids = [
+        [first, *(i for word in words for i in pieces(word)[:_PIECES]), last] for words in sentences
+    ]
+    found: list[Any] = [None] * len(ids)
     order, rows = np.argsort(list(map(len, ids)), kind="stable"), min(_BATCH, len(ids))
     for start in range(0, len(ids), rows):
         chosen = order[start : start + rows]
         tokens = np.full((rows, -(-len(ids[chosen[-1]]) // _TOKEN_BUCKET) * _TOKEN_BUCKET), -1)
         for row, index in enumerate(chosen):
             tokens[row, : len(ids[index])] = ids[index]
-        states = np.asarray(_mean_state(bert.variables, tokens.clip(0), tokens >= 0))
-        for row, index in enumerate(chosen):
-            starts = np.cumsum([1, *(len(pieces[word]) for word in sentences[index])])[:-1]
-            found[index, : len(starts)] = states[row, starts]
+        states = np.asarray(_summed(encoder.module)(encoder.variables, tokens)[is_last])
+        for own, index in zip(states, chosen, strict=False):
+            counts = np.array([len(pieces(word)[:_PIECES]) for word in sentences[index]])
+            sums = np.add.reduceat(own[1 : 1 + counts.sum()], np.cumsum(counts) - counts)
+            found[index] = np.float16(sums / counts[:, None])
     return found
-
-
-def cached(folder: Location | None, name: Callable[[], str], make: Callable[[], Arrays]) -> Arrays:
-    """What `make` gives, kept in `folder` under a `name` that fingerprints all it depends on.
-
-    A file that is missing or damaged is made anew. Without a folder, nothing is kept.
-    """
-    if folder is None:
-        return make()
-    path = as_path(folder) / f"{name()}.npz"
-    with suppress(OSError, EOFError, ValueError, BadZipFile):
-        return read_arrays(path)
-    write_arrays(path, arrays := make())
-    return arrays

@@ -1,203 +1,139 @@
-"""What a sentence means in a video, or why it is refused.
+"""What a sentence means in a scene, or why it is refused.
 
-A reading stands only if the seeds are sure of it, if each word is one that this meaning may be put
-in, and if each phrase fits exactly one object.
+The reader draws many taggings. Each is composed, and its phrases are matched with objects. A
+meaning stands only if most of them give it, and few give another.
 """
 
-import math
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections import Counter
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from hcrl.core.errors import InputError
-from hcrl.data.names import listed
-from hcrl.data.worlds.entities.wording import USUAL_FACTOR
-from hcrl.perception.corpus import CHANGES, MOODS, OUTCOMES, PHRASES, PRONOUN, ROLES, UNKNOWN
-from hcrl.perception.reader import Read
-from hcrl.perception.run import Engine
-from hcrl.perception.sight import Sight
-from hcrl.perception.words import LONGEST, NUMBER, split, stray_turns
+from hcrl.perception import reader
+from hcrl.perception.backbones import Backbone
+from hcrl.perception.composing import EXAMPLE, Malformed, compose
+from hcrl.perception.executing import execute
+from hcrl.perception.meaning import ANY, OPEN, Change, Clause, Meaning, Phrase
+from hcrl.perception.scene import SURE, Scene
+from hcrl.perception.tags import ASKS, ROLES, SENSES
+from hcrl.perception.timeline import Timeline
+from hcrl.perception.words import LONGEST, split
 
-EXAMPLE = "If the red cube had been heavier, would the blue ball have moved?"
-_SURE = 0.8
-_CHANGES = "remove one object, make it heavier or lighter, or take its charge away"
-_OUTCOMES = "moves, stays still, hits or acts on another, or ends above or below some x or y"
-
-
-class Meaning(NamedTuple):
-    """A question or a goal, in terms of a video's objects.
-
-    Attributes:
-        do: the intervention, as `whatif` takes it; "" for a goal.
-        outcome: "moves", "rests", "hits", "acts", "x_above", "x_below", "y_above" or "y_below".
-        entity, about, threshold: of the outcome; "" and NaN where it has none.
-        objects: the name of the object that each phrase stands for.
-    """
-
-    do: str
-    outcome: str
-    entity: str
-    about: str
-    threshold: float
-    objects: dict[str, str]
+# The least share of all taggings that a meaning needs, and of those that make sense.
+_OF_ALL, _OF_SENSIBLE = 0.4, 0.8
+# The least share of the draws in which a phrase must fit exactly one object.
+_FOUND = 0.25
 
 
-class Reading(NamedTuple):
-    """What each seed makes of a sentence and a video. `attributes` are [seed, 1, object, value]."""
-
-    sight: Sight
-    words: list[str]
-    numbers: dict[int, float]
-    read: Read
-    attributes: list[np.ndarray]
-
-
-def reading_of(engine: Engine, sight: Sight, text: str) -> Reading:
-    words, numbers = split(text)
-    if not 0 < len(words) <= LONGEST:
+def read(encoder: Backbone, text: str, scene: Scene, timeline: Timeline | None = None) -> Meaning:
+    """`timeline` serves phrases such as "the ball that enters last"."""
+    if not 0 < len(words := split(text)) <= LONGEST:
         raise InputError(f"The question has {len(words)} words. Ask in 1 to {LONGEST}: {EXAMPLE}")
-    slots, attributes = engine.look([sight])
-    return Reading(sight, words, numbers, engine.read(words, slots[:, 0]), attributes)
-
-
-def meaning_of(engine: Engine, reading: Reading, seed: int | None = None) -> Meaning:
-    """By one seed, or by the mean probabilities of all."""
-    chosen, (sight, words, numbers, read, attributes) = engine.chosen(seed), reading
-    tags = softmax(read.roles[chosen, : len(words)], -1).mean(0)
-    classes = [softmax(each[chosen], -1).mean(0) for each in read.classes]
-    roles = [ROLES[index] for index in tags.argmax(-1)]
-    mood, change, outcome = (
-        names[each.argmax()]
-        for names, each in zip((MOODS, CHANGES, OUTCOMES), classes, strict=True)
+    senses, roles, asks = reader.draws(encoder, words)
+    rows = np.column_stack([senses, roles * (senses > 0), asks])
+    composed, meanings, errors, rivals = Counter[Meaning](), Counter[Meaning](), Counter[str](), 0
+    for row, count in zip(*np.unique(rows, axis=0, return_counts=True), strict=True):
+        own = [SENSES[i] for i in row[: len(words)]], [ROLES[i] for i in row[len(words) : -1]]
+        try:
+            composed[compose(words, *own, ASKS[row[-1]])] += count
+        except InputError as error:
+            errors[str(error)] += count
+            rivals += count * (not isinstance(error, Malformed))
+    for meaning, count in composed.most_common():
+        try:
+            meanings[grounded(meaning, scene, timeline)] += count
+        except InputError as error:
+            errors[str(error)] += count
+    best = meanings.most_common(2)
+    if best and best[0][1] >= max(_OF_ALL * len(rows), _OF_SENSIBLE * (meanings.total() + rivals)):
+        return best[0][0]
+    if errors.total() >= sum(count for _, count in best[1:]):
+        raise InputError(errors.most_common(1)[0][0])
+    raise InputError(
+        "The question could be read in more than one way, so please reword it. "
+        + " Or: ".join(each.english for each, _ in best)
     )
-    if mood == "goal":
-        change, classes = "", classes[::2]
-    found = [each[chosen, 0].mean(0).argmax(-1) for each in attributes]
-    looks = [f"{engine.values[0][a]} {engine.values[1][b]}" for a, b, _ in zip(*found, strict=True)]
-    scene = _Scene(sight, looks)
-    _check_words(engine.lexicon, scene, words, roles, (mood, change, outcome))
-    parts = _parts(words, roles, change, outcome)
-    if min(each.max(-1).min() for each in (tags, *classes)) < _SURE:
-        raise _unsure("what is changed and what is asked")
-    matches = dict(zip(PHRASES, expit(read.matches[chosen]).mean(0), strict=True))
-    phrases = {role: " ".join(words[parts[role]]) for role in PHRASES if role in parts}
-    names = {
-        k: scene.find(phrase, matches[k]) for k, phrase in phrases.items() if phrase != PRONOUN
-    }
-    objects = {phrases[role]: name for role, name in names.items()}
-    names = _with_pronouns(list(phrases), names, change)
-    values = {role: numbers[part.start] for role, part in parts.items() if role not in PHRASES}
-    do = _intervention(change, names.get("changed", ""), values.get("factor", USUAL_FACTOR))
-    about, threshold = names.get("about", ""), values.get("threshold", math.nan)
-    return Meaning(do, outcome, names["entity"], about, threshold, objects)
 
 
-class _Scene(NamedTuple):
-    sight: Sight
-    looks: list[str]
-
-    def lacks(self, phrase: str) -> InputError:
-        return InputError(
-            f"There is no such object as {phrase!r} in {self.sight.source}, as far as the run can "
-            f"tell by colour, shape and charge. It sees: {listed(self.looks)}."
-        )
-
-    def find(self, phrase: str, matches: np.ndarray) -> str:
-        if len(fitting := np.flatnonzero(matches > 0.5)) > 1:
-            raise InputError(
-                f"{phrase!r} fits {len(fitting)} objects in {self.sight.source}: "
-                f"{listed(self.looks[index] for index in fitting)}. Say which."
-            )
-        if (np.maximum(matches, 1 - matches) < _SURE).any():
-            raise _unsure(f"which object {phrase!r} is")
-        if not len(fitting):
-            raise self.lacks(phrase)
-        return str(self.sight.names[fitting[0]])
-
-
-def _unsure(what: str) -> InputError:
-    return InputError(f"The run is not sure {what}. Word it more like: {EXAMPLE}")
-
-
-def _quoted(words: Iterable[str]) -> str:
-    return listed(dict.fromkeys("a number" if word == NUMBER else repr(word) for word in words))
-
-
-def _check_words(
-    lexicon: dict[str, list[str]],
-    scene: _Scene,
-    words: list[str],
-    roles: list[str],
-    classes: tuple[str, str, str],
-) -> None:
-    mood, change, outcome = classes
-    if mood == "other":
-        raise InputError(f"That is not a what-if question. Ask like this: {EXAMPLE}")
-    known = {NUMBER}.union(*lexicon.values())
-    strange = [word for word in words if word not in known]
-    hint = f" (it does not know {_quoted(strange)})" if strange else ""
-    if change == UNKNOWN:
-        raise InputError(
-            f"The question changes an unknown property, or more than one{hint}. "
-            f"The run can {_CHANGES}."
-        )
-    if outcome == UNKNOWN:
-        raise InputError(
-            f"The question asks about an unknown outcome{hint}. Ask for a yes or a no, on whether "
-            f"one object {_OUTCOMES}."
-        )
-    for role in PHRASES:
-        phrase = [word for word, own in zip(words, roles, strict=True) if own == role]
-        if phrase != [PRONOUN] and not set(phrase) <= set(lexicon["phrase"]):
-            raise _unsure("what 'it' is") if PRONOUN in phrase else scene.lacks(" ".join(phrase))
-    allowed = set().union(*(lexicon[name] for name in classes if name))
-    unfit = [w for w, role in zip(words, roles, strict=True) if not role and w not in allowed]
-    if unfit := unfit or stray_turns(words):
-        raise InputError(
-            f"The run cannot ground {_quoted(unfit)} here: that is an unknown property or word. "
-            f"It can {_CHANGES}, and say whether one {_OUTCOMES}."
-        )
-
-
-def _parts(words: list[str], roles: list[str], change: str, outcome: str) -> dict[str, slice]:
-    """Where each role stands. The meaning must have the roles that it needs, once each."""
-    places = {role: np.flatnonzero(np.array(roles) == role) for role in set(roles) - {""}}
-    needed = {"entity", *["changed"] * bool(change), *["about"] * (outcome in ("hits", "acts"))}
-    needed |= {"threshold"} if outcome.endswith(("_above", "_below")) else set()
-    optional = {"factor"} if change in ("heavier", "lighter") else set()
-    parts = {role: slice(own[0], own[-1] + 1) for role, own in places.items()}
-    if (
-        set(parts) - optional != needed
-        or any(set(roles[part]) != {role} for role, part in parts.items())
-        or any(words[part] != [NUMBER] for role, part in parts.items() if role not in PHRASES)
+def grounded(meaning: Meaning, scene: Scene, timeline: Timeline | None) -> Meaning:
+    """With a name for each phrase that stands for one object, and in one standard order."""
+    meaning = meaning.with_phrases(lambda phrase: _by_deed(phrase, scene, timeline))
+    changes = [
+        replace(change, subject=subject)
+        for change in meaning.changes
+        for subject in _each(change, scene)
+    ]
+    if len({(each.verb in ("remove", "uncharge"), each.subject) for each in changes}) < len(
+        changes
     ):
-        raise _unsure("which object is changed and which is asked about")
-    return parts
+        raise Malformed("it changes one object twice")
+    changed = [each.subject.name for each in changes]
+    clause = _clause(meaning.clause, scene, changed, meaning.ask not in (*OPEN, "goal"))
+    other = meaning.other and _clause(meaning.other, scene, [clause.first.name], True)
+    changes.sort(key=lambda change: change.subject.name)
+    return replace(meaning, clause=clause, other=other, changes=tuple(changes))
 
 
-def _with_pronouns(roles: list[str], names: dict[str, str], change: str) -> dict[str, str]:
-    """Where "it" stands in one clause, the other must have just one object."""
-    for role in set(roles) - set(names):
-        others = [name for own, name in names.items() if (own == "changed") != (role == "changed")]
-        if len(others) != 1 or len(roles) - len(names) > 1:
-            raise InputError("'it' could be more than one object, or none. Name the object.")
-        names = names | {role: others[0]}
-    if names["entity"] == names.get("about"):
-        raise InputError(f"The question asks whether {names['entity']} acts on itself.")
-    if change == "remove" and names["changed"] in (names["entity"], names.get("about")):
-        raise InputError(f"The question asks about {names['changed']}, which it also removes.")
-    return names
+def _by_deed(phrase: Phrase, scene: Scene, timeline: Timeline | None) -> Phrase:
+    if not phrase.deed:
+        return phrase
+    deed = replace(phrase.deed, second=_named(phrase.deed.second, scene, []))
+    names: Any = execute(Meaning("which", deed), scene, timeline).value if timeline else ()
+    if len(names) != 1:
+        raise InputError(f"{phrase.text!r} fits {len(names)} objects. Name one by its looks.")
+    return _naming(phrase, scene, scene.names.index(names[0]))
 
 
-def _intervention(change: str, name: str, factor: float) -> str:
-    if not 0 < factor < math.inf or (change == "lighter" and factor < 1):
-        raise InputError(f"A mass cannot be {factor:g} times {change}. Use a number above 1.")
-    return {
-        "": "",
-        "remove": f"remove {name}",
-        "heavier": f"{name}.mass*={factor:g}",
-        "lighter": f"{name}.mass/={factor:g}",
-        "discharge": f"{name}.charge=0",
-    }[change]
+def _clause(clause: Clause, scene: Scene, before: list[str], may_swap: bool) -> Clause:
+    first = _named(clause.first, scene, before)
+    second = clause.second if clause.verb == "be" else _named(clause.second, scene, [first.name])
+    if clause.verb == "be":
+        second = replace(second, scope="any")
+    if first.name and first == second:
+        raise Malformed(f"it names the {first.label} twice")
+    is_plain = not (clause.is_negated or clause.bound or clause.ordinal) and first.scope == "any"
+    if may_swap and clause.verb == "hit" and is_plain and second.scope != "all":
+        first, second = sorted((first, second), key=lambda each: (not each.name, each == ANY))
+    return replace(clause, first=first, second=second)
+
+
+def _named(phrase: Phrase, scene: Scene, before: list[str]) -> Phrase:
+    """ "The other cube" is none of those named `before`."""
+    if phrase.scope == "all" and scene.fits(phrase).sum(1).mean() < 1.5:
+        raise InputError(f"{phrase.text!r} fits fewer than two objects. Name each by its looks.")
+    if phrase.scope != "one" or phrase.name:
+        return phrase
+    is_other = "other" in phrase.text.split()
+    fits = scene.fits(phrase, ~np.isin(scene.names, before) | (not is_other))
+    single = fits[fits.sum(1) == 1]
+    if len(single) >= _FOUND * len(fits) and single.mean(0).max() >= SURE:
+        return _naming(phrase, scene, single.mean(0).argmax())
+    raise InputError(_why_not(phrase, scene, fits))
+
+
+def _each(change: Change, scene: Scene) -> list[Phrase]:
+    if change.subject.scope == "one":
+        return [_named(change.subject, scene, [])]
+    fits = scene.fits(change.subject)
+    likely = fits.mean(0) > 0.5
+    if not likely.any() or (fits == likely).all(1).mean() < SURE:
+        raise InputError(_why_not(change.subject, scene, fits & (fits.mean(0) < 1)))
+    return [_naming(change.subject, scene, index) for index in np.flatnonzero(likely)]
+
+
+def _naming(phrase: Phrase, scene: Scene, index: Any) -> Phrase:
+    name = scene.names[index]
+    return Phrase(scope="one", name=name, text=phrase.text, label=scene.label(name))
+
+
+def _why_not(phrase: Phrase, scene: Scene, fits: np.ndarray) -> str:
+    shares = fits.mean(0)
+    labels = [scene.label(name) for name in scene.names]
+    likely = ", ".join(label for label, share in zip(labels, shares, strict=True) if share > 0.1)
+    if not likely:
+        return f"There is no such object as {phrase.text!r}. hcrl sees: {', '.join(labels)}."
+    if (count := (shares >= SURE).sum()) > 1:
+        return f"{phrase.text!r} fits {count} objects: {likely}. Add a colour, shape or place."
+    return f"It is not sure that {phrase.text!r} is: {likely}. Name it by other looks, or by place."

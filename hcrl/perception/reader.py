@@ -1,70 +1,88 @@
-"""Cross-modal attention from a sentence's phrases to a video's slots, into the context vector."""
+"""The reader: a small transformer that tags each word, over a frozen text encoder.
 
-from typing import NamedTuple
+`python -m experiments.perception.reading` makes its weights.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+import numpy as np
+from jaxtyping import Array, Bool, Float
 
-from hcrl.perception.corpus import CHANGES, MOODS, OUTCOMES, PHRASES, ROLES
+from hcrl.perception.backbones import Backbone, head, word_states
+from hcrl.perception.tags import ASKS, ROLES, SENSES
+from hcrl.training.devices import exact_jit
 
-_LAYERS, _HEADS, _REACH, _DROPOUT = 2, 4, 3, 0.15
+WEIGHTS, DROPOUT = "reader.npz", 0.2
+_WIDTH, _BLOCKS, _HEADS, _FARTHEST, _BUCKET = 128, 3, 4, 12, 32
+# Each pass drops other features of the words, and gives several draws.
+_PASSES, _DRAWS = 16, 16
 
 
-class Read(NamedTuple):
-    """Logits, but for the vectors.
+class Tags(NamedTuple):
+    """Logits of, or draws of, each word's sense and role, and what the sentence asks."""
 
-    Attributes:
-        roles: [word, role].
-        queries, keys: [phrase, width] and [slot, width]; their products are `matches`.
-        matches: [phrase, slot]; whether the phrase fits the object. None may, or several.
-        classes: of the mood, the change and the outcome, which are read off the context vector.
-    """
-
-    roles: Array
-    queries: Array
-    keys: Array
-    matches: Array
-    classes: list[Array]
+    senses: Any
+    roles: Any
+    ask: Any
 
 
 class Reader(nn.Module):
-    """One sentence about one video. `roles` are given in training, and otherwise found."""
-
-    width: int
+    """It knows the words' order from a short convolution, and a bias on attention by distance."""
 
     @nn.compact
     def __call__(
-        self,
-        alone: Float[Array, "word bert"],
-        in_context: Float[Array, "word bert"],
-        is_word: Bool[Array, " word"],
-        slots: Float[Array, "slot width"],
-        roles: Int[Array, " word"] | None = None,
-    ) -> Read:
-        drop, width = nn.Dropout(_DROPOUT, deterministic=roles is None), self.width
-        plain = nn.Dense(width)(nn.LayerNorm(use_scale=False, use_bias=False)(alone))
-        x = drop(plain) + drop(nn.Dense(width)(in_context.astype(jnp.float32)))
-        for _ in range(_LAYERS):
-            near = nn.LayerNorm()(x) * is_word[:, None]
-            near = jnp.pad(near, ((_REACH // 2,) * 2, (0, 0)))
-            near = jnp.hstack([near[i : i + len(x)] for i in range(_REACH)])
-            x += drop(nn.Dense(width)(nn.gelu(nn.Dense(width)(near))))
-            attend = nn.MultiHeadDotProductAttention(_HEADS)
-            x += drop(attend(nn.LayerNorm()(x), mask=is_word[None, None]))
+        self, words: Float[Array, "n word feature"], is_word: Bool[Array, "n word"]
+    ) -> Tags:
+        x, places = nn.Dense(_WIDTH)(words), jnp.arange(words.shape[1])
+        offsets = (places - places[:, None]).clip(-_FARTHEST, _FARTHEST) + _FARTHEST
+        for _ in range(_BLOCKS):
+            y = jnp.pad(nn.LayerNorm()(x) * is_word[..., None], ((0, 0), (1, 1), (0, 0)))
+            behind, ahead = jnp.split(y, 2, -1)
+            x += nn.relu(nn.Dense(_WIDTH)(jnp.concatenate([behind[:, :-2], ahead[:, 2:]], -1)))
+            parts = nn.Dense(3 * _WIDTH)(nn.LayerNorm()(x)).reshape(*is_word.shape, 3 * _HEADS, -1)
+            bias = 8 * nn.Embed(2 * _FARTHEST + 1, _HEADS, embedding_init=_by_distance)(offsets)
+            query, key, value = jnp.split(parts, 3, 2)
+            mixed = nn.dot_product_attention(
+                query, key, value, bias.transpose(2, 0, 1), is_word[:, None, None]
+            )
+            x += nn.Dense(_WIDTH)(mixed.reshape(x.shape))
+            x += nn.Dense(_WIDTH)(nn.relu(nn.Dense(2 * _WIDTH)(nn.LayerNorm()(x))))
         x = nn.LayerNorm()(x)
-        tags = nn.Dense(len(ROLES))(x)
-        roles = tags.argmax(-1) if roles is None else roles
+        whole = (nn.softmax(nn.Dense(1)(x), 1, is_word[..., None]) * x).sum(1)
+        return Tags(nn.Dense(len(SENSES))(x), nn.Dense(len(ROLES))(x), nn.Dense(len(ASKS))(whole))
 
-        # A phrase is known by its own words alone, so that no other phrase can colour it.
-        members = (roles == jnp.arange(1, len(PHRASES) + 1)[:, None]) & is_word
-        queries = nn.Dense(width)(nn.gelu(nn.Dense(width)(members.astype(x.dtype) @ plain)))
-        keys = nn.Dense(width)(nn.gelu(nn.Dense(width)(slots))) / width**0.5
-        matches = queries @ keys.T
-        weights = jax.nn.sigmoid(matches) * slots.any(-1) * members.any(-1, keepdims=True)
-        seen = weights @ nn.Dense(width // 4)(slots) / (1 + weights.sum(-1, keepdims=True))
-        gist = jnp.where(is_word[:, None], nn.Dense(2 * width)(x), -1e9).max(0)
-        context = nn.gelu(nn.Dense(2 * width)(jnp.concatenate([gist, drop(seen.ravel())])))
-        classes = [nn.Dense(len(names))(context) for names in (MOODS, CHANGES, OUTCOMES)]
-        return Read(tags, queries, keys, matches, classes)
+
+def _by_distance(key: jax.Array, shape: Sequence[int], dtype: Any) -> jax.Array:
+    """Two heads start out looking back and ahead, one nearby, and one everywhere."""
+    offsets = jnp.arange(-_FARTHEST, _FARTHEST + 1.0)
+    near = -jnp.abs(offsets) / 4
+    return jnp.stack([near - 3 * (offsets > 0), near - 3 * (offsets < 0), near, 0 * near], 1) / 8
+
+
+def alone(encoder: Backbone, words: Sequence[str]) -> np.ndarray:
+    """[word, width]: each as a text of its own, where words of one meaning lie close together."""
+    states = np.concatenate(word_states(encoder, [[word] for word in words], is_last=True))
+    return states / np.std(states, axis=1, keepdims=True, dtype="f4")
+
+
+@cache
+def _program() -> Any:
+    return exact_jit(Reader().apply)
+
+
+def draws(encoder: Backbone, words: Sequence[str]) -> Tags:
+    """Taggings [draw, ...] of a sentence, as frequent as the reader finds them likely."""
+    rng, padding = np.random.default_rng(0), -len(words) % _BUCKET
+    own = alone(encoder, [*words, *"?" * padding])[: len(words)]
+    features = np.pad(np.hstack([own, word_states(encoder, [words])[0]]), ((0, padding), (0, 0)))
+    kept = (rng.random((_PASSES, *features.shape)) > DROPOUT) / (1 - DROPOUT)
+    is_word = np.tile(np.arange(len(features)) < len(words), (_PASSES, 1))
+    logits = _program()(head(WEIGHTS, encoder), np.float32(features * kept), is_word)
+    repeated = (np.repeat(each, _DRAWS, 0) for each in jax.device_get(logits))
+    senses, roles, ask = ((each + rng.gumbel(size=each.shape)).argmax(-1) for each in repeated)
+    return Tags(senses[:, : len(words)], roles[:, : len(words)], ask)

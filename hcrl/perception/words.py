@@ -1,46 +1,55 @@
-"""From text to words. Numbers are read by rule, and a network sees only where they stand."""
+"""From text to words, and from a word to the number that it stands for."""
 
 import re
 import unicodedata
 
-NUMBER, LONGEST = "7", 40
-_COUNTS = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+LONGEST = 64
 _SPELLINGS = {
-    r"\bwon't\b": "will not",
-    r"n't\b": " not",
+    r"\bwon'?t\b": "will not",
+    r"\b(can'?t|cannot)\b": "can not",
+    r"n't\b|(?<=\bdid)nt\b|(?<=\bdoes)nt\b|(?<=\bwas)nt\b|(?<=\bwere)nt\b": " not",
+    r"\b(is|are|do|had|has|have|would|could)nt\b": r"\1 not",
+    r"\b(what|that|there|it|who|where|when|how|here)'s\b|\b(what|that)s\b": r"\1\2 is",
+    r"\blet's\b": "let us",
     r"'ve\b": " have",
-    r"[−‐‒–—-] ?(?=\.?\d)": "-",
-    **{rf"\b{name}\b": str(value) for value, name in enumerate(_COUNTS, 2)},
-    r"\b(twice|double)\b": "2 times",
-    r"\b(thrice|triple)\b": "3 times",
-    r"\b(a |one[ -])?half\b( of\b)?": "0.5 times",
-    r"\b(a|one)[ -]third\b( of\b)?": f"{1 / 3!r} times",
-    r"\b(a|one)[ -]quarter\b( of\b)?": "0.25 times",
+    r"'re\b": " are",
+    r"'ll\b": " will",
+    r"'d\b": " would",
+    r"\bi'?m\b": "i am",
+    r"\bw/o\b": "without",
+    r"\bw/": "with ",
+    r"&": " and ",
+    r"%": " percent",
+    r" > ": " above ",
+    r" < ": " below ",
+    r"(?<![\w.])[−‐‒–-] ?(?=\.?\d)|\b(minus|negative) (?=\.?\d)": " -",
+    r" -+ |[—–]|->|\.{2,}": " , ",
     r"(?<=\d)[x×](?!\w)": " times",
-    r"\bdoubled\b": "multiplied by 2",
-    r"\btripled\b": "multiplied by 3",
-    r"\bhalved\b": "multiplied by 0.5",
-    r"\b(minus|negative) (?=\.?\d)": "-",  # last, when every number is in digits
+    r"(?<=\d),(?=\d{3}\b)": "",
 }
-_WORD = re.compile(r"(-?(?:\d+(?:\.\d+)?|\.\d+))|'s\b|[^\W\d]+|[^\s.,;:?!\"'—–-]")
-# The only places where a word that turns a meaning round is understood.
-_TURNS = re.compile(
-    r"\b((not|never) (been )?(there|present|here|around|in the|exist|existed|charged)"
-    r"|not (have|carry) (a|any) charge|less (heavy|massive|mass|weight|than)"
-    r"|weigh\w* (7 times |much |far |a lot )?less)\b"
-)
+_WORD = re.compile(r"\d(?:st|nd|rd)\b|-?(?:\d+(?:[./]\d+)?|\.\d+)|'s\b|[^\W\d_]+|[,.:;?=]")
+_COUNTS = "zero one two three four five six seven eight nine ten eleven twelve"
+_NUMBERS: dict[str, float] = {
+    **{word: value for value, word in enumerate(_COUNTS.split())},
+    **{"once": 1, "twice": 2, "thrice": 3, "twenty": 20, "fifty": 50, "hundred": 100},
+    **{"half": 1 / 2, "third": 1 / 3, "quarter": 1 / 4, "fifth": 1 / 5, "tenth": 1 / 10},
+    **{
+        stem + ending: value
+        for stem, value in {"doubl": 2, "tripl": 3, "quadrupl": 4, "halv": 1 / 2}.items()
+        for ending in ("e", "ed", "es", "ing")
+    },
+}
 
 
-def stray_turns(words: list[str]) -> list[str]:
-    """Each "not", "never" or "less" that would reverse a sentence if it were overlooked."""
-    return re.findall(r"\b(?:not|never|less)\b", _TURNS.sub("", " ".join(words)))
-
-
-def split(text: str) -> tuple[list[str], dict[int, float]]:
-    """The words in lower case without punctuation, and the value at the place of each number."""
+def split(text: str) -> list[str]:
+    """The words and stops, in lower case and with contractions written out."""
     text = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
     for pattern, plain in _SPELLINGS.items():
-        text = re.sub(pattern, plain, text)
-    found = list(_WORD.finditer(text))
-    numbers = {place: float(each[1]) for place, each in enumerate(found) if each[1]}
-    return [NUMBER if each[1] else each[0] for each in found], numbers
+        text = re.sub(pattern, plain, text.replace("⁄", "/"))
+    return _WORD.findall(text)
+
+
+def number(word: str) -> float | None:
+    if found := re.fullmatch(r"(-?[\d.]*\d)(?:/([1-9]\d*))?", word):
+        return float(found[1]) / float(found[2] or 1)
+    return _NUMBERS.get(word)

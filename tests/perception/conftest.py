@@ -8,7 +8,7 @@ from hcrl.data.worlds.entities.casting import render
 from hcrl.data.worlds.entities.episodes import _padded
 from hcrl.data.worlds.entities.simulator import Thing
 from hcrl.data.worlds.entities.staging import STAGES, Look
-from hcrl.data.worlds.entities.video import Video
+from hcrl.perception import Video, see
 
 CAST = {
     "red": (Look("red", "cube", heading=0.8), {"x": -3.5, "y": -2, "vx": 1.2}),
@@ -32,3 +32,8 @@ def staged():
 def scene():
     """The video, and the true places [frame, object, 2]."""
     return staged()
+
+
+@pytest.fixture(scope="session")
+def sight(scene):
+    return see(scene[0])

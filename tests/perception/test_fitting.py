@@ -8,7 +8,7 @@ import pytest
 import hcrl
 from hcrl import perception
 from hcrl.cli import main
-from hcrl.perception.grounding import EXAMPLE
+from hcrl.perception.composing import EXAMPLE
 
 
 def test_film_writes_videos_that_read_back_and_questions_in_words(tmp_path):
@@ -24,16 +24,19 @@ def test_film_writes_videos_that_read_back_and_questions_in_words(tmp_path):
 
 
 def test_what_cannot_be_learnt_from_is_refused_before_training(scene, tmp_path):
-    video, stored = scene[0], Path(__file__).with_name("format_1")
+    video, tiny = scene[0], {k: getattr(scene[0], k)[:3] for k in ("rgb", "masks")}
+    plain = perception.Video(**tiny)
     (tmp_path / "notes.txt").touch()
     cases = [
-        ({"videos": [video]}, "has no labels"),
-        ({"videos": [replace(video, labels=[["red", "cube", "some"]] * 5)]}, "one of negative"),
         ({"videos": []}, "no video"),
-        ({"videos": tmp_path}, r"no \.npz video"),
+        ({"videos": tmp_path}, "holds no video"),
         ({"videos": tmp_path / "none"}, "cannot be read"),
-        ({"videos": [], "out": tmp_path}, "is not a run"),
-        ({"videos": [], "out": stored, "settings": {"width": 8}}, "differs in its width"),
+        ({"videos": [plain, replace(plain, rate=50)]}, "differ in size or frame rate"),
+        ({"videos": [plain], "settings": {"dynamics.steps": 9}}, "has no settings"),
+        (
+            {"videos": [replace(video, rate=25, depth=video.depth[:3], **tiny)]},
+            "25 frames a second",
+        ),
         ({"videos": [], "settings": {"dynamics.slots": 1}}, "slots is 1.* at least 2"),
         ({"videos": [], "settings": {"step": 0}}, "must be a number, above 0"),
     ]
@@ -46,9 +49,9 @@ def test_what_cannot_be_learnt_from_is_refused_before_training(scene, tmp_path):
 def test_the_commands_go_from_a_world_to_an_answer(scene, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("scene.npz").write_bytes(scene[0].to_bytes())
-    sizes = ["episodes=150", "test_episodes=1", "steps=20"]
+    sizes = ["episodes=40", "test_episodes=1", "steps=20"]
     assert main(["film", "collisions", "--out", "films", "--set", *sizes]) == 0
-    small = ["sentences=1000", "slot_steps=200", "reader_steps=600", "dynamics.steps=100"]
+    small = ["dynamics.steps=100"]
     watch = ["watch", "films/train", "--out", "run", "--seeds", "1", "--cache", "cache"]
     assert main([*watch, "--set", *small]) == 0
     kept = {file: file.stat().st_mtime_ns for file in Path("cache").iterdir()}
@@ -57,6 +60,6 @@ def test_the_commands_go_from_a_world_to_an_answer(scene, tmp_path, capsys, monk
     capsys.readouterr()
     assert main(["ask", "run", "scene.npz", EXAMPLE]) == 0
     printed = capsys.readouterr().out
-    assert printed.startswith("Yes, as in the video.\n  the red cube is red\n")
-    assert "collision of blue -> green_ball is caused" in printed
-    assert isinstance(hcrl.restore("run"), hcrl.Dynamics)
+    assert printed.startswith("Yes, as in the video.\nRead as: ")
+    assert "'the red cube' is red, the red rubber cube" in printed
+    assert hcrl.restore("run").step == 0.1

@@ -17,6 +17,8 @@ _TOP, _LEAST_EVIDENCE = 0.06, 0.3
 _HEADINGS = np.linspace(0, np.pi / 2, 6, endpoint=False)
 # A path bends by less than this share of the scene's usual move in a frame, unless it is struck.
 _SMOOTH = 0.05
+# Without masks, an object is what lies within so many radii, and above this share of its height.
+_NEAR, _RAISED = 1.3, 0.1
 
 
 class Track(NamedTuple):
@@ -58,21 +60,44 @@ class _Solid(NamedTuple):
     free: float
 
 
-def track(video: Video) -> list[Track | None]:
-    """A track for each object, or None for one that is never seen."""
-    frames, rows, columns = video.masks.shape
-    flat = np.flatnonzero(video.masks != 0)
-    depth = video.depth.reshape(-1)[flat]
-    flat, depth = (each[np.isfinite(depth) & (depth > 0)] for each in (flat, depth))
-    frame, pixel = np.divmod(flat, rows * columns)
-    ways = rays(video.intrinsics, video.pose, rows, columns).reshape(-1, 3)
-    x, y, z = (video.pose[:3, 3] + depth[:, None] * ways[pixel]).T
-    label = video.masks.reshape(-1)[flat]
-    owned = (label == number + 1 for number in range(len(video.names)))
+def track(video: Video, masks: np.ndarray, count: int) -> list[Track | None]:
+    """A track for each of the masks' objects, or None for one that shows no point."""
+    flat = np.flatnonzero(masks != 0)
+    flat, (x, y, z) = _points(video, flat)
+    frame, label = flat // masks[0].size, masks.reshape(-1)[flat]
+    owned = (label == number + 1 for number in range(count))
     return [
-        _follow(_Cloud(x[own] + 1j * y[own], z[own], np.bincount(frame[own], minlength=frames)))
+        _follow(_Cloud(x[own] + 1j * y[own], z[own], np.bincount(frame[own], minlength=len(masks))))
         for own in owned
     ]
+
+
+def _points(video: Video, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Those of some pixels that have a depth, and their places [axis, pixel] in the world."""
+    depth, lens, pose = map(np.asarray, (video.depth, video.intrinsics, video.pose))
+    ways, own = rays(lens, pose, *depth.shape[1:]).reshape(-1, 3), depth.reshape(-1)[flat]
+    flat, own = (each[np.isfinite(own) & (own > 0)] for each in (flat, own))
+    return flat, (pose[:3, 3] + own[:, None] * ways[flat % len(ways)]).T
+
+
+def masks_around(video: Video, circles: np.ndarray) -> np.ndarray:
+    """What stands above the floor near each circle [frame, object, (x, y, radius)], as masks."""
+    masks = np.zeros(video.rgb.shape[:3], np.int16)
+    rows, columns = np.indices(masks.shape[1:])
+    for frame, own in enumerate(np.nan_to_num(circles, nan=-1e-9).astype(np.float32)):
+        x, y, radius = own.T[..., None, None]
+        distances = np.where(radius > 0, np.hypot(columns - x, rows - y) / radius, np.inf)
+        masks[frame] = (distances.argmin(0) + 1) * (distances.min(0) < _NEAR)
+    flat, (_, _, heights) = _points(video, np.flatnonzero(masks))
+    is_raised = heights > _RAISED * np.quantile(heights, 0.95) if len(flat) else flat > 0
+    return masks * np.isin(np.arange(masks.size), flat[is_raised]).reshape(masks.shape)
+
+
+def circles_of(camera: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """[..., (column, row, radius)] in pixels, of bodies [..., (x, y, radius)] on the floor."""
+    seen = states @ camera[:, :3].T + camera[:, 3]
+    focal = np.linalg.norm(np.cross(camera[0, :3], camera[2, :3]))
+    return np.concatenate([seen[..., :2], focal * states[..., 2:]], -1) / seen[..., 2:]
 
 
 def _follow(cloud: _Cloud) -> Track | None:

@@ -1,4 +1,4 @@
-"""DistilBERT for inference, with the weights of Hugging Face's."""
+"""BERT for inference, with the weights of Hugging Face's."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,16 +9,17 @@ import numpy as np
 from flax.traverse_util import unflatten_dict
 from jaxtyping import Array, Bool, Float, Int
 
-WORDS = "embeddings.word_embeddings"
+_WORDS, _PLACES = "embeddings.word_embeddings", "embeddings.position_embeddings"
+_SEGMENTS = "embeddings.token_type_embeddings.weight"
 
 
-class DistilBert(nn.Module):
+class Bert(nn.Module):
     """The hidden states after the embedding and after each layer. Padding is not attended to."""
 
+    width: int
+    layers: int
     vocabulary: int = 30522
     positions: int = 512
-    width: int = 768
-    layers: int = 6
     heads: int = 12
 
     @nn.compact
@@ -31,36 +32,38 @@ class DistilBert(nn.Module):
         def dense(x: Array, name: str, width: int = self.width) -> Array:
             return nn.Dense(width, name=name)(x)
 
-        places = nn.Embed(self.positions, self.width, name="embeddings.position_embeddings")
-        x = nn.Embed(self.vocabulary, self.width, name=WORDS)(tokens)
+        places = nn.Embed(self.positions, self.width, name=_PLACES)
+        x = nn.Embed(self.vocabulary, self.width, name=_WORDS)(tokens)
         states = [norm(x + places(jnp.arange(tokens.shape[1])), "embeddings.LayerNorm")]
         for layer in range(self.layers):
-            x, at = states[-1], f"transformer.layer.{layer}."
+            x, at = states[-1], f"encoder.layer.{layer}."
             query, key, value = (
-                dense(x, f"{at}attention.{part}_lin").reshape(*tokens.shape, self.heads, -1)
-                for part in "qkv"
+                dense(x, f"{at}attention.self.{part}").reshape(*tokens.shape, self.heads, -1)
+                for part in ("query", "key", "value")
             )
             mixed = nn.dot_product_attention(query, key, value, mask=is_real[:, None, None])
-            mixed = dense(mixed.reshape(x.shape), at + "attention.out_lin")
-            x = norm(x + mixed, at + "sa_layer_norm")
-            inner = nn.gelu(dense(x, at + "ffn.lin1", 4 * self.width), approximate=False)
-            states.append(norm(x + dense(inner, at + "ffn.lin2"), at + "output_layer_norm"))
+            mixed = dense(mixed.reshape(x.shape), at + "attention.output.dense")
+            x = norm(x + mixed, at + "attention.output.LayerNorm")
+            inner = nn.gelu(dense(x, at + "intermediate.dense", 4 * self.width), approximate=False)
+            states.append(norm(x + dense(inner, at + "output.dense"), at + "output.LayerNorm"))
         return states
 
 
-def distilbert_variables(tensors: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def bert_variables(tensors: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """The module's variables from a PyTorch state dict. Any task's head is left out."""
     found = {}
     for key, value in tensors.items():
-        layer, _, part = key.removeprefix("distilbert.").rpartition(".")
-        if not layer.startswith(("embeddings.", "transformer.")):
+        layer, _, part = key.rpartition(".")
+        if not layer.startswith(("embeddings.", "encoder.")) or key == _SEGMENTS:
             continue
-        if part in ("bias", "beta"):
+        if part == "bias":
             found["params", layer, "bias"] = value
         elif value.ndim == 1:
             found["params", layer, "scale"] = value
         elif layer.startswith("embeddings."):
-            found["params", layer, "embedding"] = value
+            # A text is one segment, whose embedding is the same at every position.
+            segment = tensors[_SEGMENTS][0] if layer == _PLACES else 0
+            found["params", layer, "embedding"] = value + segment
         else:
             found["params", layer, "kernel"] = value.T
     return unflatten_dict(found)
