@@ -8,13 +8,16 @@ READY := .venv/.ready$(if $(EXTRAS),-$(EXTRAS))
 # DoWhy needs an older SciPy than the locked one, so for it pip may move what it must.
 PINS := $(if $(findstring interop,$(EXTRAS)),,--constraint requirements.lock)
 
-.PHONY: train table dynamics bodies picture sweep bench docs test lint env lock
+.PHONY: train table paper dynamics bodies picture sweep bench docs test lint env lock
 
 train: $(READY)
 	$(BIN)/python -m experiments.train $(CONFIG) $(ARGS)
 
 table: $(READY)
 	$(BIN)/python -m experiments.table $(NAME) --scale $(SCALE) --recipe $(RECIPE) $(ARGS)
+
+paper: $(READY)
+	$(BIN)/python -m experiments.paper $(ARGS)
 
 dynamics: $(READY)
 	$(BIN)/python -m experiments.dynamics $(ARGS)

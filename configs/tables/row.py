@@ -9,6 +9,8 @@ import hcrl
 from hcrl.sweeps.experiment import changed
 
 Changes = Mapping[str, Any]
+# The methods in a table get the same number of steps, so none stops early.
+_FIXED = {"autoencoder.stop_early": False, "level.stop_early": False}
 
 
 class Row(NamedTuple):
@@ -34,7 +36,7 @@ class Row(NamedTuple):
     @property
     def config(self) -> ConfigDict:
         common = {k: v for k, v in self.changes.items() if not k.startswith(("vae.", "last."))}
-        return changed(hcrl.experiment_config(self.world, self.preset), common)
+        return changed(hcrl.experiment_config(self.world, self.preset), _FIXED | common)
 
     @property
     def vae(self) -> Changes:

@@ -20,7 +20,7 @@ from hcrl.hercules.growing import Given, Windows, level_settings, level_trainer
 from hcrl.hercules.kinds.citris import CITRIS
 from hcrl.hercules.layout import Blocks, split_by_targets
 from hcrl.metrics import time_per_step
-from hcrl.training.devices import compute_dtype, memory_per_device
+from hcrl.training.devices import compute_dtype, cpu_options, memory_per_device
 from hcrl.training.loop import Loop
 
 _ROWS, _VARIABLES = 2048, 6
@@ -53,6 +53,7 @@ def level_case(settings: Settings | None = None) -> Case:
             given=Given(parent._replace(settings=level_settings(config)), ()),
             steps=steps,
             batch_size=config.level.batch_size,
+            compiler_options=cpu_options(),
         )
 
     return Case("level", loop)
@@ -116,7 +117,7 @@ def time_step(case: Case, seeds: int, rate: float, limit: float) -> dict[str, An
     """One row of figures. Memory is what the compiled step needs on one device."""
     on_cpu = jax.default_backend() == "cpu"
     loop = case.loop(seeds, 1 if on_cpu else 100)
-    carry, arguments = jax.eval_shape(loop.init), next(loop.inputs())
+    carry, arguments = loop.shapes(), next(loop.inputs())
     start = time.perf_counter()
     traced = loop.advance.trace(carry, *arguments)
     placement = loop.placement

@@ -30,6 +30,8 @@ class Setting:
         choices: the texts that are allowed, if not all are.
         lifts: another limit on the same thing, in the same section. Giving this one alone sets
             that one to 0, for no limit. They may not both be 0.
+        unless: keys of the same section that this switch holds for only at their defaults. Giving
+            one of them its default, without this switch, turns the switch off.
 
     Example:
         >>> settings = {"sparsity": Setting(0.1, "weight of the L1 penalty", most=1)}
@@ -45,6 +47,7 @@ class Setting:
     multiple: int = 1
     choices: Sequence[str] = ()
     lifts: str = ""
+    unless: Sequence[str] = ()
 
     @property
     def item_type(self) -> type:
@@ -121,11 +124,19 @@ def configure(declared: Declared, *layers: Settings | None) -> ConfigDict:
     }
     for layer in layers:
         given = {key: _find(known, key).parse(key, value) for key, value in flatten(layer or {})}
+        values |= dict.fromkeys(_switched_off(known, given), False)
         values |= {other: 0 for key, other in partners.items() if given.get(key)} | given
     for key, other in partners.items():
         if not (values[key] or values[other]):
             raise InputError(f"Settings {key} and {other} are both 0. Set one of them.")
     return ConfigDict(_nested(values)).lock()
+
+
+def _switched_off(known: Mapping[str, Setting], given: Mapping[str, Any]) -> Iterator[str]:
+    for key, setting in known.items():
+        others = (key[: key.rfind(".") + 1] + name for name in setting.unless)
+        if any(given.get(other) == known[other].default != 0 for other in others):
+            yield key
 
 
 def with_defaults(declared: Declared, values: Settings) -> Declared:

@@ -17,8 +17,10 @@ from hcrl.encoders.architecture import Architecture, Shape, Weights
 from hcrl.training.loop import HEALTHY, Metrics, PyTree, minimise, train
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw, count_steps
+from hcrl.training.stopping import Decay
 
 MOST_LATENTS = 256
+ENCODER_LIMITS = {"steps": 6000, "epochs": 0}
 
 
 class Fitted(NamedTuple):
@@ -129,7 +131,7 @@ class Encoder(NamedTuple):
     choose: Callable[[Sequences, ConfigDict], "Encoder"] | None = None
 
 
-def optimiser(settings: ConfigDict, steps: int) -> optax.GradientTransformation:
+def optimiser(settings: ConfigDict, steps: int | Decay) -> optax.GradientTransformation:
     """AdamW, with weight decay on the kernels of flax layers."""
     return adamw(settings, steps, decay=lambda path: settings.weight_decay * (path[-1] == "kernel"))
 

@@ -33,7 +33,9 @@ def _flat(observations: np.ndarray) -> np.ndarray:
 def _standardised(projection: Projection, flat: np.ndarray) -> np.ndarray:
     """A sensor that was constant in training has scale 0, and counts as 0 whatever it reads."""
     scale = projection["scale"]
-    return (flat - projection["mean"]) / np.where(scale > 0, scale, np.inf)
+    centred = flat - projection["mean"]
+    centred /= np.where(scale > 0, scale, np.inf)
+    return centred
 
 
 def fit_projection(observations: np.ndarray, components: int | None) -> Projection:

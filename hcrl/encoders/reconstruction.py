@@ -1,5 +1,6 @@
 """Training an autoencoder to reconstruct, and choosing how many latents the data needs."""
 
+from functools import partial
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -12,13 +13,17 @@ from ml_collections import ConfigDict
 
 from hcrl.data import Sequences
 from hcrl.encoders.architecture import Architecture
-from hcrl.encoders.encoder import MOST_LATENTS, Fitted, Training, optimiser
+from hcrl.encoders.encoder import ENCODER_LIMITS, MOST_LATENTS, Fitted, Training, optimiser
 from hcrl.encoders.projection import intrinsic_dimension, spread
 from hcrl.nets.conv import to_unit_range
+from hcrl.training.devices import cpu_options, exact_jit
 from hcrl.training.loop import Metrics, PyTree, Trainer, train
-from hcrl.training.optimisers import count_steps
+from hcrl.training.optimisers import count_steps, stops_early
+from hcrl.training.stopping import Decay, Stopping
 
 _LEAST_WIDEST = 16
+# The share by which the held-out loss must fall for training to go on.
+_LEAST_GAIN = 0.007
 
 
 class State(NamedTuple):
@@ -31,7 +36,7 @@ class State(NamedTuple):
 
 
 def autoencoder_trainer(
-    network: nn.Module, config: ConfigDict, steps: int, used: Bool[Array, " latent"]
+    network: nn.Module, config: ConfigDict, steps: int | Decay, used: Bool[Array, " latent"]
 ) -> Trainer:
     """Reconstruct through the `used` latents, with noise added to them.
 
@@ -92,24 +97,28 @@ def fit_reconstruction(architecture: Architecture, data: Sequences, training: Tr
     used = np.arange(max(widths)) < np.array(widths)[:, None]
     network = architecture.network(config, x.shape[1:], max(widths), training.dtype)
     steps = count_steps(config, len(x))
+    may_stop = x.ndim == 2 and stops_early(config, ENCODER_LIMITS)
     state, history, diverged = train(
-        lambda used: autoencoder_trainer(network, config, steps, used),
+        lambda used, decay=steps: autoencoder_trainer(network, config, decay, used),
         x,
         seeds,
-        steps=steps,
+        steps=Stopping(steps, relative=_LEAST_GAIN) if may_stop else steps,
         batch_size=config.batch_size,
         given=used,
         init_rows=4096 if x.ndim == 2 else 2,
         split_batch=x.ndim > 2,
+        compiler_options=cpu_options() if x.ndim == 2 else None,
         monitor=training.monitor,
     )
     trained = {"params": state.params, **state.statistics}
     if config.latents:
         return Fitted(weights | {"network": trained, "used": used[0]}, history, diverged)
 
-    best = np.nan_to_num(history["loss"][:, -max(1, steps // 20) :].mean(1), nan=np.inf).argmin()
+    last = max(1, history["loss"].shape[1] // 20)
+    best = np.nan_to_num(history["loss"][:, -last:].mean(1), nan=np.inf).argmin()
     trained, history, diverged = jax.tree.map(lambda x: x[[best]], (trained, history, diverged))
-    codes = network.apply(jax.tree.map(lambda x: x[0], trained), spread(x, 4096), method="encode")
+    encode = exact_jit(partial(network.apply, method="encode"))
+    codes = encode(jax.tree.map(lambda x: x[0], trained), spread(x, 4096))
     deviations = np.asarray(codes).std(0) * used[best]
     live = _live(deviations, 2 * config.noise, min(training.variables, widths[best]))
     return Fitted(weights | {"network": trained, "used": live}, history, diverged)

@@ -7,11 +7,11 @@ from ml_collections import ConfigDict
 
 from hcrl.core.errors import InputError
 from hcrl.core.settings import Declared, Setting, Settings, configure, flatten, still_meant
-from hcrl.encoders.encoder import Encoder
+from hcrl.encoders.encoder import ENCODER_LIMITS, Encoder
 from hcrl.hercules.hierarchy import Run
-from hcrl.hercules.kind import LevelKind
+from hcrl.hercules.kind import LEVEL_LIMITS, LevelKind
 from hcrl.hercules.parts import ENCODERS, KINDS
-from hcrl.training.optimisers import optimiser_settings
+from hcrl.training.optimisers import STOP_EARLY, optimiser_settings
 
 # What every encoder has, and what every kind of level has.
 ENCODER_SETTINGS = {
@@ -23,13 +23,15 @@ ENCODER_SETTINGS = {
     ),
     "shared": Setting(True, "one autoencoder for all seeds, or one for each"),
     "seed": Setting(0, "the seed of a shared one", most=2**32 - 1),
-    **optimiser_settings(steps=6000, epochs=0, batch_size=128),
+    **optimiser_settings(**ENCODER_LIMITS, batch_size=128),
+    "stop_early": STOP_EARLY,
     **optimiser_settings(learning_rate=1e-2, final_rate=0.01, weight_decay=0.05, clip=1.0),
 }
 LEVEL_SETTINGS = {
     "noise": Setting(0.04, "standard deviation of the noise added to the autoencoder's latents"),
     "draws": Setting(1, "draws of that noise for each row", least=1),
-    **optimiser_settings(steps=2000, epochs=60, batch_size=256),
+    **optimiser_settings(**LEVEL_LIMITS, batch_size=256),
+    "stop_early": STOP_EARLY,
     **optimiser_settings(learning_rate=5e-3, final_rate=0.01, clip=1.0),
 }
 

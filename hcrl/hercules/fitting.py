@@ -248,6 +248,7 @@ class Job:
             "actions": [plan.data.action_names for plan in self.plans],
             "choice of kind": self.chooses_kind and any(p.kind.uses_targets for p in self.plans),
         }
+        switches = {f"{k}.stop_early": self.config[k].stop_early for k in ("autoencoder", "level")}
         kinds = [level.kind for level in self._earlier] + [plan.kind for plan in self.plans]
         work = Work(
             storage=STORAGE,
@@ -255,7 +256,7 @@ class Job:
             grow=self._next_level,
             is_finished=lambda run: len(run.levels) == len(self._earlier) + len(self.plans),
             request=lambda: self.request() | newer,
-            assumed=lambda: make_config().to_dict() | newer,
+            assumed=lambda: make_config().to_dict() | newer | switches,
             code=self._code,
             plugins=[self._encoder, *kinds],
             checkpoint_seconds=self.config.checkpoint_seconds,

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -21,16 +20,20 @@ from hcrl.data.windows import take_windows, window_ends
 from hcrl.encoders.encoder import check_storable
 from hcrl.hercules import layout
 from hcrl.hercules.hierarchy import Level, Run, move
-from hcrl.hercules.kind import LevelKind, LevelSettings, Params, Parent, Transitions
+from hcrl.hercules.kind import LEVEL_LIMITS, LevelKind, LevelSettings, Params, Parent, Transitions
+from hcrl.hercules.kinds.citris import CITRIS
 from hcrl.hercules.layout import NOISE, Blocks
 from hcrl.hercules.outcome import level_notes
-from hcrl.training.devices import exact_jit
+from hcrl.training.devices import cpu_options, exact_jit
 from hcrl.training.loop import HEALTHY, Metrics, PyTree, Result, Trainer, minimise, train
 from hcrl.training.monitor import Monitor
-from hcrl.training.optimisers import count_steps
+from hcrl.training.optimisers import count_steps, stops_early
+from hcrl.training.stopping import Decay, Stopping
 
 INIT_ROWS, FEWEST_WINDOWS = 16384, 200
 _PIECE_ROWS = 512
+# The nats by which the held-out loss must fall for training to go on.
+_LEAST_GAIN = 0.03
 
 
 class Plan(NamedTuple):
@@ -78,7 +81,7 @@ def level_settings(
 
 
 def level_trainer(
-    kind: LevelKind, earlier: Sequence[LevelKind], steps: int, given: Given
+    kind: LevelKind, earlier: Sequence[LevelKind], steps: int | Decay, given: Given
 ) -> Trainer:
     """Train one seed on rows (`Windows`, {"codes": its own, if it has any}).
 
@@ -89,7 +92,8 @@ def level_trainer(
     def transitions(rows: PyTree, key: Array, draws: int) -> Transitions:
         shared, own = rows
         codes = jnp.swapaxes(own.get("codes", shared.codes), 0, 1)[:, :, None]
-        noise = jax.random.normal(key, (*codes.shape[:2], draws, codes.shape[-1]))
+        shape = *codes.shape[:2], draws, codes.shape[-1]
+        noise = jax.random.normal(key, (math.prod(shape),)).reshape(shape)  # Flat is quicker.
         latents = codes + settings.noise * noise
         for frozen, (params, its_parent) in zip(earlier, given.frozen, strict=True):
             latents = move(frozen.forward, params, latents, its_parent)
@@ -138,22 +142,26 @@ def _train(run: Run, plan: Plan, parent: Parent, monitor: Monitor) -> Result:
     codes = np.stack([take_windows(z, ends, lags) for z in run.codes(data)])
     actions = np.zeros((len(data), 0)) if data.actions is None else data.actions
     steps, is_shared = count_steps(config, len(ends)), len(codes) == 1
+    # Another kind's loss need not fall, and its optimiser expects a number of steps.
+    may_stop = plan.kind is CITRIS and stops_early(config, LEVEL_LIMITS)
     windows = Windows(
         targets=group_targets(data, plan.groups)[ends].astype("f4"),
         actions=action_windows(actions, ends, lags),
         codes=codes[0] if is_shared else None,
     )
     frozen = tuple((level.params, level.parent) for level in run.levels)
+    earlier = [level.kind for level in run.levels]
     return train(
-        partial(level_trainer, plan.kind, [level.kind for level in run.levels], steps),
+        lambda given, decay=steps: level_trainer(plan.kind, earlier, decay, given),
         windows,
         run.seeds,
         seed_data={} if is_shared else {"codes": codes},
         given=Given(parent, frozen, plan.start),
-        steps=steps,
+        steps=Stopping(steps, _LEAST_GAIN) if may_stop else steps,
         batch_size=config.batch_size,
         init_rows=INIT_ROWS,
         stream=len(run.levels) + 1,
+        compiler_options=cpu_options(),
         monitor=monitor,
     )
 

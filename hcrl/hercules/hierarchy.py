@@ -19,7 +19,7 @@ from hcrl.hercules.autoencoder import Autoencoder
 from hcrl.hercules.kind import LevelKind, Params, Parent
 from hcrl.hercules.layout import Blocks
 from hcrl.runs.seeds import TrainedRun
-from hcrl.training.devices import exact_jit
+from hcrl.training.devices import cpu_options, exact_jit
 from hcrl.training.loop import HEALTHY
 
 _ROWS_AT_ONCE = 1024
@@ -101,7 +101,7 @@ class Level:
     def _compiled(self) -> dict[str, Any]:
         functions = {"forward": self.kind.forward, "inverse": self.kind.inverse}
         return {
-            name: exact_jit(jax.vmap(partial(move, function)))
+            name: exact_jit(jax.vmap(partial(move, function)), compiler_options=cpu_options())
             for name, function in functions.items()
         }
 

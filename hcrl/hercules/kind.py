@@ -15,6 +15,7 @@ from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw
 
 Params = dict[str, Any]
+LEVEL_LIMITS = {"steps": 2000, "epochs": 60}
 
 
 class Transitions(NamedTuple):
@@ -154,7 +155,7 @@ class LevelKind(NamedTuple):
     uses_actions: bool = False
     lags: int = 1
     settings: Mapping[str, Setting] = FrozenDict()
-    optimiser: Callable[[LevelSettings, int], optax.GradientTransformation] = adamw
+    optimiser: Callable[[LevelSettings, Any], optax.GradientTransformation] = adamw
     version: int = 1
     check: Callable[[Sequences], None] | None = None
     infer_targets: Callable[[Params, Transitions, Parent], Array] | None = None

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
-from hcrl.nets.made import Params, init_made, made
+from hcrl.nets.made import Params, as_columns, init_made, made
 
 # Accelerators multiply in reduced precision by default, which would make inverses inexact.
 EXACT = jax.lax.Precision.HIGHEST
@@ -85,10 +85,15 @@ class AffineAutoregressive(distrax.Bijector):
         """Start near the identity; exactly there if `gain` is 0."""
         return {**init_made(key, together, units, 2, gain), "bound": jnp.zeros(len(together))}
 
-    def _shift_and_log_scale(self, x: Array) -> tuple[Array, Array]:
+    def of_columns(self, x: Float[Array, "latent example"]) -> tuple[Array, Array]:
+        """The shift and the log-scale, each like `x`."""
         out = made(self.params, x, self.together, self.dtype)
-        bound = MAX_LOG_SCALE * jnp.tanh(jnp.exp(self.params["bound"]) / MAX_LOG_SCALE)
-        return out[..., 0], bound * jnp.tanh(out[..., 1] / jnp.maximum(bound, 1))
+        bound = MAX_LOG_SCALE * jnp.tanh(jnp.exp(self.params["bound"]) / MAX_LOG_SCALE)[:, None]
+        return out[:, 0], bound * jnp.tanh(out[:, 1] / jnp.maximum(bound, 1))
+
+    def _shift_and_log_scale(self, x: Array) -> tuple[Array, Array]:
+        shift, log_scale = self.of_columns(as_columns(x))
+        return shift.T.reshape(x.shape), log_scale.T.reshape(x.shape)
 
     def forward_and_log_det(self, x: Array) -> tuple[Array, Array]:
         shift, log_scale = self._shift_and_log_scale(x)

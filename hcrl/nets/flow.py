@@ -9,7 +9,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
 from hcrl.nets.bijectors import EXACT, ActNorm, AffineAutoregressive, BlockLinear, random_rotation
-from hcrl.nets.made import LARGE
+from hcrl.nets.made import LARGE, as_columns
 
 FlowParams = dict[str, Any]
 
@@ -73,17 +73,30 @@ class BlockFlow(distrax.Bijector):
         linear = jax.tree.map(lambda all_, new: all_.at[-1].set(new), params["linear"], last)
         return {**params, "linear": linear}
 
-    def _through(self, x: Array, *, reverse: bool) -> tuple[Array, Array]:
-        def apply(x: Array, params: FlowParams) -> tuple[Array, Array]:
-            layer = _layer(params, self.together, self.dtype)
-            return layer.inverse_and_log_det(x) if reverse else layer.forward_and_log_det(x)
-
-        unroll = self.params["affine"]["hidden"].shape[-1] >= LARGE
-        y, log_dets = jax.lax.scan(apply, x, self.params, reverse=reverse, unroll=unroll)
-        return y, log_dets.sum(0)
-
     def forward_and_log_det(self, x: Array) -> tuple[Array, Array]:
-        return self._through(x, reverse=False)
+        """The chain of `_layer`s, with examples along the last axis as a MADE takes them."""
+
+        def fixed(params: FlowParams) -> tuple[tuple[Array, ...], Array]:
+            norm, linear = ActNorm(params["norm"]), BlockLinear(params["linear"], self.together)
+            parts = norm.shift[:, None], jnp.exp(norm.log_scale)[:, None], linear.matrix.T
+            return parts, norm.log_scale.sum() + linear.log_det
+
+        def apply(z: Array, layer: tuple) -> tuple[Array, Array]:
+            (offset, scale, matrix), affine = layer
+            z = (z + offset) * scale
+            shift, log_scale = AffineAutoregressive(affine, self.together, self.dtype).of_columns(z)
+            mixed = jnp.matmul(matrix, (z + shift) * jnp.exp(log_scale), precision=EXACT)
+            return mixed, log_scale.sum(0)
+
+        parts, constant = jax.vmap(fixed)(self.params)
+        layers = parts, self.params["affine"]
+        unroll = self.params["affine"]["hidden"].shape[-1] >= LARGE
+        y, log_dets = jax.lax.scan(apply, as_columns(x), layers, unroll=unroll)
+        return y.T.reshape(x.shape), (log_dets.sum(0) + constant.sum()).reshape(x.shape[:-1])
 
     def inverse_and_log_det(self, y: Array) -> tuple[Array, Array]:
-        return self._through(y, reverse=True)
+        def undo(y: Array, params: FlowParams) -> tuple[Array, Array]:
+            return _layer(params, self.together, self.dtype).inverse_and_log_det(y)
+
+        x, log_dets = jax.lax.scan(undo, y, self.params, reverse=True)
+        return x, log_dets.sum(0)

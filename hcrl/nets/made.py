@@ -1,4 +1,8 @@
-"""MADE (Germain et al., 2015), with the dependency structure given as data."""
+"""MADE (Germain et al., 2015), with the dependency structure given as data.
+
+Examples lie along the last axis. No product then transposes an activation, forwards or backwards,
+and a CPU vectorises over examples however few the latents are.
+"""
 
 from functools import partial
 from itertools import pairwise
@@ -12,6 +16,22 @@ Params = dict[str, Array]
 # From this width on, arithmetic outweighs the cost of compiling and launching more kernels.
 LARGE = 256
 _STRIPS = 4
+
+
+@jax.custom_jvp
+def silu(x: Array) -> Array:
+    """`jax.nn.silu`, whose backward pass keeps one array instead of three."""
+    return jax.nn.silu(x)
+
+
+@silu.defjvp
+def _silu_tangent(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    gate = jax.nn.sigmoid(x := primals[0])
+    return x * gate, tangents[0] * (gate * (1 + x * (1 - gate)))
+
+
+def as_columns(x: Float[Array, "... value"]) -> Float[Array, "value example"]:
+    return x.reshape(-1, x.shape[-1]).T
 
 
 def expand(sees: Bool[Array, "src dst"], shape: tuple[int, ...]) -> Bool[Array, "rows columns"]:
@@ -28,13 +48,11 @@ def masked_kaiming(key: Array, sees: Bool[Array, "src dst"], shape: tuple[int, i
 
 
 def masked_dense(
-    x: Float[Array, "... rows"], weights: Array, sees: Bool[Array, "src dst"], dtype: DTypeLike
-) -> Float[Array, "... columns"]:
+    x: Float[Array, "src example"], weights: Array, sees: Bool[Array, "src dst"], dtype: DTypeLike
+) -> Float[Array, "dst example"]:
     """Multiply by the weights that the upper-triangular `sees` allows, in `dtype`."""
     x, weights = x.astype(dtype), jnp.where(expand(sees, weights.shape), weights, 0).astype(dtype)
-    if weights.shape[1] < LARGE:
-        return x @ weights
-    return _triangular(len(sees), x.reshape(-1, x.shape[-1]), weights).reshape(*x.shape[:-1], -1)
+    return weights.T @ x if weights.shape[1] < LARGE else _triangular(len(sees), x, weights)
 
 
 def _strips(latents: int, shape: tuple[int, ...]) -> list[tuple[slice, slice]]:
@@ -47,13 +65,12 @@ def _strips(latents: int, shape: tuple[int, ...]) -> list[tuple[slice, slice]]:
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _triangular(latents: int, x: Array, weights: Array) -> Array:
-    """`x @ weights`, skipping the zeros below the diagonal.
+    """`weights.T @ x`, skipping the zeros below the diagonal.
 
-    Its gradient is written out, because the automatic one pads and adds an array for each strip,
-    and transposes the wide operand where the narrow one would do.
+    Its gradient is written out, because the automatic one pads and adds an array for each strip.
     """
     strips = _strips(latents, weights.shape)
-    return jnp.hstack([x[:, : rows.stop] @ weights[: rows.stop, cols] for rows, cols in strips])
+    return jnp.vstack([weights[: rows.stop, cols].T @ x[: rows.stop] for rows, cols in strips])
 
 
 def _triangular_forward(latents: int, x: Array, weights: Array) -> tuple[Array, tuple]:
@@ -62,12 +79,13 @@ def _triangular_forward(latents: int, x: Array, weights: Array) -> tuple[Array, 
 
 def _triangular_backward(latents: int, saved: tuple, grad: Array) -> tuple[Array, Array]:
     (x, weights), strips = saved, _strips(latents, saved[1].shape)
-    by_x = [grad[:, cols.start :] @ weights[rows, cols.start :].T for rows, cols in strips]
-    by_weights = [
-        jnp.pad(x[:, rows].T @ grad[:, cols.start :], ((0, 0), (cols.start, 0)))
-        for rows, cols in strips
-    ]
-    return jnp.hstack(by_x), jnp.vstack(by_weights)
+    by_x, by_weights = [], []
+    for rows, cols in strips:
+        # Without the barrier, XLA transposes all of `grad` and slices that.
+        own, later = jax.lax.optimization_barrier((x[rows], grad[cols.start :]))
+        by_x.append(weights[rows, cols.start :] @ later)
+        by_weights.append(jnp.pad(jnp.inner(own, later), ((0, 0), (cols.start, 0))))
+    return jnp.vstack(by_x), jnp.vstack(by_weights)
 
 
 _triangular.defvjp(_triangular_forward, _triangular_backward)
@@ -89,16 +107,16 @@ def init_tail(
 
 def tail(
     params: Params,
-    first: Float[Array, "... units"],
+    first: Float[Array, "unit example"],
     together: Bool[Array, "latent latent"],
     dtype: DTypeLike,
-) -> Float[Array, "... latent output"]:
+) -> Float[Array, "latent output example"]:
     """Map the first layer's pre-activations to outputs; group j sees its block's groups <= j."""
     sees = jnp.triu(together)
-    hidden = masked_dense(jax.nn.silu(first), params["hidden"], sees, dtype)
-    hidden = jax.nn.silu(hidden + params["hidden_bias"].astype(dtype))
-    out = masked_dense(hidden, params["out"], sees, dtype) + params["out_bias"]
-    return out.reshape(*out.shape[:-1], len(together), -1)
+    hidden = masked_dense(silu(first), params["hidden"], sees, dtype)
+    hidden = silu(hidden + params["hidden_bias"][:, None].astype(dtype))
+    out = masked_dense(hidden, params["out"], sees, dtype) + params["out_bias"][:, None]
+    return out.reshape(len(together), -1, out.shape[-1])
 
 
 def init_made(
@@ -116,10 +134,10 @@ def init_made(
 
 def made(
     params: Params,
-    x: Float[Array, "... latent"],
+    x: Float[Array, "latent example"],
     together: Bool[Array, "latent latent"],
     dtype: DTypeLike = jnp.float32,
-) -> Float[Array, "... latent output"]:
+) -> Float[Array, "latent output example"]:
     """The outputs of latent j depend on the inputs i < j with `together[i, j]`, and no others."""
     first = masked_dense(x, params["in"], jnp.triu(together, 1), dtype)
-    return tail(params, first + params["in_bias"].astype(dtype), together, dtype)
+    return tail(params, first + params["in_bias"][:, None].astype(dtype), together, dtype)

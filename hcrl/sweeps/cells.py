@@ -18,6 +18,7 @@ _INCIDENTAL = "seeds", "wave", "scale", "checkpoint_seconds", "tensorboard"
 _OPTIONAL = {
     **dict.fromkeys(("kind", "laws", "data.actions", "data.roles", "data.missing"), ""),
     **{"data.pixel_range": "", "data.timing": "", "data.side": 0, "plugins": ()},
+    **dict.fromkeys(("autoencoder.stop_early", "level.stop_early"), True),
     **{f"data.{key}": value for key, value in OPTIONAL.items()},
     **{
         f"autoencoder.{key}": setting.default

@@ -30,6 +30,26 @@ def compute_dtype(precision: str) -> DTypeLike:
 PLAIN_SUMS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 
 
+def cpu_options(*, runs_once: bool = False) -> dict[str, Any]:
+    """Options under which a CPU compiles in half the time. The user's `XLA_FLAGS` prevail.
+
+    Levels and dense autoencoders run as fast with them, but not every step does, so measure
+    first. For what `runs_once`, compiling is quicker still.
+    """
+    if jax.default_backend() != "cpu":
+        return {}
+    options = PLAIN_SUMS | {
+        "xla_backend_optimization_level": int(not runs_once),
+        "xla_llvm_disable_expensive_passes": True,
+        "xla_cpu_prefer_vector_width": 512,
+    }
+    if runs_once and jax.__version_info__ < (0, 11):  # Later versions lack this one.
+        options["xla_cpu_use_fusion_emitters"] = False
+    return {
+        key: each for key, each in options.items() if key not in os.environ.get("XLA_FLAGS", "")
+    }
+
+
 def exact_jit(function: Callable[..., Any], **options: Any) -> jax.stages.Wrapped:
     """`jit`, with float32 products that no accelerator shortens."""
     return jax.jit(jax.default_matmul_precision("highest")(function), **options)

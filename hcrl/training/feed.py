@@ -2,9 +2,11 @@
 
 Data that fits is put on the devices once. Larger data, such as a memory-mapped file, stays on the
 host, where a thread gathers the next chunk's rows while the devices work on this one's.
+
+A step's number is negative if it only tests: -1 for the first held-out batch, and so on.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
@@ -13,10 +15,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from hcrl.training.devices import Placement, room_for_data
+from hcrl.training.stopping import TEST_BATCHES
 from hcrl.training.trainer import PyTree
 
 Pair = tuple[PyTree, PyTree]
 _STREAMED_CHUNK_BYTES = 2**27
+# Rows are held out in so many stretches, since neighbours are alike, and make up at most a tenth.
+_STRETCHES, _ROWS_A_HELD_ONE = 10, 10
 
 
 def _bytes(tree: PyTree) -> int:
@@ -32,13 +37,21 @@ class Feed:
     """Serves rows of `data` [rows, ...] and of `seed_data` [seeds, rows, ...]."""
 
     def __init__(
-        self, data: PyTree, seed_data: PyTree, batch_size: int, placement: Placement
+        self,
+        data: PyTree,
+        seed_data: PyTree,
+        batch_size: int,
+        placement: Placement,
+        *,
+        holds_out: bool = False,
     ) -> None:
         self.data, self.seed_data = data, seed_data
         self.batch_size, self.placement = batch_size, placement
         shared, own = jax.tree.leaves(data), jax.tree.leaves(seed_data)
         self.rows = shared[0].shape[0] if shared else own[0].shape[1]
         self.streamed = _bytes((data, seed_data)) > room_for_data()
+        held = min(self.rows // _ROWS_A_HELD_ONE, TEST_BATCHES * batch_size)
+        self._stride, self._held = self.rows // _STRETCHES, max(held // _STRETCHES, 1) * holds_out
 
     @property
     def longest_chunk(self) -> float:
@@ -55,7 +68,17 @@ class Feed:
         return shared if self.seed_data is None else (shared, own)
 
     def _index(self, key: jax.Array, number: jax.Array) -> jax.Array:
-        return jax.random.randint(step_keys(key, number)[0], (self.batch_size,), 0, self.rows)
+        drawn = jax.random.randint(step_keys(key, number)[0], (self.batch_size,), 0, self.rows)
+        if not self._held:
+            return drawn
+        place = (-1 - number) * self.batch_size + jnp.arange(self.batch_size)
+        held = place % _STRETCHES * self._stride + place // _STRETCHES % self._held
+        return jnp.where(number < 0, held, drawn)
+
+    def _spared(self, index: jax.Array) -> jax.Array:
+        """Places in a batch. That of a held-out row is taken by the nearest other one before it."""
+        is_free = (index % self._stride >= self._held) | (index >= _STRETCHES * self._stride)
+        return jax.lax.cummax(jnp.where(is_free, jnp.arange(len(index)), is_free.argmax()))
 
     def _gather(self, index: np.ndarray) -> PyTree:
         seed = np.arange(len(index)).reshape(-1, *[1] * (index.ndim - 1))
@@ -69,29 +92,36 @@ class Feed:
         index = np.linspace(0, self.rows - 1, min(rows, self.rows)).round().astype(int)
         return self.placement.per_seed(self._gather(np.tile(index, (self.placement.seeds, 1))))
 
-    def chunks(self, keys: np.ndarray, starts: Sequence[int], length: int) -> Iterator[Pair]:
-        """For each chunk, what `batch` draws from: the seeds' own part, and the shared part."""
+    def chunks(self, keys: np.ndarray, numbers: np.ndarray) -> Iterator[Pair]:
+        """For each chunk of steps, what `batch` draws from: the seeds' own part, and the shared."""
         if not self.streamed:
-            yield from (self._resident for _ in starts)
+            yield from (self._resident for _ in numbers)
             return
         indices = jax.jit(jax.vmap(jax.vmap(self._index, (None, 0)), (0, None)))
 
-        def fetch(start: int) -> Pair:
-            index = np.asarray(indices(keys, start + jnp.arange(length)))
-            return self.placement.per_seed(self._gather(index)), None
+        def fetch(chunk: np.ndarray) -> Pair:
+            return self.placement.per_seed(self._gather(np.asarray(indices(keys, chunk)))), None
 
         with ThreadPoolExecutor(1) as pool:
-            pending = [pool.submit(fetch, start) for start in starts[:1]]
-            for start in starts[1:]:
+            pending = [pool.submit(fetch, chunk) for chunk in numbers[:1]]
+            for chunk in numbers[1:]:
                 ready = pending.pop().result()
-                pending.append(pool.submit(fetch, start))
+                pending.append(pool.submit(fetch, chunk))
                 yield ready
             yield from (last.result() for last in pending)
 
-    def batch(self, source: Pair, key: jax.Array, start: jax.Array, offset: jax.Array) -> PyTree:
-        """Under `jit`, one seed's batch for step `start + offset`."""
-        own, shared = source
+    def batch(
+        self, source: Pair, key: jax.Array, number: jax.Array, offset: jax.Array, spares: PyTree
+    ) -> PyTree:
+        """Under `jit`, one seed's batch for the step `number`, which is at `offset` in its chunk.
+
+        If it `spares` them, it has no held-out rows.
+        """
+        (own, shared), index = source, self._index(key, number)
+        places: PyTree = slice(None)
+        if self._held:
+            places = jnp.where(spares, self._spared(index), jnp.arange(len(index)))
         if self.streamed:
-            return self.placement.batch(jax.tree.map(lambda leaf: leaf[offset], own))
-        index = self._index(key, start + offset)
+            return self.placement.batch(jax.tree.map(lambda leaf: leaf[offset][places], own))
+        index = index[places]
         return self.placement.batch(jax.tree.map(lambda x: x[index], self._join(shared, own)))

@@ -17,7 +17,7 @@ from hcrl.core.storage import is_local
 from hcrl.training.mirror import copy_tree, on_disk
 from hcrl.training.trainer import PyTree
 
-Report = Callable[[int, dict[str, np.ndarray], Callable[[], PyTree]], None]
+Report = Callable[..., None]
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class Monitor:
     ) -> Iterator[tuple[int, PyTree, Report]]:
         """Yield the step and snapshot to resume from, and what to call after each chunk.
 
-        That call takes the steps done, the chunk's metrics and a function that makes a snapshot.
+        That call takes the steps done, the chunk's metrics and a function that makes a snapshot,
+        and the steps in all if that number has changed.
         """
         with ExitStack() as stack:
             store, signals, start, resumed = None, list[int](), 0, None
@@ -67,9 +68,13 @@ class Monitor:
             saved_at = time.monotonic()
 
             def report(
-                done: int, metrics: dict[str, np.ndarray], snapshot: Callable[[], PyTree]
+                done: int,
+                metrics: dict[str, np.ndarray],
+                snapshot: Callable[[], PyTree],
+                total: int = steps,
             ) -> None:
                 nonlocal saved_at
+                bar.total = total
                 typical = np.ma.median(np.ma.masked_invalid(metrics["loss"]))
                 bar.set_postfix_str(
                     f"loss {float(np.ma.filled(typical, np.nan)):.4g}", refresh=False

@@ -1,7 +1,7 @@
 """The optimiser and the length of training, from a config's section."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import jax
@@ -10,6 +10,7 @@ import optax
 from ml_collections import ConfigDict
 
 from hcrl.core.settings import Setting
+from hcrl.training.stopping import Decay
 from hcrl.training.trainer import PyTree
 
 WARM_UP = 100
@@ -24,6 +25,11 @@ _SETTINGS = {
     "weight_decay": Setting(0.0, "AdamW's weight decay"),
     "clip": Setting(1.0, "limit on the gradient's global norm", above=0),
 }
+STOP_EARLY = Setting(
+    True,
+    "train for as long as the held-out loss improves, unless `steps` or `epochs` is set",
+    unless=("steps", "epochs"),
+)
 
 
 def optimiser_settings(**defaults: float) -> dict[str, Setting]:
@@ -50,9 +56,14 @@ def count_steps(config: ConfigDict, rows: int) -> int:
     return min(limit for limit in (config.steps, by_epochs) if limit)
 
 
+def stops_early(config: ConfigDict, usual: Mapping[str, int]) -> bool:
+    """Whether the held-out loss decides, which it does only with the `usual` limits."""
+    return config.stop_early and all(config[key] == value for key, value in usual.items())
+
+
 def adamw(
     config: ConfigDict,
-    steps: int,
+    steps: int | Decay,
     rate: Callable[[Path], float] = lambda path: 1.0,
     decay: Callable[[Path], float] = lambda path: 0.0,
 ) -> optax.GradientTransformation:
@@ -61,10 +72,12 @@ def adamw(
     `rate` multiplies the learning rate, and `decay` is the weight decay, of the parameter at a
     path of dict keys. Any of these numbers may be traced.
     """
+    start, end = steps if isinstance(steps, Decay) else (0, steps)
+    warm_up = WARM_UP if isinstance(steps, Decay) else min(WARM_UP, steps)
 
     def schedule(count: jax.Array) -> jax.Array:
-        cosine = (1 + jnp.cos(jnp.pi * count / steps)) / 2
-        warm = jnp.minimum(1, (count + 1) / min(WARM_UP, steps))
+        cosine = (1 + jnp.cos(jnp.pi * jnp.clip(count - start, 0, end - start) / (end - start))) / 2
+        warm = jnp.minimum(1, (count + 1) / warm_up)
         return config.learning_rate * warm * (config.final_rate + (1 - config.final_rate) * cosine)
 
     def per_parameter(updates: PyTree, params: PyTree) -> PyTree:

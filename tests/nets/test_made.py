@@ -5,26 +5,19 @@ import numpy as np
 import pytest
 
 from hcrl.nets import made
+from tests.plain_level import plain_made
 
 
-def plain_made(params, x, together):
-    """Whole matrices, times masks."""
-
-    def dense(x, name, sees):
-        weights = params[name]
-        mask = np.kron(sees, np.ones(np.array(weights.shape) // len(sees)))
-        return x @ (weights * mask) + params[f"{name}_bias"]
-
-    hidden = jax.nn.silu(dense(x, "in", np.triu(together, 1)))
-    hidden = jax.nn.silu(dense(hidden, "hidden", np.triu(together)))
-    return dense(hidden, "out", np.triu(together)).reshape(*x.shape, -1)
+def in_rows(params, x, together):
+    out = made.made(params, made.as_columns(x), together)
+    return jnp.moveaxis(out, -1, 0).reshape(*x.shape, -1)
 
 
 def test_an_output_depends_on_exactly_the_earlier_inputs_of_its_block():
     blocks = np.array([0, 1, 0, 1, 0])
     together = blocks[:, None] == blocks
     params = made.init_made(jax.random.key(0), together, units=4, outputs=2, gain=1.0)
-    jacobian = jax.jacfwd(lambda x: made.made(params, x, together))(jnp.ones(5))
+    jacobian = jax.jacfwd(lambda x: in_rows(params, x, together))(jnp.ones(5))
     np.testing.assert_array_equal(jacobian.any(1).T, np.triu(together, 1))
 
 
@@ -40,4 +33,4 @@ def test_values_and_gradients_match_the_plain_version(latents, units):
         loss = lambda params, x: jnp.sin(function(params, x, together)).sum()  # noqa: E731
         return jax.jit(jax.value_and_grad(loss, (0, 1)))(params, x)
 
-    chex.assert_trees_all_close(outcome(made.made), outcome(plain_made), atol=1e-3, rtol=1e-4)
+    chex.assert_trees_all_close(outcome(in_rows), outcome(plain_made), atol=1e-3, rtol=1e-4)

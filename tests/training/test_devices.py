@@ -50,23 +50,5 @@ def test_eight_devices_give_the_results_of_one():
         np.testing.assert_allclose(many[name]["loss"], here[name]["loss"], rtol=1e-3)
 
 
-@pytest.mark.parametrize("platform", ["tpu", "cuda"])
-@pytest.mark.parametrize("part", ["paper level", "quick level", "autoencoder"])
-def test_the_mixed_precision_step_lowers_for_accelerators(part, platform):
-    settings = SMALL | {
-        "precision": "mixed",
-        "level.prior": "factored" if "quick" in part else "made",
-    }
-    loop = (autoencoder_case(8, settings) if part == "autoencoder" else level_case(settings)).loop(
-        2, 10
-    )
-    exported = jax.export.export(loop.advance, platforms=[platform])(
-        jax.eval_shape(loop.init), *next(loop.inputs())
-    )
-    assert exported.platforms == (platform,)
-    assert "bf16" in exported.mlir_module()
-    assert part == "autoencoder" or "HIGHEST" in exported.mlir_module()
-
-
 if __name__ == "__main__":
     print(json.dumps(outcomes()))

@@ -1,5 +1,7 @@
 """The assignment ψ of latents to slots: one slot per group, and a last one for noise."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
@@ -26,10 +28,14 @@ def sample(
     params: Params, key: Array, shape: tuple[int, ...], temperature: float
 ) -> Float[Array, "... latent slot"]:
     """Draw one-hot assignments, with the gradient of the Gumbel-softmax relaxation."""
-    logits = _logits(params)
-    noisy = logits + jax.random.gumbel(key, (*shape, *logits.shape))
-    soft = jax.nn.softmax(noisy / temperature)
-    return jax.nn.one_hot(noisy.argmax(-1), logits.shape[-1]) + (soft - jax.lax.stop_gradient(soft))
+    # The draws lie along the last axis, where a CPU vectorises.
+    logits = _logits(params).T[..., None]
+    slots, latents, _ = logits.shape
+    noise = jax.random.gumbel(key, (logits.size * math.prod(shape),))
+    noisy = logits + noise.reshape(slots, latents, -1)
+    soft, index = jax.nn.softmax(noisy / temperature, 0), jnp.arange(slots)[:, None, None]
+    hard = index == jnp.where(noisy == noisy.max(0), index, slots).min(0)
+    return (hard + (soft - jax.lax.stop_gradient(soft))).T.reshape(*shape, latents, slots)
 
 
 def blocks(params: Params) -> Int[Array, " latent"]:

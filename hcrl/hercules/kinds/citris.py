@@ -13,6 +13,7 @@ from hcrl.hercules.kinds.prior import PRIORS, Prior
 from hcrl.nets.flow import BlockFlow
 from hcrl.training.devices import compute_dtype
 from hcrl.training.optimisers import Path, adamw, optimiser_settings
+from hcrl.training.stopping import Decay
 
 SETTINGS = {
     "interventions": Setting(
@@ -42,7 +43,7 @@ _HEAD_START = 3.0
 _CLASSIFIER_RATE, _CLASSIFIER_DECAY = 4.0, 1e-4
 
 
-def _optimiser(settings: LevelSettings, steps: int) -> optax.GradientTransformation:
+def _optimiser(settings: LevelSettings, steps: int | Decay) -> optax.GradientTransformation:
     """AdamW, with rates of their own for ψ and the classifier.
 
     Weight decay acts on the networks of the flow and the prior, and so favours a linear flow.

@@ -58,22 +58,25 @@ def made_prior(units: int, perfect: bool, temperature: float, dtype: DTypeLike) 
         targets = assignment.with_noise_slot(batch.targets)
         everyone = jnp.ones(2 * batch.after.shape[-1:], bool)
         members = assignment.sample(psi, key, batch.after.shape[:2], temperature)
-        past = batch.before.astype(dtype) @ params["before"].astype(dtype) + params["before_bias"]
+        before, after = made.as_columns(batch.before), made.as_columns(batch.after)
+        present = params["after"] * made.expand(jnp.triu(everyone, 1), params["after"].shape)
+        of_past = params["before"], params["before_bias"]
+        weights = jnp.vstack([*of_past, present, params["target"], params["after_bias"]]) / 2
 
         def slot_nll(member: Array, flag: Array, slot: Array) -> Array:
-            pairs = jnp.stack([batch.after * member, 2 * member - 1], -1).reshape(
-                *past.shape[:2], -1
-            )
-            present = made.masked_dense(pairs, params["after"], jnp.triu(everyone, 1), dtype)
-            target = (slot * (flag[:, None] + 1) - 1) @ params["target"] + params["after_bias"]
-            seen = past * (1 - flag[:, None, None]) if perfect else past
-            out = made.tail(
-                params, ((seen + target[:, None] + present) / 2).astype(dtype), everyone, dtype
-            )
-            return gaussian_nll(out[..., 0], out[..., 1], batch.after).mean(0)
+            """All inputs go through one product, with a row of ones for each bias."""
+            flag = jnp.repeat(flag, batch.after.shape[1])
+            ones = jnp.ones_like(flag)
+            past = jnp.vstack([before, ones]) * (1 - flag if perfect else 1)
+            pairs = jnp.stack([after * member, 2 * member - 1], 1).reshape(-1, len(flag))
+            inputs = jnp.vstack([past, pairs, slot[:, None] * (flag + 1) - 1, ones])
+            out = made.tail(params, weights.T.astype(dtype) @ inputs.astype(dtype), everyone, dtype)
+            mean, log_scale = (out[:, i].T.reshape(batch.after.shape) for i in range(2))
+            return gaussian_nll(mean, log_scale, batch.after).mean(0)
 
-        slots = jnp.moveaxis(members, -1, 0), targets.T, jnp.eye(targets.shape[1])
-        if jax.default_backend() == "cpu" and past.shape[-1] >= made.LARGE:
+        by_slot = members.reshape(-1, *members.shape[-2:]).T
+        slots = by_slot, targets.T, jnp.eye(targets.shape[1])
+        if jax.default_backend() == "cpu" and weights.shape[1] >= made.LARGE:
             # One slot's activations fit a CPU's cache, where those of all slots do not.
             each = jnp.stack([slot_nll(*slot) for slot in zip(*slots, strict=True)], -1)
         else:
@@ -103,14 +106,14 @@ def factored_prior(units: int, perfect: bool, temperature: float, dtype: DTypeLi
 
     def heads(params: Params, before: Array, after: Array, sees: Array) -> Array:
         size = len(sees)
-        x = jnp.concatenate([before, after], -1).reshape(-1, 2 * size).astype(dtype)
+        x = made.as_columns(jnp.concatenate([before, after], -1)).astype(dtype)
         first = params["in"] * jnp.hstack([jnp.ones_like(sees), sees])[..., None]
-        h = jnp.einsum("ri,liu->lru", x, first.astype(dtype))
-        h = jax.nn.silu(h + params["in_bias"].reshape(size, 1, -1).astype(dtype))
-        h = h @ params["hidden"].astype(dtype)
-        h = jax.nn.silu(h + params["hidden_bias"].reshape(size, 1, -1).astype(dtype))
-        out = h @ params["out"].astype(dtype) + params["out_bias"].reshape(size, 1, -1)
-        return out.T.reshape(2, 2, *after.shape)
+        h = first.mT.astype(dtype) @ x
+        h = made.silu(h + params["in_bias"].reshape(size, -1, 1).astype(dtype))
+        h = params["hidden"].mT.astype(dtype) @ h
+        h = made.silu(h + params["hidden_bias"].reshape(size, -1, 1).astype(dtype))
+        out = params["out"].mT.astype(dtype) @ h + params["out_bias"].reshape(size, -1, 1)
+        return jnp.moveaxis(out, 0, -1).reshape(2, 2, *after.shape)
 
     def nll(params: Params, psi: Params, batch: Transitions, key: Array) -> Array:
         member = assignment.sample(psi, key, (), temperature)
