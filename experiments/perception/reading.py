@@ -11,7 +11,7 @@ from experiments.perception.sentences import Sentence, sentences
 from hcrl.perception import reader
 from hcrl.perception.backbones import ENCODER, Backbone, load_encoder, word_states
 
-SENTENCES, STEPS, WORDS_A_BATCH = 50_000, 4000, 1024
+SENTENCES, STEPS, WORDS_A_BATCH = 60_000, 3000, 1024
 _LENGTHS = (9, 13, 17, 22, 32)
 # How often a word loses what it means alone, and a sentence what its words mean in it.
 _UNSEEN, _ISOLATED = 0.04, 0.03
