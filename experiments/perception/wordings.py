@@ -43,7 +43,9 @@ def _standard(program: str) -> str:
     program = re.sub(
         r"hit\((\w),(\w)\)", lambda m: f"hit({min(m.groups())},{max(m.groups())})", program
     )
-    program = re.sub(r"^(why|when) move", r"\1 start", program.replace("([])", "()"))
+    program = re.sub(
+        r"^(why|when|whether(?=.* because)) move", r"\1 start", program.replace("([])", "()")
+    )
     question, _, changes = program.partition(" if ")
     return " ".join([question, *sorted(changes.split())])
 

@@ -115,6 +115,8 @@ def compose(texts: Sequence[str], senses: Sequence[str], roles: Sequence[str], a
         link, other = _linked(sentence, ask, clause)
     if ask == "whether" and clause.verb == "hit" and clause.ordinal and not link:
         clause, link, other = _ranked(sentence, clause)
+    if link == "because" and clause.verb == "move" and not clause.is_negated:
+        clause = replace(clause, verb="start")
     if ask == "order":
         clause = replace(clause, ordinal=clause.ordinal.removeprefix("first"))
     meaning = _resolved(Meaning(ask, clause, link, other, changes, is_future), sentence)
@@ -216,7 +218,7 @@ def _clause(sentence: _Sentence, roles: str) -> Clause:
         if leads and nots[-1].text in ("no", "none", "nothing"):
             first = replace(first or ANY, scope="no")
         # "Didn't it move?" asks the same as "Did it move?".
-        elif not (leads and subject and subject[0].place == nots[0].place + 1):
+        elif not (subject and subject[0].place == nots[0].place + 1 and nots[0].text == "not"):
             is_negated = not is_negated
     verb = _OPPOSITES.get(verb, verb)
     if first and second and verb not in (*_BINARY, ""):
@@ -231,6 +233,8 @@ def _clause(sentence: _Sentence, roles: str) -> Clause:
     moment = sentence.one(tags.MOMENTS, roles)
     moment = "" if moment == "always" and (is_negated or verb not in _STATES) else moment
     text = f" {' '.join(sentence.texts)} "
+    if moment == "begin" and verb in ("enter", "exit") and " start o" in text:
+        raise Malformed("it speaks both of the start and of a later event")
     if moment == "end" and verb == "stop":
         verb, is_negated = "move", not is_negated
     if moment == "end" and verb not in _STATES and any(each in text for each in _UP_TO):
@@ -293,7 +297,8 @@ def _main(sentence: _Sentence, ask: str) -> Clause:
     if ask in ("why", "when") and clause.verb == "move":
         verb = "stop" if clause.is_negated else "start"
         clause = replace(clause, verb=verb, is_negated=False, moment="")
-    if ask == "why" and sentence.of(("not", "miss", "stay"), "ab"):
+    is_why_not = "why" in sentence.texts and "not" in sentence.texts[sentence.texts.index("why") :]
+    if ask == "why" and (is_why_not or sentence.of(("not", "miss", "stay"), "ab")):
         if not {"responsible", "cause", "blame"} & set(sentence.texts):
             raise InputError("hcrl gives the causes of events, and not of their absence.")
         return replace(clause, is_negated=True)

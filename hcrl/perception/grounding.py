@@ -22,7 +22,7 @@ from hcrl.perception.timeline import Timeline
 from hcrl.perception.words import LONGEST, split
 
 # The least share of all taggings that a meaning needs, and of those that make sense.
-_OF_ALL, _OF_SENSIBLE = 0.4, 0.8
+_OF_ALL, _OF_SENSIBLE = 0.3, 0.8
 # The least share of the draws in which a phrase must fit exactly one object.
 _FOUND = 0.25
 
