@@ -197,7 +197,7 @@ class Meaning:
         clause, frame = self.clause, _ASKS[self.ask]
         if self.ask in ("why", "events") and clause.is_negated:
             clause = Clause(clause.verb, clause.first, clause.second)
-            frame = frame.replace("causes", "non-causes").replace("events", "events that fail,")
+            frame = frame.replace("causes", "non-causes").replace("events", "lost events")
         if self.ask == "order" and clause.ordinal == "last":
             clause = Clause(clause.verb, clause.first, clause.second)
             frame = frame.replace("first", "last")
