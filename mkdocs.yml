@@ -55,6 +55,7 @@ nav:
       - Ask what if: whatif.md
       - Discover primitives: evolution.md
       - Track objects in a video: tracking.md
+      - Ask what if about a video: videos.md
       - Ask about a video: perception.md
       - Plug in a level or an encoder: plugins.md
       - Plug in a primitive: custom_primitives.md

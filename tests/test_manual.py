@@ -138,7 +138,8 @@ def test_a_page_can_be_followed(page, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     if page not in QUICK:
         shrink(monkeypatch, 30)
-        if page != "mechanics":  # Trained so briefly, the named laws would not be found to fit.
+        # Trained so briefly, the named laws would not be found to fit.
+        if page not in ("mechanics", "videos"):
             laws = with_defaults(mechanics.SETTINGS, {"model": "laws"})
             monkeypatch.setitem(mechanics.SETTINGS, "model", laws["model"])
         if is_new:

@@ -18,6 +18,9 @@ _WINDOWS = 3, 6
 _REACH, _KICK = 1.2, 0.025
 # A change that needs no check against the jitter, which another collision nearby inflates.
 _HARD = 0.1
+# The share of an object's change of velocity that a second blow at that time must account for.
+_UNEXPLAINED = 0.25
+Hit = tuple[int, int, int]
 
 
 def collisions(tracks: Trajectories | Location) -> pd.DataFrame:
@@ -72,7 +75,7 @@ def _is_clear(offsets: np.ndarray, step: int) -> bool:
     return bool(abs(line[2]) > min(_HARD, 2 * np.std(offsets[known] - design @ line)))
 
 
-def _hits(states: np.ndarray) -> list[tuple[int, int, int]]:
+def _hits(states: np.ndarray) -> list[Hit]:
     """Of an episode [step, entity, (x, y, radius)]."""
     places, radii, hits = states[..., 0] + 1j * states[..., 1], states[..., 2], []
     # [window, (before, after), step, entity]
@@ -96,5 +99,28 @@ def _hits(states: np.ndarray) -> list[tuple[int, int, int]]:
             near = slice(max(t - _WINDOWS[-1], 0), t + _WINDOWS[-1] + 1)
             is_peak = near.start + strength[near].argmax() == t
             if is_peak and _is_clear(offset[near] * (2 / reach[t]), t - near.start):
-                hits.append((t, i, j))
-    return sorted(hits)
+                hits.append((strength[t], t, i, j))
+    kicks = (velocities[:, 1] - velocities[:, 0]).mean(0)
+    return sorted(_needed([hit[1:] for hit in sorted(hits, reverse=True)], places, kicks))
+
+
+def _needed(hits: list[Hit], places: np.ndarray, kicks: np.ndarray) -> list[Hit]:
+    """Of hits from the strongest down, those that no stronger one at that time explains away.
+
+    When two objects collide beside a third, they are often pushed away from that one too.
+    """
+    kept: list[Hit] = []
+
+    def is_pushed(step: int, own: int, other: int) -> bool:
+        left = kick = kicks[step, own]
+        for t, i, j in kept:
+            if abs(t - step) <= _WINDOWS[0] and own in (i, j):
+                away = np.sign(places[t, own] - places[t, i + j - own])
+                left -= away * max((left / away).real, 0)
+        away = np.sign(places[step, own] - places[step, other])
+        return bool(left == kick or (left / away).real > _UNEXPLAINED * abs(kick))
+
+    for t, i, j in hits:
+        if is_pushed(t, i, j) and is_pushed(t, j, i):
+            kept.append((t, i, j))
+    return kept

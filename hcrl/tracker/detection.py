@@ -64,6 +64,14 @@ class Region:
         return ndimage.gaussian_filter(counts.reshape((BINS,) * 3), (0.8, 0.5, 0.5)).ravel()
 
     @cached_property
+    def mark(self) -> float:
+        """The share of it that is a white spot on its own colour, less that of a black one."""
+        low, high = self.pixels["rgb"].min(1), self.pixels["rgb"].max(1)
+        is_inner = np.abs(self.offsets) < 0.9 * np.sqrt(self.area / np.pi)
+        is_white, is_black = low > max(np.median(low) + 70, 160), high < 0.35 * np.median(high)
+        return float(np.mean(is_inner * (1 * is_white - is_black)))
+
+    @cached_property
     def moments(self) -> np.ndarray:
         """Three complex numbers that turn 1, 2 and 4 times as fast as the object.
 

@@ -44,6 +44,7 @@ def _edited(path: Path, size: video.Size, was: np.ndarray, now: np.ndarray) -> I
     samples = [video.resized(each, size) for each in islice(video.frames(path), 0, None, stride)]
     floor = _empty_floor(samples, was[::stride])
     sprites = [_sprites(samples, was[::stride], i, floor) for i in range(was.shape[1])]
+    was, now = _lasting(was, size), _lasting(now, size)
     for frame, old, new in zip(video.frames(path), was, now, strict=False):
         frame = video.resized(frame, size)
         is_moved = ~np.isclose(old, new, rtol=0, atol=0.25, equal_nan=True).all(1)
@@ -62,6 +63,20 @@ def _edited(path: Path, size: video.Size, was: np.ndarray, now: np.ndarray) -> I
         for window, layers in placed:
             image[window] += layers[..., 3:4] * (layers[..., :3] - image[window])
         yield image.round().clip(0, 255).astype(np.uint8)
+
+
+def _lasting(circles: np.ndarray, size: video.Size) -> np.ndarray:
+    """Paths that go on at the edge, since a part shows while the centre is outside."""
+    found = circles.copy()
+    for own in found.swapaxes(0, 1):
+        for path in (own, own[::-1]):
+            if len(seen := np.flatnonzero(np.isfinite(path[:, 0]))) > 3:
+                last, rate = seen[-1], (path[seen[-1]] - path[seen[-4]]) / (seen[-1] - seen[-4])
+                shifts = np.arange(1, len(path) - last)[:, None] * rate * [1, 1, 0]
+                room = np.minimum(path[last, :2], size - path[last, :2]).min() / path[last, 2]
+                count = (np.hypot(*shifts.T[:2]) < 2 * _BODY * path[last, 2]).sum() * (room < 1)
+                path[last + 1 :][:count] = path[last] + shifts[:count]
+    return found
 
 
 def _apart(circles: np.ndarray, others: np.ndarray) -> np.ndarray:

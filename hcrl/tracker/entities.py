@@ -71,7 +71,7 @@ def entities_in(views: Iterable[View], median: np.ndarray) -> tuple[int, list[np
         tracks = discover(spool.record(views))
         measure(tracks, spool.backwards())
     joined = _joined([track for track in tracks if _is_sure(track, median)], size)
-    real = _real(joined, size, spool.length)
+    real = without_satellites(_real(joined, size, spool.length))
     inside = (rows[_margin(rows, size) >= -0.5] for rows in real)
     kept = [rows for rows in inside if len(rows)]
     return spool.length, sorted(kept, key=lambda rows: (rows["step"][0], rows["x"][0]))
@@ -152,3 +152,28 @@ def _real(entities: Sequence[np.ndarray], size: Size, length: int) -> list[np.nd
         return bool(is_lasting and is_inside and is_plain)
 
     return [rows for rows, flag in zip(entities, travels, strict=True) if flag or is_object(rows)]
+
+
+def without_satellites(entities: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Without tracks that always cling to a larger or longer one, as its shadow or a part does."""
+
+    def clings(rows: np.ndarray, host: np.ndarray) -> np.ndarray:
+        _, own, theirs = np.intersect1d(rows["step"], host["step"], True, return_indices=True)
+        share, length = radius(rows) / radius(host), len(rows) / len(host)
+        offsets = (places(rows)[own] - places(host)[theirs]) @ [1, 1j] / radius(host)
+        travels = np.ptp(places(rows), axis=0).max() > 1.5 * radius(host)
+        is_lesser = (share < 0.7 and (travels or length < 0.9)) or (length < 0.7 and travels)
+        is_near = np.abs(offsets) < 1.6 * (1 + share)
+        # A shadow keeps its offset, where a neighbour passes by or goes round.
+        usual = offsets[is_near].sum() / max(is_near.sum(), 1)
+        is_beside = is_lesser & is_near & (np.abs(offsets - usual) < 0.5)
+        is_within = np.abs(offsets) < (1 if is_lesser else 0.6 * (share * length < 1))
+        return np.isin(np.arange(len(rows)), own[is_beside | is_within])
+
+    def is_satellite(rows: np.ndarray) -> bool:
+        is_held = np.zeros(len(rows), bool)
+        for host in (each for each in entities if each is not rows):
+            is_held |= clings(rows, host)
+        return bool(is_held.mean() > 0.8)
+
+    return [rows for rows in entities if not is_satellite(rows)]

@@ -19,6 +19,7 @@ from hcrl.tracker.detection import SURE, Region, View
 ROW = np.dtype(
     [
         *((name, "f8") for name in ("step", "x", "y", "whole", "area", "width", "logit", "moved")),
+        ("mark", "f8"),
         ("rgb", "f8", 3),
         ("moments", "c16", 3),
     ]
@@ -300,6 +301,6 @@ def _row(guess: _Guess, step: int, is_whole: bool) -> np.ndarray:
     row["step"], row["whole"], (row["x"], row["y"]) = step, is_whole, guess.place
     row["area"], row["width"] = model.area, 4 * model.offsets.real.std()
     row["logit"], row["moved"] = shown.logit, shown.pixels["moved"].mean()
-    row["rgb"] = np.median(model.pixels["rgb"], 0)
+    row["rgb"], row["mark"] = np.median(model.pixels["rgb"], 0), model.mark
     row["moments"] = model.moments * np.exp(1j * guess.turn * np.array([1, 2, 4]))
     return row

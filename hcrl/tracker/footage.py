@@ -1,6 +1,7 @@
 """Videos as the trajectories that `hcrl dynamics` and `hcrl whatif` take."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,9 @@ def read_videos(videos: Location | Sequence[Location]) -> Footage:
         videos: a file, several, or a folder. Each video becomes an episode, named like its file.
 
     Returns:
-        The tracks in pixels, as `track` gives them, but with each frame's own apparent `radius`.
+        The tracks in pixels, as `track` gives them, but `radius` is half the apparent width in each
+        frame. `whole` is 1 where an object shows whole, and `mark` is the share of it that is a
+        white spot, less that of a black one.
 
     Example:
         >>> read_videos("pucks.mp4").frame
@@ -37,7 +40,8 @@ def read_videos(videos: Location | Sequence[Location]) -> Footage:
     found = tracking.find_all(paths)
     table = tracking.table_of({name: own.entities for name, own in found.items()}, apparent=True)
     size, length = next(iter(found.values())).size, max(own.length for own in found.values())
-    return footage_of(table, size, length, paths)
+    lengths = {name: own.length for name, own in found.items()}
+    return replace(footage_of(table, size, length, paths), lengths=lengths)
 
 
 def footage_of(
@@ -63,4 +67,5 @@ def footage_of(
         warnings=[f"No object was found in {listed(empty)}."] * bool(empty),
         frame=(int(frame[0]), int(frame[1])),
         videos=videos,
+        lengths=dict.fromkeys(labels, length) if length else {},
     )

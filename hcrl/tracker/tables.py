@@ -51,6 +51,9 @@ def entity_table(
     red, green, blue = np.median(whole["rgb"], 0).round()
     table = pd.DataFrame({"step": steps, "x": x, "y": y, "radius": size})
     table = table.assign(red=red, green=green, blue=blue)
+    if apparent:
+        table["mark"] = np.median(whole["mark"])
+        table["whole"] = 1 * np.isin(steps, whole["step"])
     if angle is not None:
         table["angle"] = np.interp(steps, seen, angle)
     return table.dropna()

@@ -157,7 +157,7 @@ def _files(path: Path) -> list[Path]:
 def table_of(
     found: dict[str, list[np.ndarray]], homography: np.ndarray | None = None, apparent: bool = False
 ) -> pd.DataFrame:
-    """With `apparent`, the radius is half of an object's width in each frame."""
+    """With `apparent`, it is the table that `read_videos` documents."""
     from hcrl.tracker.tables import entity_table
 
     tables = []

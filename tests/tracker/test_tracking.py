@@ -14,7 +14,7 @@ import hcrl
 from experiments.tracker import pictures, scenes, scoring, training
 from experiments.tracker.scenes import Body, Scene
 from hcrl.cli import main
-from hcrl.tracker import network, plane, video
+from hcrl.tracker import entities, following, network, plane, video
 from hcrl.tracker.tracking import track_table
 
 SMALL = {"size": (192, 128), "zoom": 1.8}
@@ -204,3 +204,26 @@ def test_the_network_computes_what_it_was_trained_to():
     trained = training.jax.jit(lambda x: network.forward(weights, x, training.convolve))
     with training.jax.default_matmul_precision("highest"):
         np.testing.assert_allclose(network.forward(weights, x[:1]), trained(x[:1]), atol=1e-3)
+
+
+def test_a_blow_beside_a_third_object_is_listed_once():
+    """A strikes B and C at once. Those two are close, and fly apart, but never meet."""
+    steps = np.arange(-12, 13)[:, None]
+    at_contact, before = np.array([0, 1.7 + 1.05j, 1.7 - 1.05j]), np.array([0.3, -0.01j, 0.01j])
+    after = np.array([-0.05, *(0.1 * at_contact[1:])])
+    places = at_contact + steps * np.where(steps < 0, before, after)
+    states = np.stack([places.real, places.imag, np.ones(places.shape)], -1)
+    found = hcrl.collisions(hcrl.Trajectories(states[None], ["x", "y", "radius"], [*"ABC"]))
+    assert found[["step", "first", "second"]].values.tolist() == [[12, "A", "B"], [12, "A", "C"]]
+
+
+def test_a_shadow_that_follows_its_object_is_dropped_and_a_passer_by_is_not():
+    def rows(steps, x, y, radius):
+        found = np.zeros(len(steps), following.ROW)
+        found["step"], found["x"], found["y"], found["area"] = steps, x, y, np.pi * radius**2
+        return found
+
+    steps = np.arange(60)
+    ball, shadow = rows(steps, 2 * steps, 50, 10), rows(steps[20:], 2 * steps[20:] - 13, 53, 5)
+    passer = rows(steps[45:], 125 - steps[:15], 70 + steps[:15] / 2, 10)
+    assert [len(each) for each in entities.without_satellites([ball, shadow, passer])] == [60, 15]

@@ -13,8 +13,9 @@ class Footage(Trajectories):
 
     Attributes:
         frame: the width and height of the picture.
-        videos: each episode's file, by its label.
+        videos, lengths: each episode's file and its number of frames, by its label.
     """
 
     frame: tuple[int, int] = (0, 0)
     videos: Mapping[str, Path] = field(default_factory=dict)
+    lengths: Mapping[str, int] = field(default_factory=dict)

@@ -17,7 +17,7 @@ from hcrl.mechanics.pretrained.run import Adapted
 from hcrl.mechanics.pretrained.tracks import find_schema, is_planar, tracks_of
 
 # The steps of a stretch, and about the most states: to learn from, and to calibrate on.
-_LEARNT, _KEPT = (256, 16_000), (64, 3_000)
+_LEARNT, _KEPT = (256, 80_000), (64, 3_000)
 _FEWEST_HELD_OUT = 10
 # Small data has at most so many episodes and states. The model fits it if it has under this share
 # of the error of the better trivial answer.

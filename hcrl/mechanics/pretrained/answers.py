@@ -97,29 +97,33 @@ def changes_of(
             v = np.where((new != now)[:, 2:].any(1), rate, v)
         return x, v
 
-    alive, released = _lifetimes(world, episode, len(scale))
-    own = Changes(
-        alive & ~edits.removed, released, factors, edit, edits.cut[later], edits.disabled[later]
-    )
+    alive, released, gone = _lifetimes(world, episode, data)
+    barred = {"cut": edits.cut[later], "disabled": edits.disabled[later]}
+    own = Changes(alive & ~edits.removed, released, factors, gone, edit, **barred)
     return own, statics
 
 
-def _lifetimes(world: World, episode: Episode, recorded: int) -> tuple[np.ndarray, np.ndarray]:
-    """Who is there, and who is no longer in the record, by step.
+def _lifetimes(world: World, episode: Episode, data: Trajectories) -> tuple[np.ndarray, ...]:
+    """`Changes.alive`, `released` and `gone`. Steps beyond those of `data` follow on its end.
 
-    What leaves the picture, or lasts to the record's end, goes on; all else ends with its record.
+    In a table, a body lasts as long as its rows. In a video, one that leaves the picture coasts
+    on, and one that vanishes within it does so only if nothing has changed it.
     """
     known, frame = episode.known, world.schema.frame
-    goes_on = known[recorded - 1].copy()
+    steps, lengths = np.arange(len(known))[:, None], getattr(data, "lengths", {})
+    end = lengths.get(data.episodes[0], np.flatnonzero(data.present[0].any(1))[-1] + 1)
+    end = min(end, data.states.shape[1])
+    is_later = (
+        np.maximum.accumulate(known) & ~known & (steps < end + len(known) - data.states.shape[1])
+    )
+    goes_on = known[end - 1].copy()
     if frame:
-        last = held(episode.place[None])[0, -1], held(episode.velocity[None])[0, -1]
-        pixel = world.camera.pixels(last[0] + 3 * last[1], episode.own["size"])
+        place, velocity = (held(each[None])[0, -1] for each in (episode.place, episode.velocity))
+        pixel = world.camera.pixels(place + 3 * velocity, episode.own["size"])
         room = np.divide(frame, 2 * world.schema.unit) - np.abs(pixel[:, None].view(float))
         goes_on |= room.min(1) < 1
-    alive = known | np.maximum.accumulate(known) & goes_on
-    released = np.zeros_like(known)
-    released[recorded - 1 :] = True
-    return alive, released
+    alive = known | is_later & (goes_on | bool(frame))
+    return alive, (steps >= end - 1) & alive, is_later & ~goes_on
 
 
 def counterfactual_states(

@@ -43,6 +43,10 @@ class World(NamedTuple):
         return camera.Camera(side, *(self.values[name] for name in camera.NAMES))
 
     @property
+    def has_charges(self) -> bool:
+        return bool(self.values["charges"].any())
+
+    @property
     def has_forces(self) -> bool:
         return bool(self.values["profile"].any())
 
@@ -86,21 +90,23 @@ class Estimate:
     def radii(self) -> np.ndarray:
         return np.exp(self.values["size"] + self.values["reach"])
 
+    def expected_signs(self, pairs: np.ndarray) -> np.ndarray:
+        """1 for pairs that should repel and -1 for those that attract, if a trait is a charge."""
+        return self.tracks.signs[pairs].prod(1) @ self.values["charges"]
+
     def wall_gaps(self) -> np.ndarray:
         """[row, wall]."""
         place, radius = self.values["place"][:, None], self.radii[self.tracks.body, None]
         return laws.along(place, np.exp(1j * self.values["angle"])) - self.values["offset"] - radius
 
-    def meetings(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """At each contact: the normal towards the first, their relative velocity, and distance."""
+    def meetings(self) -> laws.Meeting:
+        """At each contact."""
         (first, second, wall, _), own = self.contacts, self.values
-        is_pair, when = wall < 0, own["when"]
-        place, velocity = (own[k][first] - is_pair * own[k][second] for k in ("place", "velocity"))
-        fall = ~is_pair * own["gravity"] * when
-        place = place + when * (velocity + fall / 2)
-        angle, offset = (np.append(own[name], 0)[wall] for name in ("angle", "offset"))
-        normal = np.where(is_pair, laws.direction(place), np.exp(1j * angle))
-        return normal, velocity + fall, laws.along(place, normal) - offset
+        states = [own[name][rows] for rows in (first, second) for name in ("place", "velocity")]
+        line = (np.append(own[name], 0)[wall] for name in ("angle", "offset"))
+        pairs = laws.meeting(own["when"], *states)
+        walls = laws.wall_meeting(own["when"], *states[:2], *line, own["gravity"])  # type: ignore[call-arg]
+        return laws.Meeting(*(np.where(wall < 0, a, b) for a, b in zip(pairs, walls, strict=True)))
 
     def keep_contacts(self, which: Any) -> None:
         self.contacts = Contacts(*(each[which] for each in self.contacts))

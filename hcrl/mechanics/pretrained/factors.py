@@ -156,6 +156,6 @@ class Linearised:
             self.factors, self.errors, self.robust, parts, strict=True
         ):
             squares, freedom = evidence.get(factor.name, (0.0, 0.0))
-            freedom += factor.weight * robust @ own.reshape(error.shape).sum(1)
-            evidence[factor.name] = squares + (error**2).sum(), freedom
+            freedom += factor.weight * robust**2 @ own.reshape(error.shape).sum(1)
+            evidence[factor.name] = squares + robust @ (error**2).sum(1), freedom
         return self._split(draws), evidence

@@ -5,15 +5,20 @@ from scipy.ndimage import gaussian_filter1d
 from threadpoolctl import threadpool_limits
 
 from hcrl.mechanics import smoothing
+from hcrl.mechanics.force_survey import free_fall
 from hcrl.mechanics.pretrained import camera, laws, proposals, residuals
 from hcrl.mechanics.pretrained.estimate import PROPERTIES, Contacts, Estimate, Prior, World
-from hcrl.mechanics.pretrained.factors import Free, Linearised, Values, evaluated
+from hcrl.mechanics.pretrained.factors import Free, Linearised, Values
 from hcrl.mechanics.pretrained.tracks import Schema, Tracks
 
 # How much a velocity may change in a step, as a share of the typical one, in the first iterations.
 _SLACKS = 0.1, 0.05, 0.025, 0.012
 # In how many residuals' worth the prior believes in a scale, and the least that one can be.
 _BELIEF, _LEAST_SCALE = 4.0, {"position": 1e-3, "crowded": 1e-3, "rate": 1e-3, "motion": 2e-4}
+# A partly hidden body drifts smoothly from its place, and so looks better measured than it is.
+_LEAST_IN_VIDEO = {"position": 0.006, "crowded": 0.015}
+# How far a new force may be from the usual strength, and the least gravity, in typical speeds.
+_ANY_PULL, _LEAST_FALL = 0.3, 0.005
 _STRIDES = {"mass": 0.7, "friction": 0.02, "drag": 0.02, "reach": 0.2, "bounce": 0.3}
 
 
@@ -28,21 +33,34 @@ def learn(tracks: Tracks, schema: Schema, prior: Prior, seed: int) -> World:
     values |= {f"{name}_traits": np.zeros(tracks.traits.shape[1]) for name in PROPERTIES}
     values |= {"angle": np.zeros(0), "offset": np.zeros(0), "profile": np.ones(len(laws.KNOTS))}
     values |= {"gravity": np.array(0j), "size_mean": np.array(0.0), "tick": np.array(0.0)}
+    values["charges"] = np.zeros(len(schema.traits))
     if not schema.frame:
         values |= {name: np.array(0.0) for name in camera.NAMES}
     noise = smoothing.noise_of(tracks.place[:, None, None].view(float))
     scales = prior.scales | {"position": noise, "crowded": 2 * noise}
+    if schema.frame:
+        scales |= {name: max(scales[name], own) for name, own in _LEAST_IN_VIDEO.items()}
     prior = prior._replace(scales=scales)
     world = World(schema, values, dict(scales))
     if schema.frame:
         world = _with_camera(tracks, world, prior)
-    fit = _Fit(_first_guess(tracks, world), prior, seed)
-    estimate = fit.run(rounds=4)
+    estimate = _first_guess(tracks, world)
+    estimate.values["gravity"] = _free_fall(estimate)
+    _Fit(estimate, prior, seed).run(rounds=4)
     values = {name: estimate.values[name] for name in values}
     # The force ends where its profile fades.
     fades = np.minimum.accumulate(values["profile"] > 0.1)
     values["profile"] = values["profile"] * fades * bool(len(estimate.pairs))
     return World(schema, values, estimate.scales)
+
+
+def _free_fall(estimate: Estimate) -> np.ndarray:
+    """Only steps that speed a body up count, so that friction does not pass for gravity."""
+    velocity, speed = estimate.values["velocity"], estimate.schema.speed
+    change = np.diff(velocity, append=0)
+    counts = (laws.along(velocity, change) > 0) & (np.abs(velocity) > speed / 4)
+    found = free_fall(change[None, :, None].view(float) / speed, counts[None]) @ [1, 1j]
+    return np.array(found * speed * (abs(found) > _LEAST_FALL))
 
 
 def _with_camera(tracks: Tracks, world: World, prior: Prior) -> World:
@@ -72,7 +90,7 @@ def _first_guess(tracks: Tracks, world: World) -> Estimate:
         ]
     )
     velocity = np.where(np.isfinite(tracks.rate), tracks.rate, velocity)
-    values = world.values | {"place": place, "velocity": velocity, "size": size}
+    values = world.values | {"place": place, "velocity": velocity, "size": size, "bias": 0j * size}
     for name in PROPERTIES:
         values[name] = values[f"{name}_mean"] + tracks.traits @ values[f"{name}_traits"]
         values[f"{name}_scene"] = np.zeros(tracks.episodes)
@@ -109,7 +127,12 @@ class _Fit:
                 self.is_settled = True
                 self.iterate(slack / 2)
                 errors = self.errors(self.iterate(slack / 2), rescale=True)
-                proposals.judge_forces(estimate, errors, min((turn + 1) / 2, 1))
+                spread = _ANY_PULL if learns else estimate.scales["pull"]
+                # Until a world has shown many forces, an error of tracking is the likelier cause.
+                doubt = 1.5 if turn > 1 and len(estimate.pairs) < 4 else 1
+                proposals.judge_forces(estimate, errors, min((turn + 1) / 2, doubt), spread)
+                if learns and turn == 1:
+                    proposals.find_charges(estimate)
                 estimate.are_forces_on_trial = turn < 1
             for _ in range(3 + 2 * learns):
                 last = self.iterate()
@@ -138,7 +161,7 @@ class _Fit:
         free |= {"when": Free(rank[first], 0.7), "kick": Free(rank[first, None], 3 * speed)}
         own = (tracks.episode + 1) * (tracks.step.max() + 1) - 0.5
         free |= {"pull": Free(own[estimate.pairs[:, 0]], 1.0)}
-        free |= {"size": Free(own, 0.3)} if estimate.schema.frame else {}
+        free |= {"size": Free(own, 0.3), "bias": Free(own, 0.3)} if estimate.schema.frame else {}
         end += tracks.step.max() + 1
         for name, stride in _STRIDES.items():
             free |= {name: Free(own, stride), f"{name}_scene": Free(end, stride)}
@@ -149,7 +172,7 @@ class _Fit:
         strides |= {"angle": 0.1, "offset": 1.0, "size_mean": 1.0, "tick": 0.1}
         if self.is_settled:
             strides["profile"] = 0.3
-        if not self.is_settled or estimate.values["gravity"]:
+        if self.is_settled and estimate.values["gravity"]:
             strides["gravity"] = speed
         for name in () if self.is_settled and estimate.schema.frame else camera.NAMES:
             del strides[name]
@@ -161,22 +184,12 @@ class _Fit:
         if not (rescale and self.prior):
             return draws
         scales, used = self.estimate.scales, {f.name: f.scale for f in problem.factors}
+        least = _LEAST_SCALE | (_LEAST_IN_VIDEO if self.estimate.schema.frame else {})
         for name, (squares, freedom) in evidence.items():
             if name and freedom > 1e-6:
                 now = used[name] / self.estimate.schema.speed if name == "motion" else scales[name]
                 found = now * np.sqrt(np.clip(squares / freedom, 0.05, 20))
                 trust = freedom / (freedom + _BELIEF)
                 found = found**trust * self.prior.scales[name] ** (1 - trust)
-                scales[name] = max(float(found), _LEAST_SCALE.get(name, 0))
-        scales["repeats"] = self.repeats()
+                scales[name] = max(float(found), least.get(name, 0))
         return draws
-
-    def repeats(self) -> float:
-        """For how many steps an error of measurement lasts: the sum of its autocorrelations."""
-        rows = np.flatnonzero(np.isfinite(self.estimate.tracks.place))
-        error = evaluated(residuals.seen_at(self.estimate, rows), self.estimate.values)
-        error = laws.direction(error) * np.minimum(
-            np.abs(error), 3 * self.estimate.scales["position"]
-        )
-        lags = [np.vdot(error[k:], error[: len(error) - k]).real for k in range(min(6, len(error)))]
-        return float(np.clip(2 * sum(lags) / (lags[0] + 1e-30) - 1, 1, 8))

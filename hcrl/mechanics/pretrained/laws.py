@@ -3,7 +3,7 @@
 Vectors are complex numbers, lengths are in typical radii, and time is in steps.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,25 @@ def slowing(velocity: Any, friction: Any, drag: Any, speed: float) -> Any:
     """The share of its velocity that a body loses in a step. `friction` is a share of `speed`."""
     loss = friction * speed
     return drag + loss / np.sqrt(np.abs(velocity) ** 2 + loss**2 + (0.02 * speed) ** 2)
+
+
+class Meeting(NamedTuple):
+    """The normal towards the first body, its relative velocity, and the distance of its centre."""
+
+    normal: Any
+    approach: Any
+    distance: Any
+
+
+def meeting(when: Any, x: Any, v: Any, other_x: Any, other_v: Any) -> Meeting:
+    """Of two bodies, `when` into a step."""
+    apart = x - other_x + when * (v - other_v)
+    return Meeting(direction(apart), v - other_v, np.abs(apart))
+
+
+def wall_meeting(when: Any, x: Any, v: Any, angle: Any, offset: Any, gravity: Any) -> Meeting:
+    normal, fall = np.exp(1j * angle), gravity * when
+    return Meeting(normal, v + fall, along(x + when * (v + fall / 2), normal) - offset)
 
 
 def rebound(approach: Any, normal: Any, restitution: Any, grip: Any) -> Any:

@@ -9,60 +9,87 @@ from hcrl.mechanics.pretrained.factors import Values, residuals as residuals_of
 # The gap within which a blow is tried, as a share of the distance at which the two touch.
 _NEAR = 0.35
 # In deviations, what a blow and a force must have; and the least strength of a force.
-_CLEAR_BLOW, _CLEAR_FORCE, _LEAST_PULL = 3.0, 5.0, 0.08
+_CLEAR_BLOW, _CLEAR_FORCE, _LEAST_PULL = 3.0, 4.5, 0.1
 # Steps on each side of a jolt, and the most pairs for each body between which a force is tried.
 _SPAN, _PAIRS_A_BODY = 2, 6
+# How many steps a blow may come before the closest approach.
+_EARLY = 10
 _ANGLES, _ON_WALL, _MOST_WALLS = np.radians(np.arange(0, 360, 0.5)), 0.4, 12
 
 
-def propose_contacts(estimate: Estimate) -> np.ndarray:
-    """Put one on trial wherever a gap is least, and small. It returns the rows near those."""
-    tracks, values = estimate.tracks, estimate.values
-    place, velocity, radii = values["place"], values["velocity"], estimate.radii[tracks.body]
-    fastest, walls = np.quantile(np.abs(velocity), 0.99), estimate.wall_gaps()
-    first, second = tracks.near(place, 2 * (1 + _NEAR) * radii.max() + fastest)
-    row, wall = np.nonzero(walls < 2 * _NEAR * radii[:, None] + fastest / 2)
+def _gaps(estimate: Estimate, contacts: Contacts, offsets: np.ndarray) -> np.ndarray:
+    """[contact, offset]: between the two, so many steps later."""
+    tracks, values, (first, second, wall, _) = estimate.tracks, estimate.values, contacts
+    place, radii = values["place"], estimate.radii[tracks.body]
+    a, b = (tracks.shifted(rows[:, None], offsets) for rows in (first, second))
+    walls = np.pad(estimate.wall_gaps(), [(0, 0), (0, 1)])[a, wall[:, None]]
+    return np.where(wall[:, None] < 0, np.abs(place[a] - place[b]) - radii[a] - radii[b], walls)
+
+
+def _approaches(estimate: Estimate) -> Contacts:
+    """The steps at which a gap is least, and small."""
+    tracks, speed = estimate.tracks, estimate.schema.speed
+    radii, fastest = (
+        estimate.radii[tracks.body],
+        np.quantile(np.abs(estimate.values["velocity"]), 0.99),
+    )
+    first, second = tracks.near(estimate.values["place"], 2 * (1 + _NEAR) * radii.max() + fastest)
+    row, wall = np.nonzero(estimate.wall_gaps() < 2 * _NEAR * radii[:, None] + fastest / 2)
     first, second, wall = np.r_[first, row], np.r_[second, row], np.r_[0 * first - 1, wall]
-    is_pair, walls = wall < 0, np.pad(walls, [(0, 0), (0, 1)])
-    reach = radii[first] + radii[second]
-
-    def gap(steps: int) -> np.ndarray:
-        a, b = tracks.shifted(first, steps), tracks.shifted(second, steps)
-        return np.where(is_pair, np.abs(place[a] - place[b]) - reach, walls[a, wall])
-
-    before, now, after = gap(-1), gap(0), gap(1)
-    lasts = [tracks.shifted(rows, k) == rows + k for rows in (first, second) for k in (-1, 1)]
-    is_tried = np.all(lasts, 0) & (now < before) & (now <= after)
-    is_tried &= now < _NEAR * reach + (np.maximum(before, after) - now) / 2
-    is_tried &= gap(-_SPAN) - now > 0.02 * _SPAN * estimate.schema.speed
-    is_seen = np.isfinite(tracks.place)
+    found = Contacts(first, second, wall, np.ones(len(wall), bool))
+    *earlier, before, now, after = _gaps(estimate, found, np.array([-8, -4, -2, -1, 0, 1])).T
+    is_least = (now < before) & (now <= after) & (np.max(earlier, 0) - now > 0.15 * speed)
+    is_least &= now < _NEAR * (radii[first] + radii[second]) + (np.maximum(before, after) - now) / 2
     for rows in (first, second):
-        is_tried &= np.any([is_seen[tracks.shifted(rows, k)] for k in range(-4, 5)], 0)
-    known = {
-        (a + k, b + k, own)
-        for a, b, own in zip(*(each.tolist() for each in estimate.contacts[:3]), strict=True)
-        for k in range(-1, _SPAN + 1)
-    }
-    is_tried[is_tried] = [
-        each not in known
-        for each in zip(first[is_tried], second[is_tried], wall[is_tried], strict=True)
-    ]
-    ends = np.c_[first, second][is_tried]
-    earlier, later = (velocity[tracks.shifted(ends, k)] for k in (-_SPAN, _SPAN))
-    velocity[ends] = earlier
-    new = ends[:, 0], ends[:, 1], wall[is_tried], np.ones(len(ends), bool)
+        around = tracks.shifted(rows[:, None], np.arange(-4, 5))
+        is_least &= np.isfinite(tracks.place[around]).any(1) & (around[:, 3] < rows)
+        is_least &= around[:, 5] > rows
+    return Contacts(*(each[is_least] for each in found))
+
+
+def propose_contacts(estimate: Estimate) -> np.ndarray:
+    """Put one on trial at each close approach. It returns whether a row is near a new one.
+
+    After a soft blow the gap stays small, so its time is that of the sharpest bend in the gap.
+    """
+    tracks, values, found = estimate.tracks, estimate.values, _approaches(estimate)
+    offsets = np.arange(-_EARLY, 2)
+    gaps = _gaps(estimate, found, offsets)
+    bends = sum(
+        (_gaps(estimate, found, offsets - k) + _gaps(estimate, found, offsets + k) - 2 * gaps) / k
+        for k in (1, 2, 4)
+    )
+    is_possible = gaps < gaps[:, -2:-1] + 0.3
+    for rows in found[:2]:
+        for k in (0, 1):
+            is_possible &= tracks.shifted(rows[:, None], offsets + k) == rows[:, None] + offsets + k
+    shift = offsets[np.where(is_possible, bends, -np.inf).argmax(1)]
+    known = set(zip(*(each.tolist() for each in estimate.contacts[:3]), strict=True))
+    is_new = np.array(
+        [
+            not any((a + k, b + k, wall) in known for k in range(min(own, 0) - _SPAN, _SPAN + 1))
+            for a, b, wall, own in zip(
+                *(each.tolist() for each in (*found[:3], shift)), strict=True
+            )
+        ],
+        bool,
+    )
+    ends, wall = (np.c_[found[:2]] + shift[:, None])[is_new], found.wall[is_new]
+    earlier, later = (values["velocity"][tracks.shifted(ends, k)] for k in (-_SPAN, _SPAN))
+    values["velocity"][ends] = earlier
+    new = ends[:, 0], ends[:, 1], wall, found.trial[is_new]
     estimate.contacts = Contacts(*map(np.concatenate, zip(estimate.contacts, new, strict=True)))
     values["when"] = np.r_[values["when"], np.zeros(len(ends))]
-    values["kick"] = np.r_[values["kick"], (later - earlier) * np.c_[new[3], new[2] < 0]]
+    values["kick"] = np.r_[values["kick"], (later - earlier) * np.c_[new[3], wall < 0]]
     near = [tracks.shifted(ends, k) for k in range(-_SPAN - 1, _SPAN + 1)]
-    return np.isin(np.arange(len(place)), near)
+    return np.isin(np.arange(len(tracks.body)), near)
 
 
 def retime(estimate: Estimate) -> None:
     """Move each contact whose time has left its step to the next one, with the states between."""
     tracks, values, (first, second, wall, _) = estimate.tracks, estimate.values, estimate.contacts
     when = values["when"] = values["when"].clip(-1, 2)
-    shift = (when > 1.05).astype(int) - (when < -0.05)
+    shift = (when > 1).astype(int) - (when < 0)
     for rows in (first, second):
         ahead = np.where(shift > 0, 2, shift)
         shift *= tracks.shifted(rows, ahead) == rows + ahead
@@ -76,14 +103,19 @@ def retime(estimate: Estimate) -> None:
 
 def judge_contacts(estimate: Estimate, errors: Values) -> None:
     """Keep those in which two that approached were clearly pushed apart, and each only once."""
-    normal, approach, _ = estimate.meetings()
+    normal, approach, distance = estimate.meetings()
     first, second, wall, trial = estimate.contacts
     sides = np.c_[np.ones(len(wall)), -1.0 * (wall < 0)]
     push = laws.along((estimate.values["kick"] * sides).sum(1), normal)
     doubt = laws.along((errors["kick"] * sides[..., None]).sum(1), normal[:, None])
     closing = -laws.along(approach, normal)
     is_real = (closing > 0.02 * estimate.schema.speed) & (push > 0.4 * closing)
-    is_real &= ~trial | (push > _CLEAR_BLOW * np.sqrt((doubt**2).mean(1)))
+    # Where the two plainly touch, half the evidence will do.
+    radii = estimate.radii[estimate.tracks.body]
+    gap = distance - radii[first] - radii[second] * (wall < 0)
+    needed = _CLEAR_BLOW * np.where(gap < estimate.scales["gap"], 0.5, 1)
+    is_real &= ~trial | (push > needed * np.sqrt((doubt**2).mean(1)))
+    is_real &= gap > -radii[first]
     order = np.lexsort([first, second - first, wall])
     order = order[is_real[order]]
     changes = np.diff(np.c_[first, second - first, wall][order], axis=0, prepend=-9)
@@ -144,24 +176,51 @@ def judge_walls(estimate: Estimate) -> None:
 
 
 def propose_forces(estimate: Estimate) -> None:
-    """Between the bodies that are near each other for longest."""
+    """Between those that have charges; or else between those that are near for longest."""
+    tracks, values = estimate.tracks, estimate.values
+    if estimate.world.has_charges:
+        charged = np.flatnonzero(tracks.signs @ values["charges"])
+        estimate.pairs = charged[
+            np.argwhere(np.triu(np.equal.outer(*[tracks.episode[charged]] * 2), 1))
+        ]
+    else:
+        estimate.pairs = _neighbours(estimate)
+    values["pull"] = estimate.expected_signs(estimate.pairs) * values["pull_mean"]
+
+
+def _neighbours(estimate: Estimate) -> np.ndarray:
     tracks = estimate.tracks
     first, second = tracks.near(estimate.values["place"], laws.KNOTS[-1] / 2)
     pairs, counts = np.unique(tracks.body[np.c_[first, second]], axis=0, return_counts=True)
     chosen = np.argsort(-counts, kind="stable")[: _PAIRS_A_BODY * len(tracks.episode)]
-    estimate.pairs = pairs[chosen[counts[chosen] > 3]].reshape(-1, 2)
-    estimate.values["pull"] = np.zeros(len(estimate.pairs))
+    return pairs[chosen[counts[chosen] > 3]].reshape(-1, 2)
 
 
-def judge_forces(estimate: Estimate, errors: Values, share: float) -> None:
-    """Keep the forces, and gravity, if they have this `share` of what makes one clear."""
+def find_charges(estimate: Estimate) -> None:
+    """A trait is a charge if its signs in a pair tell whether that has a force, and which."""
+    signs, pull = estimate.tracks.signs, estimate.values["pull"]
+    agreeing = np.sign(pull) @ signs[estimate.pairs].prod(1)
+    expected = np.abs(signs[_neighbours(estimate)].prod(1)).sum(0)
+    is_charge = np.abs(agreeing) >= np.maximum(np.maximum(0.5 * len(pull), 0.4 * expected), 3)
+    if is_charge.any():
+        is_best = np.arange(len(agreeing)) == np.abs(agreeing * is_charge).argmax()
+        estimate.values["charges"] = np.sign(agreeing) * is_best
+        propose_forces(estimate)
+
+
+def judge_forces(estimate: Estimate, errors: Values, share: float, spread: float) -> None:
+    """Keep the forces, and gravity, that have this `share` of the evidence that makes one clear.
+
+    A force's strength should be within about `spread` of the usual one.
+    """
     values = estimate.values
-
-    def is_clear(name: str, least: float) -> np.ndarray:
-        deviation = np.sqrt((np.abs(errors[name]) ** 2).mean(-1))
-        return np.abs(values[name]) > share * np.maximum(_CLEAR_FORCE * deviation, least)
-
-    kept = is_clear("pull", max(_LEAST_PULL, float(values["pull_mean"]) / 4))
-    estimate.pairs, values["pull"] = estimate.pairs[kept], values["pull"][kept]
     if "gravity" in errors:
-        values["gravity"] = values["gravity"] * is_clear("gravity", 0.005 * estimate.schema.speed)
+        deviation = np.sqrt((np.abs(errors["gravity"]) ** 2).mean())
+        least = share * _CLEAR_FORCE * deviation
+        values["gravity"] = values["gravity"] * (np.abs(values["gravity"]) > least)
+    if not estimate.world.has_charges:
+        size, variance = np.abs(values["pull"]), (errors["pull"] ** 2).mean(-1)
+        unusual = (size - values["pull_mean"]) ** 2 / (variance + spread**2)
+        kept = size**2 / variance - unusual > (share * _CLEAR_FORCE) ** 2
+        kept &= (unusual * share < 9) & (size > share * _LEAST_PULL)
+        estimate.pairs, values["pull"] = estimate.pairs[kept], values["pull"][kept]

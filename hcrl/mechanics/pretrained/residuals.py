@@ -1,6 +1,7 @@
 """The factors of an estimate: its measurements, its laws of motion and contact, and its priors."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,16 @@ import numpy as np
 from hcrl.mechanics.pretrained import camera, laws
 from hcrl.mechanics.pretrained.estimate import PROPERTIES, Estimate, Prior
 from hcrl.mechanics.pretrained.factors import Factor, Term, residuals
+from hcrl.mechanics.pretrained.laws import Meeting, meeting, wall_meeting
 
 # Widths repeat their errors for many frames, so each counts for little.
 _WIDTH_WEIGHT = 0.1
+# The share of an error of position that is left a step later: in a table, and in a video.
+_MEMORY = 0.3, 0.85
 # In sums of radii: how close two bodies are when they may hide or shade each other.
 _CROWDED = 1.4
-# How far a contact on trial may be from touching, and from the law, and a force's strength from 0.
-_TRIAL_GAP, _TRIAL_LAW, _TRIAL_PULL = 0.4, 2.0, 0.3
+# The scales of a contact or a force while it is on trial.
+_ON_TRIAL = {"gap": 0.4, "normal": 2.0, "tangent": 0.2, "momentum": 0.05, "pull": 0.3}
 
 
 def widths(estimate: Estimate) -> list[Factor]:
@@ -24,7 +28,7 @@ def widths(estimate: Estimate) -> list[Factor]:
     is_constant = np.bincount(tracks.body, np.abs(np.diff(tracks.log_width, append=np.nan)) > 0) < 2
     middle = np.add(*tracks.ends) // 2
     is_known &= ~is_constant[tracks.body] | np.isin(np.arange(len(is_known)), middle)
-    rows = np.flatnonzero(is_known)
+    rows = np.flatnonzero(is_known & (tracks.is_whole | is_constant[tracks.body]))
 
     def error(size: np.ndarray, *view: Any) -> np.ndarray:
         expected = camera.Camera(side, *view).log_width(tracks.place[rows], size)
@@ -34,7 +38,7 @@ def widths(estimate: Estimate) -> list[Factor]:
     alike = Term(np.subtract, ["size", "size_mean"])
     return [
         Factor("width", [measured], estimate.scales["width"], weight=_WIDTH_WEIGHT),
-        Factor("", [alike], 0.3),
+        Factor("size", [alike], estimate.scales["size"], 0.5),
     ]
 
 
@@ -44,12 +48,19 @@ def measurements(estimate: Estimate) -> Iterator[Factor]:
     first, second = tracks.near(place, 2 * _CROWDED * radii.max())
     is_close = np.abs(place[first] - place[second]) < _CROWDED * (radii[first] + radii[second])
     is_crowded = np.isin(np.arange(len(place)), [first[is_close], second[is_close]])
-    if schema.frame:
-        room = np.divide(schema.frame, 2 * schema.unit) - np.abs(tracks.place[:, None].view(float))
-        is_crowded |= room.min(1) < 1.2 * np.exp(tracks.log_width)
+    is_crowded |= ~tracks.is_whole
+    # An error of tracking lasts for a while, so what counts is the part of it that is new.
+    is_seen, memory = np.isfinite(tracks.place), _MEMORY[bool(schema.frame)]
+    follows = np.r_[False, is_seen[:-1] & (np.diff(tracks.body) == 0)]
+    spread = tracks.jitter * np.where(follows, 1, (1 - memory**2) ** -0.5)
     for name, chosen in (("position", ~is_crowded), ("crowded", is_crowded)):
-        rows = np.flatnonzero(chosen & np.isfinite(tracks.place))
-        yield Factor(name, [seen_at(estimate, rows)], scales[name], 0.5, 1 / scales["repeats"])
+        rows = np.flatnonzero(chosen & is_seen)
+        later = np.flatnonzero(follows[rows])
+        terms = (
+            seen_at(estimate, rows),
+            seen_at(estimate, rows[later] - 1, -memory)._replace(rows=later),
+        )
+        yield Factor(name, terms, scales[name] * spread[rows], 0.7)
     if schema.rates:
         known = np.flatnonzero(np.isfinite(tracks.rate))
         term = Term(
@@ -58,19 +69,22 @@ def measurements(estimate: Estimate) -> Iterator[Factor]:
         yield Factor("rate", [term], scales["rate"] * schema.speed, 0.5)
     if schema.frame:
         yield from widths(estimate)
+        # A silhouette's centre is not quite the body's.
+        yield Factor("bias", [Term(np.positive, ["bias"])], scales["bias"], 0.5)
 
 
-def seen_at(estimate: Estimate, rows: np.ndarray) -> Term:
+def seen_at(estimate: Estimate, rows: np.ndarray, times: float = 1.0) -> Term:
     """How far the rows' places are from where they were seen."""
     tracks, schema = estimate.tracks, estimate.schema
-    seen = tracks.place[rows]
     if not schema.frame:
-        return Term(lambda place: place - seen, [("place", rows)])
+        return Term(lambda place: times * (place - tracks.place[rows]), [("place", rows)])
     size = estimate.values["size"][tracks.body[rows]]
-    return Term(
-        lambda place, *view: camera.Camera(schema.side, *view).pixels(place, size) - seen,
-        [("place", rows), *camera.NAMES],
-    )
+    seen = tracks.place[rows]
+
+    def error(place: np.ndarray, bias: np.ndarray, *view: Any) -> np.ndarray:
+        return times * (camera.Camera(schema.side, *view).pixels(place, size) + bias - seen)
+
+    return Term(error, [("place", rows), ("bias", tracks.body[rows]), *camera.NAMES])
 
 
 def _whitened(shift: np.ndarray, gain: np.ndarray) -> np.ndarray:
@@ -131,13 +145,11 @@ def _in_view(estimate: Estimate, errors: np.ndarray) -> Term:
 
 
 def _support(estimate: Estimate) -> np.ndarray:
-    """For each row, the normal of a wall on which gravity keeps it, or 0."""
-    values = estimate.values
-    normal = np.exp(1j * values["angle"])
-    weight = -laws.along(values["gravity"], normal)
-    is_slow = np.abs(laws.along(values["velocity"][:, None], normal)) < 2 * weight
-    rests = is_slow & (estimate.wall_gaps() < 0.2) & (weight > np.abs(values["gravity"]) / 3)
-    return laws.direction(rests @ normal)
+    """For each row, the way up if something bears the body for a few steps; or else 0."""
+    tracks, gravity = estimate.tracks, estimate.values["gravity"]
+    up = -laws.direction(gravity)
+    is_slow = np.abs(laws.along(estimate.values["velocity"], up)) < 1.5 * np.abs(gravity)
+    return up * is_slow[tracks.shifted(np.arange(len(is_slow))[:, None], np.arange(-2, 4))].all(1)
 
 
 def pair_rows(estimate: Estimate) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -170,104 +182,108 @@ def _forces(estimate: Estimate) -> Term:
     return Term(pushed, inputs, np.searchsorted(estimate.tracks.moves, first))
 
 
+class _Blows:
+    """The contacts between bodies, or those with walls, and what each leaves unexplained.
+
+    Velocities count as shares of the speed of approach, so that a shrunken plane fits no better.
+    """
+
+    def __init__(self, estimate: Estimate, is_pair: bool) -> None:
+        own = np.flatnonzero((estimate.contacts.wall < 0) == is_pair)
+        first, second, wall, self.trial = (each[own] for each in estimate.contacts)
+        ends = (first, second) if is_pair else (first,)
+        self.bodies = [estimate.tracks.body[rows] for rows in ends]
+        self.size = estimate.values["size"][np.array(self.bodies)]
+        self.meet, self.slow = meeting if is_pair else wall_meeting, 0.1 * estimate.schema.speed
+        self.where: list[Any] = [("when", own)]
+        self.where += [(name, rows) for rows in ends for name in ("place", "velocity")]
+        self.where += [] if is_pair else [("angle", wall), ("offset", wall), "gravity"]
+        self.kicks = [("kick", (own, side)) for side in range(len(ends))]
+        self.material = ["grip", *self.of("bounce")] if is_pair else ["wall_grip", "wall_bounce"]
+
+    def of(self, name: str) -> list[Any]:
+        return [(name, own) for own in self.bodies]
+
+    def term(self, function: Callable[..., np.ndarray], *inputs: Any) -> Term:
+        """`function` takes the `Meeting`, and then the further inputs."""
+        count = len(self.where)
+        return Term(
+            lambda *own: function(self.meet(*own[:count]), *own[count:]), [*self.where, *inputs]
+        )
+
+    def gap(self, met: Meeting, *reaches: np.ndarray) -> np.ndarray:
+        return met.distance - np.exp(self.size + reaches).sum(0)
+
+    def missed(self, met: Meeting, *own: np.ndarray) -> np.ndarray:
+        """Along the normal, and across it."""
+        kicks, (grip, *bounce) = own[: len(self.kicks)], own[len(self.kicks) :]
+        expected = laws.rebound(met.approach, met.normal, sum(bounce) / len(bounce), grip)
+        error = (kicks[0] - sum(kicks[1:]) - expected) * np.conj(met.normal)
+        return error / (np.abs(met.approach) + self.slow)
+
+    def drift(self, met: Meeting, kick: Any, other_kick: Any, *masses: Any) -> np.ndarray:
+        """The change in the velocity of the centre of mass."""
+        return (kick + laws.share(*masses) * (other_kick - kick)) / (
+            np.abs(met.approach) + self.slow
+        )
+
+    def terms(self) -> dict[str, Term]:
+        law = *self.kicks, *self.material
+        terms = {
+            "gap": self.term(self.gap, *self.of("reach")),
+            "normal": self.term(lambda *own: self.missed(*own).real, *law),
+            "tangent": self.term(lambda *own: self.missed(*own).imag, *law),
+        }
+        if len(self.kicks) > 1:
+            terms["momentum"] = self.term(self.drift, *self.kicks, *self.of("mass"))
+        return terms
+
+
 def blows(estimate: Estimate) -> Iterator[Factor]:
     """At each contact the two touch, part as the law says, and keep their momentum."""
-    contacts, scales, body = estimate.contacts, estimate.scales, estimate.tracks.body
-    violence = np.abs(estimate.meetings()[1]) + 0.1 * estimate.schema.speed
-    for is_pair in (True, False):
-        if not (own := np.flatnonzero((contacts.wall < 0) == is_pair)).size:
+    for prefix in ("", "wall_"):
+        if not (own := _Blows(estimate, is_pair=not prefix)).trial.size:
             continue
-        first, second, wall, trial = (each[own] for each in contacts)
-        ends = (first, second) if is_pair else (first,)
-        size = estimate.values["size"][body[np.array(ends)]]
-        where: list[Any] = [("when", own), *((k, r) for r in ends for k in ("place", "velocity"))]
-        where += [] if is_pair else [("angle", wall), ("offset", wall), "gravity"]
-        kicks = [("kick", (own, side)) for side in range(len(ends))]
-        each = {name: [(name, body[rows]) for rows in ends] for name in ("reach", "bounce", "mass")}
-        material = [*each["bounce"], "grip"] if is_pair else ["wall_bounce", "wall_grip"]
-        meet, count = _meet if is_pair else _meet_wall, len(where)
-
-        def gap(*all: Any, meet: Any = meet, n: int = count, size: Any = size) -> np.ndarray:
-            return meet(*all[:n])[2] - np.exp(size + all[n:]).sum(0)
-
-        def missed(*all: Any, meet: Any = meet, n: int = count, sides: int = len(ends)) -> Any:
-            (normal, approach, _), kick, (*bounce, grip) = (
-                meet(*all[:n]),
-                all[n : n + sides],
-                all[n + sides :],
-            )
-            expected = laws.rebound(approach, normal, sum(bounce) / len(bounce), grip)
-            return (kick[0] - sum(kick[1:]) - expected) * np.conj(normal)
-
-        inputs, prefix = [*where, *kicks, *material], "" if is_pair else "wall_"
-        yield from _with_trials(
-            prefix + "gap", Term(gap, where + each["reach"]), scales, 1.0, trial, _TRIAL_GAP
-        )
-        for name, part, loose in (("normal", np.real, _TRIAL_LAW), ("tangent", np.imag, 0.2)):
-            term = Term(lambda *all, part=part, missed=missed: part(missed(*all)), inputs)
-            yield from _with_trials(prefix + name, term, scales, violence[own], trial, loose)
-        if is_pair:
-            term = Term(_drift, [*kicks, *each["mass"]])
-            yield from _with_trials("momentum", term, scales, violence[own], trial, 0.05)
+        for name, term in own.terms().items():
+            usual = estimate.scales[prefix + name]
+            scale = np.where(own.trial, max(_ON_TRIAL[name], usual), usual)
+            yield Factor(prefix + name, [term], scale, np.where(own.trial, 0.5, 1.0))
 
 
-def _with_trials(
-    name: str, term: Term, scales: dict[str, float], unit: Any, trial: np.ndarray, loose: float
-) -> Iterator[Factor]:
-    scale = unit * np.where(trial, max(loose, scales[name]), scales[name])
-    yield Factor("" if trial.any() else name, [term], scale, np.where(trial, 0.5, 1.0))
+def _own_part(estimate: Estimate, name: str) -> Term:
+    """A body's property, less the world's mean and what its traits and its episode add."""
+    tracks = estimate.tracks
+    given, size = (tracks.log_mass, estimate.values["size"]) if name == "mass" else (0, 0)
 
+    def rest(value: Any, scene: Any, mean: Any, density: Any, *effects: Any) -> np.ndarray:
+        return value - given - mean - scene - density * size - tracks.traits @ np.array(effects)
 
-def _meet(when: Any, x: Any, v: Any, other_x: Any, other_v: Any) -> tuple[Any, Any, Any]:
-    apart = x - other_x + when * (v - other_v)
-    return laws.direction(apart), v - other_v, np.abs(apart)
-
-
-def _meet_wall(when: Any, x: Any, v: Any, angle: Any, offset: Any, gravity: Any) -> tuple[Any, ...]:
-    normal, fall = np.exp(1j * angle), gravity * when
-    return normal, v + fall, laws.along(x + when * (v + fall / 2), normal) - offset
-
-
-def _drift(kick: Any, other_kick: Any, mass: Any, other_mass: Any) -> np.ndarray:
-    """The change in the velocity of the centre of mass."""
-    return kick + laws.share(mass, other_mass) * (other_kick - kick)
+    effects = [(f"{name}_traits", k) for k in range(tracks.traits.shape[1])]
+    return Term(
+        rest, [name, (f"{name}_scene", tracks.episode), f"{name}_mean", "density", *effects]
+    )
 
 
 def properties(estimate: Estimate) -> Iterator[Factor]:
-    """A body's property is the world's mean, and what its traits, its episode and itself add."""
-    tracks, values, scales = estimate.tracks, estimate.values, estimate.scales
+    """How bodies, episodes and forces differ from what is usual in their world."""
+    values, scales = estimate.values, estimate.scales
     for name in PROPERTIES:
-        given, size = (tracks.log_mass, values["size"]) if name == "mass" else (0, 0)
-
-        def own(
-            value: Any,
-            scene: Any,
-            mean: Any,
-            density: Any,
-            *effects: Any,
-            given: Any = given,
-            size: Any = size,
-        ) -> Any:
-            expected = given + mean + scene + density * size + tracks.traits @ np.array(effects)
-            return value - expected
-
-        effects = [(f"{name}_traits", k) for k in range(tracks.traits.shape[1])]
-        inputs = [name, (f"{name}_scene", tracks.episode), f"{name}_mean", "density", *effects]
-        yield Factor(name, [Term(own, inputs)], scales[name], 0.5)  # type: ignore[arg-type]
+        yield Factor(name, [_own_part(estimate, name)], scales[name], 0.5)
         yield Factor(scene := f"{name}_scene", [Term(np.positive, [scene])], scales[scene], 0.5)
-    if estimate.are_forces_on_trial:
-        yield Factor("", [Term(np.positive, ["pull"])], _TRIAL_PULL, 0.5)
+    if estimate.world.has_charges:
+        signs = estimate.expected_signs(estimate.pairs)
+    elif estimate.are_forces_on_trial:
+        yield Factor("", [Term(np.positive, ["pull"])], _ON_TRIAL["pull"], 0.5)
+        return
     else:
-        term = Term(lambda pull, mean: np.abs(pull) - mean, ["pull", "pull_mean"])
-        yield Factor("pull", [term], scales["pull"], 0.5)
+        signs = np.sign(values["pull"])
+    term = Term(lambda pull, mean: pull - signs * mean, ["pull", "pull_mean"])
+    yield Factor("pull", [term], scales["pull"], 0.5)
 
 
 def world_priors(estimate: Estimate, prior: Prior) -> Iterator[Factor]:
-    names = list(prior.values)
-    mean, deviation = np.array(list(prior.values.values())).T
-    # One term for each, since a term's input is the same variable in all its rows.
-    for name, own, scale in zip(names, mean, deviation, strict=True):
-        yield Factor("", [Term(lambda value, own=own: value - own, [name])], scale, 0.5)
+    for name, (mean, deviation) in prior.values.items():
+        yield Factor("", [Term(partial(np.add, -mean), [name])], deviation, 0)
     for name in PROPERTIES:
         scale = max(prior.scales[name], prior.values[f"{name}_mean"][1] / 2)
         yield Factor("", [Term(np.positive, [f"{name}_traits"])], scale, 0.5)

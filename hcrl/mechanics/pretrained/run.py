@@ -10,11 +10,12 @@ import numpy as np
 from hcrl.core.errors import InputError
 from hcrl.core.storage import Location, digest
 from hcrl.data.interventions import Intervention, parse_all
-from hcrl.data.names import without
+from hcrl.data.names import among, without
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.edits import Edits, plan_edits
 from hcrl.data.trajectories.footage import Footage
 from hcrl.dcnet.entity_run import EntityRun, Outcomes, Plans, Relation
+from hcrl.dcnet.forecasts import MODEL, STEADY
 from hcrl.mechanics.interventions import outcomes_of
 from hcrl.mechanics.pretrained import answers, inference, simulation
 from hcrl.mechanics.pretrained.estimate import Estimate, World
@@ -23,6 +24,8 @@ from hcrl.mechanics.pretrained.tracks import tracks_of
 from hcrl.training.loop import HEALTHY
 
 _REMEMBERED, _STATES_AT_ONCE = 256, 20_000
+# How many walls an arena usually has, and the share of a trivial error that shows a poor fit.
+_WALLS, _POOR = 4, 1.1
 
 
 class Event(NamedTuple):
@@ -71,8 +74,9 @@ class Adapted(EntityRun):
 
     @property
     def roles(self) -> dict[str, tuple[str, ...]]:
-        names = "positions", "rates", "others", "statics"
-        return {name: getattr(self.world.schema, name) for name in names} | {"counts": ()}
+        schema = self.world.schema
+        roles = {name: getattr(schema, name) for name in ("positions", "rates", "statics")}
+        return roles | {"others": tuple(among(schema.others, [schema.radius])), "counts": ()}
 
     @property
     def properties(self) -> list[str]:
@@ -84,6 +88,23 @@ class Adapted(EntityRun):
     def config(self) -> dict[str, str]:
         """Nothing is trained, so there are no further settings."""
         return {"model": "pretrained"}
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """What the run did not learn, and so is missing from every answer."""
+        count, errors = len(self.world.values["angle"]), self.errors
+        walls = (
+            f"Only {count} wall(s) were struck, and bodies pass through any other. To learn the "
+            "rest, adapt the run to more episodes of this scene."
+        )
+        unlike = (
+            "The bodies do not move like discs that slide and collide: the run predicts them no "
+            "better than constant velocity. Train general primitives on a table of many episodes."
+        )
+        is_poor = errors.get(MODEL, 0) > _POOR * errors.get(STEADY, np.inf)
+        return [walls] * (0 < count < _WALLS and not self.world.values["gravity"]) + [
+            unlike
+        ] * is_poor
 
     def as_laws(self, data: Trajectories | Location, seed: int | None, progress: bool) -> EntityRun:
         raise InputError(

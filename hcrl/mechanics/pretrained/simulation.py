@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from hcrl.mechanics.model import UNNAMED
 from hcrl.mechanics.pretrained import laws, residuals
@@ -16,6 +17,8 @@ FRICTION, COLLISION, CONTACT, GRAVITY, FORCE = range(len(PRIMITIVES))
 _SOON, _ALIKE = 3, 0.3
 # The least profile at which a force is listed, and the least blow, as a share of a typical speed.
 _LISTED, _FAINT = 0.4, 0.02
+# As such a share, what the residuals of a few steps add up to in a jolt.
+_JOLT = 0.15
 
 
 class Node(NamedTuple):
@@ -46,6 +49,7 @@ class Changes(NamedTuple):
     Attributes:
         alive: who takes part, and `released` who no longer follows the record.
         factors: on each one's "mass", "friction", "charge" and "radius".
+        gone: who no longer takes part, unless a change has reached it.
         edit: `(step, places, velocities)` gives new ones.
         cut, disabled: [step, source, target] and [step, primitive], or None.
     """
@@ -53,6 +57,7 @@ class Changes(NamedTuple):
     alive: np.ndarray
     released: np.ndarray
     factors: dict[str, np.ndarray]
+    gone: np.ndarray | None = None
     edit: Callable[[int, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None
     cut: np.ndarray | None = None
     disabled: np.ndarray | None = None
@@ -89,6 +94,7 @@ class Episode:
         self.noise = np.zeros((2, length, size), complex)
         self.blows: dict[int, list[_Blow]] = {}
         self.closest = np.full((size, size + len(self.normals)), np.inf)
+        self.ties: dict[int, np.ndarray] = {}
         self._rows = rows, cells, slot
 
     def abduct(self, estimate: Estimate) -> "Episode":
@@ -97,6 +103,11 @@ class Episode:
         noise = np.zeros((len(tracks.body), 2), complex)
         noise[tracks.moves] = residuals_of(residuals.motion(estimate), values)
         self.noise[:, *cells] = residuals.unwhitened(noise[rows])
+        # The fit lets friction be a little below 0, and a simulation does not.
+        slowing = laws.slowing(self.velocity, self.own["friction"], self.own["drag"], self.speed)
+        self.noise += np.multiply.outer(
+            [0.5, 1], np.nan_to_num(self.velocity * -slowing.clip(max=0))
+        )
         met = zip(*estimate.contacts[:3], *estimate.meetings(), values["kick"], strict=True)
         for first, second, wall, *rest in met:
             other = slot[second] if wall < 0 else self.size + wall
@@ -104,7 +115,30 @@ class Episode:
             self.blows.setdefault(blow.step, []).append(blow)
         for place in self.place:
             self.closest = np.fmin(self.closest, self._distances(place))
+        self._tie()
         return self
+
+    def _tie(self) -> None:
+        """A jolt beside other bodies comes from blows that could not be told apart, as in a break.
+
+        So it is no residual, and around its step `ties` has who depends on whom [target, source].
+        """
+        jolts = np.abs(self.noise[1])
+        is_jolted = uniform_filter1d(jolts, 2 * _SOON + 1, 0) * (2 * _SOON + 1) > _JOLT * self.speed
+        is_struck, radii = is_jolted.copy(), self.radii
+        for blow in (each for own in self.blows.values() for each in own if each.other < self.size):
+            is_struck[max(blow.step - _SOON, 0) : blow.step + _SOON + 1, blow[1:3]] = True
+        for step in np.flatnonzero(is_jolted.any(1)).tolist():
+            place = self.place[max(step - _SOON, 0) : step + _SOON + 2]
+            apart = np.fmin.reduce(np.abs(place[:, :, None] - place[:, None]))
+            is_close = (apart < 1.2 * (radii[:, None] + radii)) & ~np.eye(self.size, dtype=bool)
+            if (is_tied := is_jolted[step] & is_close.any(1)).any():
+                self.ties[step] = is_close & is_struck[step, :, None]
+                self.noise[:, step, is_tied] = 0
+
+    @property
+    def radii(self) -> np.ndarray:
+        return np.exp(self.own["size"] + self.own["reach"])
 
     def _distances(self, place: np.ndarray) -> np.ndarray:
         """[body, other]: to each body's centre, and then to each wall."""
@@ -112,7 +146,7 @@ class Episode:
         return np.hstack([np.abs(place[:, None] - place), walls])
 
     def run(self, changes: Changes) -> Outcome:
-        length, size = changes.alive.shape
+        (length, size), changes = changes.alive.shape, changes._replace(alive=changes.alive.copy())
         place, velocity = np.full((2, length, size), np.nan, complex)
         touched, nodes = np.zeros((length, size), bool), []
         x, v, free = np.zeros(size, complex), np.zeros(size, complex), np.zeros(size, bool)
@@ -125,6 +159,8 @@ class Episode:
                 x, v = edited
             place[step], velocity[step], touched[step] = x, v, free
             if step + 1 < length:
+                if changes.gone is not None:
+                    changes.alive[step + 1 :, changes.gone[step + 1] & ~free] = False
                 x, v, free, found = _Step(self, changes, step).advance(x, v, free)
                 nodes += found
         place[~changes.alive], velocity[~changes.alive] = np.nan, np.nan
@@ -158,12 +194,13 @@ class _Step:
         free = free | (self.released | is_pulled) & self.alive
         recorded = episode.blows.get(step, [])
         while True:
-            reached = free.copy()
+            reached = free | self._untied(free)
             for blow in (each for each in recorded if not self._stands(each, free)):
                 ends = [i for i in (blow.body, blow.other) if i < size]
                 reached[ends] |= self.alive[ends]
             if (reached == free).all():
-                *later, struck = self._moved(x, v, pulls, free) if free.any() else (x, v, [])
+                moves = (free | self.alive & ~episode.known[step + 1]).any()
+                *later, struck = self._moved(x, v, pulls, free) if moves else (x, v, [])
                 reached[[node.target for node in struck]] = True
                 if (reached == free).all():
                     break
@@ -171,6 +208,14 @@ class _Step:
         for blow in (each for each in recorded if self._stands(each, free)):
             nodes += self._nodes(blow.body, blow.other, blow.kicks)
         return later[0], later[1], free, nodes + struck
+
+    def _untied(self, free: np.ndarray) -> np.ndarray:
+        """Those whose jolts came from a neighbour that is not as it was."""
+        if (ties := self.episode.ties.get(self.step)) is None:
+            return free
+        is_other = free | (self.factor["mass"] != 1) | (not self.is_on[COLLISION])
+        was_there = self.episode.known[self.step : self.step + 2].all(0)
+        return (ties & was_there & (is_other | ~self.passes)).any(1) & self.alive
 
     def _stands(self, blow: _Blow, free: np.ndarray) -> bool:
         """Whether a recorded blow happens as it did."""
@@ -211,8 +256,10 @@ class _Step:
         """The states after the step. Blows are taken in the order of their times."""
         episode, own, size = self.episode, self.episode.own, self.episode.size
         slowing = laws.slowing(v, own["friction"], own["drag"], episode.speed)
-        gain = pulls + self.is_on[GRAVITY] * episode.values["gravity"]
-        gain = gain - v * self.is_on[FRICTION] * (slowing * self.factor["friction"]).clip(0, 1)
+        fall = self.is_on[GRAVITY] * episode.values["gravity"]
+        gain = (
+            pulls + fall - v * self.is_on[FRICTION] * (slowing * self.factor["friction"]).clip(0, 1)
+        )
         # A jolt of unknown cause belongs to its place, and reaches only what is about there.
         kept = np.nan_to_num(np.exp(-(np.abs(x - episode.place[self.step]) ** 2)))
         shift, jolt = episode.noise[:, self.step] * kept
@@ -227,7 +274,7 @@ class _Step:
             i, j = (int(each) for each in np.unravel_index(times.argmin(), times.shape))
             if (now := now + times[i, j]) >= 1:
                 break
-            kicks = self._kicks(i, j, start + now * path, v + now * gain)
+            kicks = self._kicks(i, j, start + now * path, v + now * fall)
             may_meet[i, j] = False
             if j >= size:  # What gravity keeps on a wall must not sink in.
                 normal = episode.normals[j - size]
@@ -249,12 +296,14 @@ class _Step:
     def _reach(self) -> np.ndarray:
         """[body, other]: the distance at which they touch, as far as the record allows it."""
         episode = self.episode
-        radii = np.exp(episode.own["size"] + episode.own["reach"])
+        radii = episode.radii
         usual, changed = (
             own[:, None] + np.pad(own, (0, len(episode.normals)))
             for own in (radii, radii * self.factor["radius"])
         )
         reach = np.clip(episode.closest - 1e-3, 0.7 * usual, usual)
+        if (ties := episode.ties.get(self.step)) is not None:
+            reach[np.nonzero(ties | ties.T)] = usual[np.nonzero(ties | ties.T)]
         for blow in self._recorded():
             reach[blow.body, blow.other] = blow.distance
         return reach + changed - usual

@@ -16,6 +16,8 @@ from hcrl.mechanics.motion import lifetimes
 COLOURS = "red", "green", "blue"
 # Motion is planar if a third coordinate varies by less than this share of the others.
 _FLAT, _MOST_TRAITS = 0.05, 12
+# In radii: a track that bends less from step to step does not shake.
+_SMOOTH = 0.01
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Schema:
 
     Attributes:
         radius, mass: the features that give those, or "".
-        others: features that change, and that the model leaves as they are.
+        others: the further features that change. The model gives only an apparent radius.
         traits, means, spreads: the statics that properties may depend on, with their usual values.
         speed, tick: a typical speed in the model's units, and a step's time in those of the rates.
         frame: the picture's width and height, if positions are its pixels.
@@ -77,6 +79,8 @@ def is_planar(data: Trajectories, layout: Layout) -> bool:
 def find_schema(data: Trajectories, space: tuple[str, ...] = (), frame: tuple = ()) -> Schema:
     """Of episodes in one part. It refuses motion that is not in a plane."""
     features, states = tuple(data.features), data.states
+    if not (np.fmax.reduce(states, 1) > np.fmin.reduce(states, 1)).any():
+        raise _nothing_moves(data)
     layout = find_layout(data, ("x", "y") if frame else space)
     if not (axes := _plane_axes(states, layout)):
         raise InputError(
@@ -91,7 +95,7 @@ def find_schema(data: Trajectories, space: tuple[str, ...] = (), frame: tuple = 
     place = states[..., columns_of(positions, features)]
     step = typical_step(place @ [1, 1j])
     if not step:
-        raise InputError(f"Nothing moves in {data.source}. Give a recording in which things do.")
+        raise _nothing_moves(data)
     statics = [name for name in layout.roles["statics"] if name not in positions]
     radius = next((n for n in (features if frame else statics) if name_key(n) == "radius"), "")
     sizes = states[..., features.index(radius)] if radius else np.zeros(0)
@@ -122,6 +126,10 @@ def find_schema(data: Trajectories, space: tuple[str, ...] = (), frame: tuple = 
         tick=agreement(changes, states[..., columns_of(rates, features)])[1] if rates else 1.0,
         frame=tuple(frame),
     )
+
+
+def _nothing_moves(data: Trajectories) -> InputError:
+    return InputError(f"Nothing moves in {data.source}. Give a recording in which things do.")
 
 
 def typical_step(place: np.ndarray) -> float:
@@ -155,19 +163,23 @@ class Tracks:
 
     Attributes:
         episode, slot, traits, log_mass: for each body; the last is 0 unless the data gives it.
+        signs: [body, static trait]; 0 for a value that is small beside the usual spread.
         body, step, place, rate, log_width: for each row. What was not measured is NaN.
+        is_whole: false for a row in which a video shows only a part of the body.
     """
 
     episodes: int
     episode: np.ndarray
     slot: np.ndarray
     traits: np.ndarray
+    signs: np.ndarray
     log_mass: np.ndarray
     body: np.ndarray
     step: np.ndarray
     place: np.ndarray
     rate: np.ndarray
     log_width: np.ndarray
+    is_whole: np.ndarray
 
     @cached_property
     def ends(self) -> tuple[np.ndarray, np.ndarray]:
@@ -185,10 +197,18 @@ class Tracks:
         """A number for each row that only those of the same episode and step share."""
         return self.episode[self.body] * (self.step.max() + 1) + self.step
 
-    @property
-    def cells(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The index of the rows in an array [episode, step, entity]."""
-        return self.episode[self.body], self.step, self.slot[self.body]
+    @cached_property
+    def jitter(self) -> np.ndarray:
+        """For each row, how many times more than is usual its track shakes about then."""
+        rows = np.arange(len(self.body))
+        bends = np.abs(
+            self.place[self.shifted(rows, -1)] - 2 * self.place + self.place[self.shifted(rows, 1)]
+        )
+        if not (bends > 0).any():
+            return np.ones(len(rows))
+        usual = np.median(bends[bends > 0])
+        around = np.nan_to_num(bends, nan=usual)[self.shifted(rows[:, None], np.arange(-10, 11))]
+        return np.sqrt(0.5 + 0.5 * (np.median(around, 1) / max(usual, _SMOOTH)) ** 2)
 
     def shifted(self, rows: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
         """The rows so many steps on, as far as their bodies last."""
@@ -221,20 +241,26 @@ def tracks_of(data: Trajectories, schema: Schema) -> Tracks:
         return np.log(np.where(values > 0, values, np.nan))
 
     keys = np.array([name_key(kind) for kind in data.kinds[bodies].tolist()], str)
-    traits = [1.0 * (keys == kind) for kind in schema.kinds]
-    for name, mean, spread in zip(schema.traits, schema.means, schema.spreads, strict=True):
-        traits.append(np.nan_to_num(np.fmax.reduce(column(name), 1)[bodies] - mean) / spread / 2)
+    statics = np.zeros((len(keys), len(schema.traits))) + schema.means
+    for k, name in enumerate(schema.traits):
+        own = np.fmax.reduce(column(name), 1)[bodies]
+        statics[:, k] = np.where(np.isnan(own), statics[:, k], own)
     log_mass = log(np.fmax.reduce(column(schema.mass), 1)[bodies])
     rate = schema.vectors(data, schema.rates) if schema.rates else place * np.nan
     return Tracks(
         episodes=len(data),
         episode=bodies[0],
         slot=bodies[1],
-        traits=np.reshape(traits, (len(traits), len(keys))).T,
+        traits=np.c_[
+            keys[:, None] == np.array(schema.kinds, str),
+            (statics - schema.means) / schema.spreads / 2,
+        ],
+        signs=np.sign(statics) * (np.abs(statics) > np.multiply(schema.spreads, 0.7)),
         log_mass=np.nan_to_num(log_mass),
         body=body,
         step=step,
         place=place[cells],
         rate=rate[cells] * schema.tick / schema.unit,
         log_width=log(column(schema.radius)[cells] / schema.unit),
+        is_whole=column("whole")[cells] != 0,
     )
