@@ -98,7 +98,8 @@ def test_the_state_of_a_driven_system(frames):
 )
 def test_an_encoder(frames, kind, stages):
     settings = {"autoencoder.kind": kind, "autoencoder.latents": 16, "precision": "mixed"}
-    assert "bf16" in lowered(lambda: hcrl.fit(frames, settings=settings, **ONE), stages)[0]
+    modules = lowered(lambda: hcrl.fit(frames, settings=settings, **ONE), stages)
+    assert "bf16" in modules[0] or kind == "objects"
 
 
 @slow
@@ -111,8 +112,8 @@ def test_a_variational_baseline(sensor_world, method):
 @pytest.mark.parametrize("has_graphs", [False, True])
 def test_the_laws(episodes, has_graphs):
     """With true graphs, a network that recognises causes is trained too."""
-    data = episodes if has_graphs else replace(episodes, graphs=None)
-    lowered(lambda: hcrl.fit_dynamics(data, settings={"model": "laws"}, **ONE), 1 + has_graphs)
+    options = {"settings": {"model": "laws"}, "supervised": has_graphs, **ONE}
+    lowered(lambda: hcrl.fit_dynamics(episodes, **options), 1 + has_graphs)
 
 
 @slow

@@ -112,5 +112,6 @@ def test_a_limit_in_the_settings_is_kept_to(sensor_run, tiny):
 def test_by_default_the_stages_of_a_fit_stop_by_themselves(sensor_world):
     run = hcrl.fit(sensor_world.levels, seeds=1, progress=False)
     lengths = [each.history["loss"].shape[1] for each in (run.autoencoder, *run.levels)]
-    assert lengths[0] < 18_000 and max(lengths[1:]) <= 1500
+    # So few rows get 500 steps on a fixed schedule, after which the loss is still falling.
+    assert lengths[0] < 18_000 and 500 < max(lengths[1:]) <= Stopping(500).longest.end
     assert hcrl.evaluate(run, sensor_world.test)["r2_diag"][0] > 0.9
