@@ -55,7 +55,7 @@ def measured(rink: Rink, tracks: hcrl.Trajectories) -> dict[str, float]:
     return {"error": ours / unchanged, **pairs}
 
 
-def main(first_seed: int = 100, count: int = 12) -> None:
+def main(first_seed: int = 100, count: int = 6) -> None:
     rinks = [Rink(seed) for seed in range(first_seed, first_seed + count)]
     table = pd.DataFrame([measured(rink, filmed(rink)) for rink in rinks], [r.seed for r in rinks])
     print(table.round(3).to_string(), table.agg(["sum", "mean", "median"]).round(3), sep="\n")
