@@ -25,6 +25,7 @@ from .data.trajectories import Trajectories as Trajectories
 from .data.worlds import generate as generate
 from .dcnet.evolution.evolving import evolve as evolve
 from .dcnet.primitives.primitive import Primitive as Primitive
+from .dcnet.rules.run import Rules as Rules
 from .dcnet.run import Dynamics as Dynamics
 from .encoders.encoder import Encoder as Encoder, Fitted as Fitted, Training as Training
 from .hercules.fitting import fit as fit, refine as refine

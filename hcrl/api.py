@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from hcrl.dcnet.episode_graphs import Relations
     from hcrl.dcnet.forecasts import Forecast
     from hcrl.dcnet.primitives.primitive import Primitive
+    from hcrl.dcnet.rules.run import Rules
     from hcrl.dcnet.run import Dynamics
     from hcrl.dcnet.whatif import WhatIf
     from hcrl.hercules.evaluation import Judge
@@ -44,8 +45,8 @@ if TYPE_CHECKING:
     from hcrl.structural.plans import Plan
     from hcrl.structural.predicting import Prediction
 
-    AnyRun = Run | Dynamics | Mechanics | Adapted | StructuralModel
-    OfEntities = Dynamics | Mechanics | Adapted
+    AnyRun = Run | Rules | Dynamics | Mechanics | Adapted | StructuralModel
+    OfEntities = Rules | Dynamics | Mechanics | Adapted
 
 
 @overload
@@ -119,9 +120,10 @@ def fit_dynamics(  # type: ignore[misc]
         progress: whether to show progress bars.
 
     Returns:
-        A `StructuralModel` for a log, or with `variables` a `Bridge`. For entities, a `Dynamics`
-        if the named laws fit them, and else a `Mechanics`; for videos, and a few episodes of bodies
-        that collide on a plane, an `Adapted`. The setting `model` can ask for each.
+        A `StructuralModel` for a log, or with `variables` a `Bridge`. For entities, `Rules` if they
+        have counts, a `Dynamics` if the named laws fit them, and else a `Mechanics`; for videos,
+        and a few episodes of bodies that collide on a plane, an `Adapted`. The setting `model` can
+        ask for each.
 
     Example:
         >>> run = hcrl.fit_dynamics(hcrl.load("plant.csv", actions="valve"), out="runs/plant")
@@ -332,7 +334,8 @@ def restore(
         plugins: any of your own parts, or the files or modules that define them.
 
     Returns:
-        The `Run`, `StructuralModel`, `Bridge`, `Dynamics`, `Mechanics`, `Adapted` or `Perception`.
+        The `Run`, `StructuralModel`, `Bridge`, `Dynamics`, `Rules`, `Mechanics`, `Adapted` or
+        `Perception`.
 
     Example:
         >>> run = hcrl.restore("runs/sparse", plugins=["examples/sparse_level.py"])

@@ -26,7 +26,9 @@ BRIEF = {
     **{"level.steps": 60, "level.batch_size": 32, "level.flow_layers": 1},
     "checkpoint_seconds": 0,
 }
-EVOLVING = "episodes=6 steps=4 discovery_steps=8 validation_rows=256 checkpoint_seconds=0"
+EVOLVING = (
+    "formulas=false episodes=6 steps=4 discovery_steps=8 validation_rows=256 checkpoint_seconds=0"
+)
 SWEEP = """
 import hcrl
 

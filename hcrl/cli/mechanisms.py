@@ -205,7 +205,7 @@ def evolve(
     settings: o.Changes = None,
     files: o.Files = o.AS_FOUND,
 ) -> int:
-    """Let a dynamics run improve its own library and router."""
+    """Find the primitives that a dynamics run lacks."""
     from hcrl.dcnet.entity_run import EntityRun
     from hcrl.run_kinds import kind_of, restore_as
 

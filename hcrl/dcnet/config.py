@@ -24,7 +24,7 @@ SETTINGS = {
     "least_effect": Setting(
         0.03, "in typical steps; a fainter effect of one entity on another counts as noise"
     ),
-    "rounds": Setting(1, "rounds of message passing"),
+    "rounds": Setting(0, "rounds of messages between the named laws that act on one target"),
     "units": Setting(64, "width of the network that all primitives share", least=1),
     "code": Setting(32, "width of each layer's executor", least=4, multiple=4),
     "steps": Setting(0, "steps of training; 0 means 1,500, or 3,000 for data with counts"),

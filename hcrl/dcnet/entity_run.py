@@ -1,4 +1,4 @@
-"""What every run on entities can do, be it one of named laws or of general primitives."""
+"""What every run on entities can do, be it one of named laws, rules or general primitives."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,6 +16,7 @@ from hcrl.data.names import listed, without
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.timing import unevenness
 from hcrl.data.trajectories.windows import no_transitions
+from hcrl.dcnet.evolution.record import Evolution
 from hcrl.runs.seeds import Seeded
 
 Plans = Sequence[Sequence[Intervention]]
@@ -67,12 +68,13 @@ class Relation(NamedTuple):
 
 
 class EntityRun(Seeded):
-    """The base of `Dynamics` and `Mechanics`."""
+    """The base of `Dynamics`, `Rules` and `Mechanics`."""
 
     examples: Trajectories
     held_out: Trajectories | None
     errors: dict[str, float]
     warnings: tuple[str, ...]
+    evolution: Evolution | None = None
 
     @property
     def primitives(self) -> tuple[str, ...]:
@@ -117,12 +119,6 @@ class EntityRun(Seeded):
     def relations(self, part: Trajectories, seed: int) -> list[list[Relation]]:
         """Those of each episode of one part."""
         raise NotImplementedError
-
-    def as_laws(
-        self, data: Trajectories | Location, seed: int | None, progress: bool
-    ) -> "EntityRun":
-        """A run of named laws for this one's data: itself, if it is one."""
-        return self
 
     def difference(self, ours: np.ndarray, data: Trajectories) -> np.ndarray:
         """How far states are from those of `data`, feature by feature."""

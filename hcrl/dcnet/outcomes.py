@@ -6,9 +6,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from hcrl.core.errors import InputError
 from hcrl.data.trajectories import Trajectories
-from hcrl.data.trajectories.edits import Edits, check_hidden_mass, plan_edits, with_actions
+from hcrl.data.trajectories.edits import (
+    Edits,
+    check_hidden_mass,
+    check_whole,
+    plan_edits,
+    with_actions,
+)
 from hcrl.data.trajectories.windows import first_steps, held
 from hcrl.dcnet.counterfactual import Rollout, abduct, roll_out, run_freely
 from hcrl.dcnet.entity_run import Outcomes, Plans, Relation
@@ -184,10 +189,7 @@ def in_model_units(run: "Dynamics", edits: Edits) -> Edits:
     offset, unit = constants["offset"][schema.places], constants["scale"][schema.places]
     scale[..., schema.places] = times
     shift[..., schema.places] = (times * offset + plus - offset) / unit
-    if any((each[..., list(schema.counts)] % 1).any() for each in (times, plus)):
-        raise InputError(
-            "A feature that the data has in whole numbers takes only whole values and factors."
-        )
+    check_whole(edits, schema.counts)
     if edits.scale.shape[-1] > shown:
         check_hidden_mass(edits)
         shift[..., -2] = np.log(edits.scale[..., -1])

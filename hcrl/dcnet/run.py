@@ -1,7 +1,7 @@
 """A trained HCP-DCNet, with one set of parameters for each seed, and its trained primitives."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
@@ -82,6 +82,13 @@ class Dynamics(EntityRun):
         if schema.others and not schema.axes:
             remedy = "name their positions with --set space=NAME,NAME: none were found"
         return [f"In the run's validation, no entity acts on another. If some should, {remedy}."]
+
+    def only(self, seed: int) -> "Dynamics":
+        """A run of that one seed."""
+        own = np.array([self.seeds.index(seed)])
+        names = "params", "history", "diverged_at", "validation", "usage"
+        arrays = {name: pick(getattr(self, name), own) for name in names}
+        return replace(self, seeds=(seed,), **arrays)
 
     def params_of(self, seed: int | None = None) -> Params:
         """One seed's parameters, by default the best one's, ready for routing."""

@@ -11,18 +11,19 @@ import pandas as pd
 
 from hcrl import metrics
 from hcrl.core.storage import Location
-from hcrl.data.interventions import Intervention, parse, parse_all
+from hcrl.data.interventions import Intervention, parse_all
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.questions import answer, read_questions, scenarios
 from hcrl.dcnet import trivial
 from hcrl.dcnet.calibration import errors, explained
 from hcrl.dcnet.counterfactual import predict_steps
+from hcrl.dcnet.entity_run import EntityRun
 from hcrl.dcnet.forecasts import rollout_scores
 from hcrl.dcnet.intervals import NORMAL_QUANTILE
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.outcomes import counterfactuals, graphs_of
 from hcrl.dcnet.run import Dynamics
-from hcrl.dcnet.scenes.encoding import columns_of, pick
+from hcrl.dcnet.scenes.encoding import Units, pick
 
 Scores = dict[str, Any]
 MEANINGS = {
@@ -34,10 +35,8 @@ MEANINGS = {
     "edge_f1": "over the steps' edges, given each step's outcome ↑",
     "predicted_edge_f1": "the same, before the outcome is seen ↑",
     "cf_accuracy": "balanced between changed and unchanged answers ↑",
-    "consistency": "agreement between answers that logic ties together ↑",
     "effect_mse": "error of an intervention's effect on the last states ↓",
 }
-_RELATED_SCENARIOS = 100
 
 
 class Steps(NamedTuple):
@@ -59,7 +58,7 @@ class Predictor(Protocol):
     """One trained seed of any method. Its `model` gives the units that errors are taken in."""
 
     @property
-    def model(self) -> Model: ...
+    def model(self) -> Model | Units: ...
 
     def steps(self, data: Trajectories) -> Steps: ...
 
@@ -115,10 +114,11 @@ def per_seed(scores: Scores) -> dict[str, list[float]]:
 
 
 def evaluate_dynamics(
-    run: Dynamics,
+    run: EntityRun,
     test: Trajectories,
     questions: pd.DataFrame | Location | None = None,
     twins: Trajectories | None = None,
+    predictor: Callable[[Any, int], Predictor] = Seed,
 ) -> Scores:
     """Each score is a list over seeds. Graphs are scored if `test` has them.
 
@@ -127,14 +127,16 @@ def evaluate_dynamics(
     if isinstance(questions, str | os.PathLike):
         questions = read_questions(questions, test.reading)
     test = run.read(test)
-    by_seed = [score(Seed(run, seed), test, questions, twins) for seed in run.seeds]
+    predictors = [predictor(run, seed) for seed in run.seeds]
+    by_seed = [score(each, test, questions, twins) for each in predictors]
     notes = [
         f"Seed {seed} has no answer to {share:.1%} of the questions, since their outcomes run "
         "away. They count as wrong, and leave effect_mse without a value."
         for seed, scores in zip(run.seeds, by_seed, strict=True)
         if (share := scores.pop("unanswered", 0))
     ]
-    rollouts, simple = rollout_scores(run, test), trivial.scores(run.model, test, questions, twins)
+    rollouts = rollout_scores(run, test)
+    simple = trivial.scores(predictors[0].model, test, questions, twins)
     for name, own in rollouts.pop("trivial").items():
         simple[name] = simple.get(name, {}) | own
     return {
@@ -192,9 +194,8 @@ def of_questions(
     test: Trajectories,
     questions: pd.DataFrame,
     twins: Trajectories | None = None,
-    consistency: bool = True,
 ) -> dict[str, float]:
-    """The scores that need questions. Leaving out `consistency` about halves the time."""
+    """The scores that need questions."""
     index, pairs = scenarios(questions)
     data, plans = test.take(test.find(list(pairs.episode))), list(map(parse_all, pairs.do))
     outcomes = predictor.counterfactuals(data, plans)
@@ -206,52 +207,7 @@ def of_questions(
     scores = {"cf_accuracy": metrics.cf_accuracy(counted, questions.answer, questions.factual)}
     if is_lost.any():
         scores["unanswered"] = float(is_lost.mean())
-    if consistency:
-        few, is_asked = slice(_RELATED_SCENARIOS), index < _RELATED_SCENARIOS
-        asked = questions.assign(scenario=index, given=answers, is_lost=is_lost)[is_asked]
-        few_data, few_outcomes = data.take(few), outcomes.take(few)
-        scores["consistency"] = _consistency(predictor, few_data, few_outcomes, plans[few], asked)
     if twins is not None:
         ends = (trivial.endings(predictor.model, each) for each in (outcomes, twins, data))
         scores["effect_mse"] = metrics.effect_mse(*ends)
     return scores
-
-
-def _consistency(
-    predictor: Predictor,
-    data: Trajectories,
-    outcomes: Trajectories,
-    plans: Sequence[list[Intervention]],
-    asked: pd.DataFrame,
-) -> float:
-    """Setting a value to what it would be anyway changes no answer, and contact is mutual.
-
-    `asked` are the questions, with their `scenario`, the answer `given`, and whether it `is_lost`.
-    """
-    model, index = predictor.model, asked.scenario.to_numpy()
-    further = [[*plan, *more] for plan, more in zip(plans, _idle(model, outcomes), strict=True)]
-    repeated = answer(asked, predictor.counterfactuals(data, further), index)
-    factual = answer(asked, predictor.counterfactuals(data, _idle(model, data)), index)
-    mutual = asked.assign(entity=asked.about, about=asked.entity)[asked.ask == "acts"]
-    mirrored = answer(mutual, outcomes, mutual.scenario.to_numpy())
-    # What has no answer agrees with nothing.
-    repeated = np.where(asked.is_lost, ~asked.given, repeated)
-    mirrored = np.where(mutual.is_lost, ~mutual.given, mirrored)
-    given = np.concatenate([asked.given, asked.factual, mutual.given])
-    return metrics.consistency(given, np.concatenate([repeated, factual, mirrored]))
-
-
-def _idle(model: Model, data: Trajectories) -> list[list[Intervention]]:
-    """For each episode, an intervention that sets a random value to what it is."""
-    rng, schema, plans = np.random.default_rng(0), model.schema, list[list[Intervention]]()
-    names = [schema.features[i] for i in schema.columns[: schema.changing]]
-    for episode in (data.take([index]) for index in range(len(data))):
-        states = episode.states[0][..., columns_of(names, data.features)]
-        if not len(known := np.argwhere(~np.isnan(states))):
-            plans.append([])
-            continue
-        step, entity, feature = known[rng.integers(len(known))]
-        value, moment = float(states[step, entity, feature]), float(episode.steps[0, step])
-        text = f"{episode.entities[0, entity]}.{names[feature]}={value!r}@{moment!r}"
-        plans.append([parse(text)])
-    return plans

@@ -3,7 +3,7 @@
 A primitive is stored as JSON. Its code never is: it is found again among what the user names.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -154,3 +154,18 @@ def read_dynamics(folder: epath.Path, manifest: Manifest, plugins: Sequence[Plug
 
 STORAGE = Storage("hcp-dcnet", _arrays, _manifest, read_dynamics)
 weights_digest = STORAGE.digest
+
+
+def any_of(storages: Mapping[type, Storage[Any]]) -> Storage[Any]:
+    """For a folder that is claimed before the class of its run is known. The first that fits."""
+
+    def of(run: object) -> Storage[Any]:
+        return next(own for kind, own in storages.items() if isinstance(run, kind))
+
+    def read(folder: epath.Path, manifest: Manifest, plugins: Sequence[Plugin]) -> Any:
+        own = next(each for each in storages.values() if each.holds(folder, manifest))
+        return own.read(folder, manifest, plugins)
+
+    return Storage(
+        STORAGE.kind, lambda run: of(run).arrays(run), lambda run: of(run).describe(run), read
+    )

@@ -9,12 +9,14 @@ from hcrl import metrics
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.questions import scenarios
 from hcrl.dcnet.model import Model
-from hcrl.dcnet.scenes.encoding import encode
+from hcrl.dcnet.scenes.encoding import Units, encode
 
 _THRESHOLDS = 40
 
 
-def next_state_error(model: Model, guesses: Sequence[np.ndarray], test: Trajectories) -> float:
+def next_state_error(
+    model: Model | Units, guesses: Sequence[np.ndarray], test: Trajectories
+) -> float:
     """`observation_mse`, in typical steps, of a guess at the next states of each part of `test`."""
     guessed, true, changing = [], [], model.schema.changing
     for guess, part in zip(guesses, test.parts, strict=True):
@@ -39,12 +41,12 @@ def _flat(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([each.ravel() for each in arrays])
 
 
-def endings(model: Model, data: Trajectories) -> np.ndarray:
+def endings(model: Model | Units, data: Trajectories) -> np.ndarray:
     """Each entity's last position in typical steps; without a space, its last changing values."""
     return data.merged([_endings(model, part) for part in data.parts], np.nan)
 
 
-def _endings(model: Model, data: Trajectories) -> np.ndarray:
+def _endings(model: Model | Units, data: Trajectories) -> np.ndarray:
     schema, present = model.schema, data.present
     state = encode(data, schema, model.constants).state[..., : schema.axes or schema.changing]
     last = present.shape[1] - 1 - present[:, ::-1].argmax(1)
@@ -53,7 +55,10 @@ def _endings(model: Model, data: Trajectories) -> np.ndarray:
 
 
 def scores(
-    model: Model, test: Trajectories, questions: pd.DataFrame | None, twins: Trajectories | None
+    model: Model | Units,
+    test: Trajectories,
+    questions: pd.DataFrame | None,
+    twins: Trajectories | None,
 ) -> dict[str, dict[str, float]]:
     """The guesses at graphs are fitted to the test set itself, which can only flatter them."""
     states = [encode(part, model.schema, model.constants).state for part in test.parts]
@@ -78,7 +83,9 @@ def scores(
     return found
 
 
-def _guesses(model: Model, state: np.ndarray, test: Trajectories) -> dict[str, list[np.ndarray]]:
+def _guesses(
+    model: Model | Units, state: np.ndarray, test: Trajectories
+) -> dict[str, list[np.ndarray]]:
     truth = np.asarray(test.graphs)
     guesses = {"no edges": [np.zeros_like(truth)], "constant graph": _constant(test, truth)}
     if places := model.schema.axes or 2 * (len(model.schema.counts) >= 2):

@@ -1,4 +1,4 @@
-"""`fit_dynamics` on entities: the named laws where they fit, and general primitives elsewhere."""
+"""`fit_dynamics` on entities: rules or named laws where they fit, and else general primitives."""
 
 import logging
 from collections.abc import Sequence
@@ -17,6 +17,8 @@ from hcrl.data.trajectories.footage import Footage
 from hcrl.dcnet import config as law_config, fitting as laws, forecasts, storage as law_storage
 from hcrl.dcnet.entity_run import EntityRun
 from hcrl.dcnet.primitives.primitive import Primitive
+from hcrl.dcnet.rules import choice as rules, storage as rule_storage
+from hcrl.dcnet.rules.run import Rules
 from hcrl.dcnet.run import Dynamics
 from hcrl.mechanics import fitting, storage
 from hcrl.mechanics.config import split_settings
@@ -25,7 +27,6 @@ from hcrl.mechanics.pretrained import Adapted, adaptation
 from hcrl.mechanics.pretrained.storage import STORAGE as ADAPTED_STORAGE
 from hcrl.mechanics.run import Mechanics
 from hcrl.mechanics.survey import has_relations
-from hcrl.runs.format import Storage
 from hcrl.runs.requests import Request, settings_request
 from hcrl.runs.resuming import Work, resumable
 from hcrl.runs.seeds import check_seeds
@@ -46,10 +47,11 @@ def fit_entities(
     primitives: Sequence[Primitive] = (),
     supervised: bool = False,
     progress: bool = True,
-) -> Dynamics | Mechanics | Adapted:
+) -> Dynamics | Mechanics | Adapted | Rules:
     """`hcrl.fit_dynamics` documents the arguments."""
     config, for_laws, only_laws = split_settings(settings, primitives)
-    only_laws += ["primitives of your own"] * bool(primitives) + ["true graphs"] * supervised
+    extras = ["primitives of your own"] * bool(primitives) + ["true graphs"] * supervised
+    only_laws += extras
     if isinstance(data, Footage):
         if only_laws or config.model not in ("auto", "pretrained"):
             raise InputError(
@@ -61,12 +63,17 @@ def fit_entities(
             f"With model={config.model}, leave out what is for the laws: {listed(only_laws)}."
         )
     data = data if isinstance(data, Trajectories) else load_trajectories(data)
-    if only_laws or config.model == "laws":
-        work: Work[Any] = laws.dynamics_work(data, seeds, for_laws, primitives, supervised)
-    elif config.model == "pretrained":
-        work = _pretrained(laws.checked(data, supervised=False), check_seeds(seeds)[0], config)
-    else:
-        work = _either(data, check_seeds(seeds), config, for_laws, is_default=not settings)
+
+    def otherwise() -> Work[Any]:
+        if only_laws or config.model == "laws":
+            return laws.dynamics_work(data, seeds, for_laws, primitives, supervised)
+        if config.model == "pretrained":
+            return _pretrained(laws.checked(data, supervised=False), check_seeds(seeds)[0], config)
+        return _either(data, check_seeds(seeds), config, for_laws, is_default=not settings)
+
+    work = rules.with_rules(
+        otherwise, _STORAGE, data, check_seeds(seeds), settings, config.model, extras
+    )
     run = resumable(work, out, "dynamics" if progress else None)
     laws.warn_of_shortfalls(run)
     return run
@@ -145,20 +152,11 @@ def _may_fit_laws(data: Trajectories, layout: Layout, config: ConfigDict) -> boo
     return bool(layout.rates) and not layout.poses and not has_relations(data, layout, config)
 
 
-def _of(run: EntityRun) -> Storage[Any]:
-    return next(own for kind, own in _STORAGES.items() if isinstance(run, kind))
-
-
-_STORAGES: dict[type, Storage[Any]] = {
-    Adapted: ADAPTED_STORAGE,
-    Mechanics: storage.STORAGE,
-    Dynamics: law_storage.STORAGE,
-}
-_STORAGE: Storage[Any] = Storage(
-    storage.STORAGE.kind,
-    arrays=lambda run: _of(run).arrays(run),
-    describe=lambda run: _of(run).describe(run),
-    read=lambda folder, manifest, plugins: next(
-        own for own in _STORAGES.values() if own.holds(folder, manifest)
-    ).read(folder, manifest, plugins),
+_STORAGE = law_storage.any_of(
+    {
+        Rules: rule_storage.STORAGE,
+        Adapted: ADAPTED_STORAGE,
+        Mechanics: storage.STORAGE,
+        Dynamics: law_storage.STORAGE,
+    }
 )

@@ -7,14 +7,16 @@ from ml_collections import ConfigDict
 from hcrl.core.settings import Declared, Setting, Settings, configure, flatten
 from hcrl.dcnet import config as laws
 from hcrl.dcnet.primitives.primitive import Primitive
+from hcrl.dcnet.rules import config as rules
 from hcrl.training.optimisers import optimiser_settings
 
 SETTINGS: Declared = {
     "model": Setting(
         "auto",
-        "the named `laws`, general `mechanics`, or `pretrained` discs; `auto` takes what fits",
-        choices=("auto", "laws", "mechanics", "pretrained"),
+        "named `laws`, `rules`, general `mechanics` or `pretrained` discs; `auto` takes what fits",
+        choices=("auto", "laws", "rules", "mechanics", "pretrained"),
     ),
+    **rules.SETTINGS,
     "mechanics": {
         **optimiser_settings(steps=900, learning_rate=0.02, clip=3.0),
         "bodies": Setting(48, "bodies in a step of training, over all its windows", least=1),

@@ -147,7 +147,7 @@ def _estimated(layout: Layout, measured: np.ndarray) -> dict[int, np.ndarray]:
 
 def encode(data: Trajectories, layout: Layout, units: Constants) -> Motion:
     """Episodes in one part. Entities are `alive` from their first state to their last."""
-    kind = aligned(data, layout)[2].argmax(-1)  # type: ignore[arg-type]
+    kind = aligned(data, layout)[2].argmax(-1)
     measured = (_recorded(data, layout) - units["offset"]) / units["scale"]
     state, (x, v, pose, spin, _) = _bridged(measured), layout.parts
     for index, tracks in _estimated(layout, measured).items():

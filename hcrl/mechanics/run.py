@@ -1,6 +1,5 @@
 """A trained model of general primitives, with one set of parameters for each seed."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,9 +14,7 @@ from hcrl.core.errors import InputError
 from hcrl.core.storage import Location
 from hcrl.data.names import among, listed, without
 from hcrl.data.trajectories import Trajectories
-from hcrl.dcnet import forecasts
 from hcrl.dcnet.entity_run import EntityRun, Outcomes, Plans, Relation
-from hcrl.dcnet.fitting import fit_dynamics
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.scenes.encoding import columns_of, pick
 from hcrl.mechanics import answers, interventions
@@ -125,21 +122,6 @@ class Mechanics(EntityRun):
 
     def relations(self, part: Trajectories, seed: int) -> list[list[Relation]]:
         return answers.relations(self, part, self.weights_of(seed))
-
-    def as_laws(self, data: Trajectories | Location, seed: int | None, progress: bool) -> EntityRun:
-        seed = self.usable(seed)
-        laws = fit_dynamics(self.read(data), seeds=[seed], progress=progress)
-        theirs, ours = (
-            forecasts.rollout_error(run, *forecasts.trial(self.examples), seed)
-            for run in (laws, self)
-        )
-        logging.getLogger("hcrl").warning(
-            "Evolution works on the named laws, so those were trained first. Their held-out error "
-            "is %.3g, and this run's is %.3g. Compare the two runs with `hcrl evaluate`.",
-            theirs,
-            ours,
-        )
-        return laws
 
     def difference(self, ours: np.ndarray, data: Trajectories) -> np.ndarray:
         """An angle differs by the shortest way round, and a quaternion's sign does not count."""

@@ -52,7 +52,8 @@ class Replay:
         step = run.step if isinstance(run, Perception) else None
         data = shown(sight.states(step, in_pixels), [*run.examples.features, *CIRCLE])
         if missing := without(
-            run.examples.features, [*data.features, "angle", "red", "green", "blue"]
+            run.examples.features,
+            [*data.features, "angle", "mark", "whole", "red", "green", "blue"],
         ):
             raise InputError(
                 f"The run needs {listed(missing)}, which a video does not show. Give a run of "

@@ -17,8 +17,6 @@ from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import columns_of
 from hcrl.dcnet.scoring import MEANINGS, per_seed
 from hcrl.dcnet.whatif import Runaway, WhatIf, applies_to, whatif
-from hcrl.mechanics.pretrained import Adapted
-from hcrl.mechanics.run import Mechanics
 from hcrl.report import curves
 from hcrl.report.page import figure_uri, fill
 from hcrl.runs.scores import Results
@@ -46,17 +44,11 @@ def sections(
 ) -> dict[str, str]:
     """The HTML of each section, by its name. `hcrl.render_report` documents the options."""
     found = {"summary": fill("dynamics/summary.html", run=run)}
-    found |= shared_sections(run, results, episodes, episode, do)
-    later = {name: found.pop(name) for name in ("training", "settings") if name in found}
-    return (
-        found
-        | ({"evolution": evolution_section(run, run.evolution)} if run.evolution else {})
-        | later
-    )
+    return found | shared_sections(run, results, episodes, episode, do)
 
 
 def shared_sections(
-    run: Dynamics | Mechanics | Adapted,
+    run: EntityRun,
     results: Results,
     episodes: Trajectories | None,
     episode: object,
@@ -78,12 +70,13 @@ def shared_sections(
 
     scores = results.scores[0] if results.scores else {}
     by_seed = {name: np.array(values, float) for name, values in per_seed(scores).items()}
-    plots = curves.plots(run.history, run.diverged_at, curves.seed_colours(run))
+    plots = curves.plots(getattr(run, "history", {}), run.diverged_at, curves.seed_colours(run))
     found = {
         "graphs": section("graphs", stories=stories),
         "counterfactuals": section("counterfactuals", stories=stories, unanswered=unanswered),
         "scores": section("scores", scores=scores, by_seed=by_seed, meanings=MEANINGS),
-        "training": curves.section(run, [curves.Stage("Dynamics", "", plots)]),
+        "evolution": evolution_section(run, run.evolution) if run.evolution else "",
+        "training": curves.section(run, [curves.Stage("Dynamics", "", plots)]) if plots else "",
         "settings": section("settings"),
     }
     return {name: html for name, html in found.items() if html}
@@ -147,7 +140,7 @@ class Arrow(NamedTuple):
     effect: float
 
 
-def evolution_section(run: Dynamics, record: Evolution) -> str:
+def evolution_section(run: EntityRun, record: Evolution) -> str:
     """The library's growth, and each lever's total effect on each task where it is large enough.
 
     Levers stand on the left and tasks on the right, each at its height.

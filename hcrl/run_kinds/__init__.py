@@ -43,6 +43,7 @@ KINDS = (
     Listing("structural:STRUCTURAL", "StructuralModel", "structural model"),
     Listing("perception:PERCEPTION", "Perception", "hcp-dcnet", "perception.json"),
     Listing("adapted:ADAPTED", "Adapted", "hcp-dcnet", "adapted.npz"),
+    Listing("rules:RULES", "Rules", "hcp-dcnet", "rules.npz"),
     Listing("mechanics:MECHANICS", "Mechanics", "hcp-dcnet", "mechanics.npz"),
     Listing("entities:DYNAMICS", "Dynamics", "hcp-dcnet"),
 )

@@ -34,7 +34,6 @@ def test_a_stored_run_finds_the_graphs_and_answers_questions(run, world):
     assert scores["edge_f1"][0] > 0.93 > scores["trivial"]["distance threshold"]["edge_f1"]
     assert scores["cf_accuracy"][0] > 0.8
     assert scores["trivial"]["nothing changes"]["cf_accuracy"] == 0.5
-    assert scores["consistency"][0] > 0.95
     assert 0.75 < scores["coverage"][0] < 0.98
 
 

@@ -136,6 +136,7 @@ def test_a_changed_kind_gets_neither_old_weights_nor_old_checkpoints(
 def begin_dynamics(tmp_path, monkeypatch):
     """Claims the folder, and stops where training would start."""
     monkeypatch.setattr("hcrl.dcnet.fitting._train", interrupt)
+    monkeypatch.setattr("hcrl.mechanics.pretrained.adaptation.adapt_if_small", interrupt)
     rng = np.random.default_rng(0)
     speeds = rng.normal(size=(9, 1, 2, 2)).repeat(8, 1)
     states = np.concatenate([speeds.cumsum(1) + 9 * speeds[::-1], speeds], -1)
@@ -165,7 +166,8 @@ def test_an_evolution_knows_its_source(tmp_path, monkeypatch):
 
     def evolve(seed):
         world = hcrl.generate("collisions", seed=seed)
-        hcrl.evolve(run, data, out=tmp_path, source=lambda task: world.train)
+        options = {"out": tmp_path, "settings": {"formulas": False}}
+        hcrl.evolve(run, data, source=lambda task: world.train, **options)
 
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):

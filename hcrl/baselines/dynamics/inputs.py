@@ -15,6 +15,7 @@ from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet.config import make_config
 from hcrl.dcnet.model import Model
 from hcrl.dcnet.primitives.library import Library
+from hcrl.dcnet.rules.layout import find_layout
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.sampling import MOST_ROWS, draw
 from hcrl.dcnet.scenes.encoding import Entity, pick
@@ -52,6 +53,10 @@ def prepare(data: Trajectories, rows: int = MOST_ROWS) -> Inputs:
     if data.graphs is None:
         raise InputError(f"{data.source} has no true graphs, which the baselines are trained with.")
     schema, constants = survey(data)
+    if links := [
+        each for each in find_layout(data, schema).links if max(each) < len(schema.features)
+    ]:
+        constants["links"] = schema.places[np.array(links)]
     model = Model.build(make_config(), schema, constants, Library.choose(schema, (), ()))
     nothing, examples = np.zeros(0), data.take(slice(_EXAMPLES))
     frame = Dynamics((), model, {}, {}, nothing, nothing, nothing, examples, supervised=True)

@@ -31,13 +31,30 @@ def view(model: Model, scene: Entity, target: Array, past: Array, evidence: Arra
 
     def of(source: Entity, alone: Array) -> tuple[Array, Array]:
         pair = model.pair({}, source, own, alone)
-        return readings(pair), _basis(pair)
+        if "links" not in model.constants:
+            return readings(pair), _basis(pair)
+        emptying = pair.on(model.schema.count, -jnp.asarray(own.state[model.schema.count]))
+        return jnp.append(readings(pair), _references(pair)), jnp.vstack([_basis(pair), emptying])
 
     pairs, basis = jax.vmap(of)(scene, is_own)
     is_there = scene.alive & own.alive
     pairs = jnp.where(is_there[:, None], pairs, 0)
     is_driven = (own.action != 0).any()
     return View(pairs, basis, is_own & is_there, ~is_own & is_there, is_driven, past, evidence)
+
+
+def _references(pair: Pair) -> Array:
+    """What rules are given too: who refers to whom, and each count against its entity's statics."""
+    schema, constants = pair.schema, pair.constants
+    ours, theirs = (
+        each.state[: len(constants["scale"])] * constants["scale"] + constants["offset"]
+        for each in (pair.target, pair.source)
+    )
+    reference, key = constants["links"].astype(int).T
+    ends = (ours[reference], theirs[key]), (theirs[reference], ours[key])
+    linked = [(jnp.abs(first - second) < 0.5) & (second > 0.5) for first, second in ends]
+    limits = jnp.tanh(ours[schema.count, None] - ours[schema.static] + 0.5).ravel()
+    return jnp.concatenate([2.0 * jnp.concatenate(linked) * ~pair.alone, limits])
 
 
 def _basis(pair: Pair) -> Array:

@@ -62,6 +62,14 @@ def plan_edits(
     return edits
 
 
+def check_whole(edits: Edits, counts: Sequence[int]) -> None:
+    """Refuse a fraction for the features at these places."""
+    if any((each[..., list(counts)] % 1).any() for each in (edits.scale, edits.shift)):
+        raise InputError(
+            "A feature that the data has in whole numbers takes only whole values and factors."
+        )
+
+
 def check_hidden_mass(edits: Edits) -> None:
     """Refuse all but a positive factor on the last feature, which is a mass that is inferred."""
     if edits.shift[..., -1].any() or (edits.scale[..., -1] <= 0).any():

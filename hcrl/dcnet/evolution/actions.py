@@ -58,7 +58,7 @@ def router(context: Context) -> Trial:
 
 def fusion(context: Context) -> Trial | None:
     """Move weight from one channel to the other."""
-    if not context.variant.model.config.symbolic:
+    if not (context.variant.model.config.symbolic and context.variant.model.config.rounds):
         return None
     step = context.rng.uniform(-_BLEND_STEP, _BLEND_STEP)
     blend = np.array(np.clip(context.variant.model.bank.blend + step, 0, 1), np.float32)

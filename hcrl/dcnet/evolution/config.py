@@ -7,10 +7,14 @@ from hcrl.training.optimisers import optimiser_settings
 
 SETTINGS = {
     "episodes": Setting(40, "meta-episodes, of one action each", least=1),
-    "policy": Setting("cpo", "how the actions are chosen", choices=("cpo", "random")),
+    "formulas": Setting(True, "whether to search for formulas before any meta-episode"),
+    "interventions": Setting(64, "how many to ask a `simulator` for, if one is given", least=1),
+    "policy": Setting("cpo", "how actions and interventions are chosen", choices=("cpo", "random")),
     "room": Setting(4, "spare rows for new primitives, in each layer that can grow", most=32),
     "tolerance": Setting(0.02, "how far a task's score may fall below its first one", most=1),
-    "risk": Setting(0.1, "CPO's limit on the share of trials that are unsafe", most=1),
+    "risk": Setting(
+        0.1, "CPO's limit on the share of trials or interventions that are unsafe", most=1
+    ),
     "steps": Setting(20, "steps of training in an action", least=1),
     "discovery_steps": Setting(
         160, "steps of training for a new primitive; twice that if no fixed gains fit it", least=1

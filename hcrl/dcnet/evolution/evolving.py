@@ -1,11 +1,10 @@
-"""`evolve`: meta-episodes on one seed of a run, resumably."""
+"""`evolve`: open discovery on one seed of a run, or else meta-episodes, resumably."""
 
 import json
 import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import cast
 
 import jax
 import numpy as np
@@ -15,30 +14,39 @@ from numpy.random import default_rng
 
 from hcrl.core.errors import InputError
 from hcrl.core.settings import Settings
-from hcrl.core.storage import Location, to_json
+from hcrl.core.storage import Location, digest, to_json
+from hcrl.data.io.video_files import names_videos
 from hcrl.data.names import without
 from hcrl.data.trajectories import Trajectories
-from hcrl.dcnet import storage
+from hcrl.data.trajectories.footage import Footage
+from hcrl.dcnet import forecasts, storage
 from hcrl.dcnet.calibration import beats_persistence, calibrate, node_counts
 from hcrl.dcnet.entity_run import EntityRun
 from hcrl.dcnet.evolution.config import make_config
 from hcrl.dcnet.evolution.controller import Progress, advance, begin
+from hcrl.dcnet.evolution.experiments import Simulator, remembered
 from hcrl.dcnet.evolution.lab import Lab
+from hcrl.dcnet.evolution.open_discovery import discover
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.evolution.sandbox import Sandbox
 from hcrl.dcnet.evolution.surgery import Variant, with_room, without_room
-from hcrl.dcnet.fitting import checked, labels_of, request_of, split
+from hcrl.dcnet.fitting import checked, data_entries, fit_dynamics, labels_of, request_of, split
 from hcrl.dcnet.forecasts import held_out_of
 from hcrl.dcnet.recognition import recognition_of
+from hcrl.dcnet.rules import storage as rule_storage
+from hcrl.dcnet.rules.run import Rules
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.sampling import Rows, rows_of
+from hcrl.dcnet.scenes.encoding import aligned
 from hcrl.runs.code import python_digest
 from hcrl.runs.format import damage_check, read_tree, write_tree
 from hcrl.runs.requests import Request, settings_request
 from hcrl.runs.resuming import Work, resumable
+from hcrl.runs.seeds import seed_index
 from hcrl.training.monitor import Monitor, progress_bar
 
-_SOUGHT_ROWS = 2048
+_SOUGHT_ROWS, _ASKED = 2048, "interventions"
+_STORAGE = storage.any_of({Rules: rule_storage.STORAGE, Dynamics: storage.STORAGE})
 _log = logging.getLogger("hcrl")
 
 
@@ -51,82 +59,121 @@ def evolve(
     settings: Settings | None = None,
     supervised: bool = False,
     source: Callable[[str], Trajectories] | None = None,
+    simulator: Simulator | None = None,
     progress: bool = True,
-) -> Dynamics:
-    """Let one seed of `run` improve its own library and router on `data`. `run` is untouched.
+) -> Dynamics | Rules:
+    """Let one seed of `run` find the primitives that it lacks on `data`. `run` is untouched.
 
     Args:
-        run: what `fit_dynamics` or `restore` returned. For a `Mechanics`, the named laws are
-            first trained on `data`.
+        run: what `fit_dynamics` or `restore` returned.
         data: the episodes to learn from, or a file of them.
         out: a folder to keep the new run in. The same call resumes it if it was interrupted.
         seed: by default the one that explains its validation episodes best.
         settings: changes to the defaults, such as `{"episodes": 100}`.
-        supervised: train with `data.graphs`. Otherwise they are never looked at.
-        source: gives new episodes for the task that it is told, as a simulator or a robot can.
+        supervised: train networks with `data.graphs`. Otherwise they are never looked at.
+        source: gives new episodes for the task that it is told, for the networks' training.
+        simulator: takes an episode of `data` and interventions on its first step, such as
+            `["remove ball_2"]`, and gives that episode as it then goes. A policy chooses them.
         progress: whether to show a progress bar.
 
     Returns:
         A run of that one seed, whose `evolution` lists each trial and the primitives it `added`.
+        It is a `Rules` if `run` was, or if formulas were found, and else a `Dynamics`.
 
     Example:
-        >>> hcrl.evolve(run, "train.csv", settings={"episodes": 100}).evolution.added
+        >>> hcrl.evolve(run, "train.csv").evolution.added
     """
     config = make_config(settings)
-    laws = run.as_laws(data, seed, progress) if isinstance(run, EntityRun) else run
-    Dynamics.check(laws, "run")
-    return _evolve(cast(Dynamics, laws), data, out, seed, config, supervised, source, progress)
-
-
-def _evolve(
-    run: Dynamics,
-    data: Trajectories | Location,
-    out: Location | None,
-    seed: int | None,
-    config: ConfigDict,
-    supervised: bool,
-    source: Callable[[str], Trajectories] | None,
-    progress: bool,
-) -> Dynamics:
-    data = checked(run.read(data), supervised)
-    seed = run.usable(seed)
+    if not isinstance(run, EntityRun):
+        Dynamics.check(run, "run")
+    if not config.formulas and (simulator or isinstance(run, Rules)):
+        raise InputError("Rules and simulators need the search for formulas. Leave formulas on.")
+    if isinstance(data, Footage) or (not isinstance(data, Trajectories) and names_videos(data)):
+        raise InputError("Evolution takes no videos. Train a run on `hcrl track`'s table first.")
+    data, seed = checked(run.read(data), supervised), run.usable(seed)
+    seed_index(run.seeds, seed)
     for note in run.notes_on(data):
         _log.warning(note)
+    laws = run if isinstance(run, Dynamics) else run.laws if isinstance(run, Rules) else None
 
-    def seek(task: str) -> Rows:
-        assert source
-        return rows_of(run.model, checked(run.read(source(task)), supervised), _SOUGHT_ROWS)
-
-    def train(monitor: Monitor) -> Dynamics:
-        slots = max(run.config.slots, int(node_counts(run, data, seed).max()))
-        start = starting_point(replace(run, model=run.model.with_slots(slots)), seed, config.room)
-        lab = Lab.of(run, start, data, config, Sandbox(start.model))
-        lab = replace(lab, seek=seek if source else None)
-        variant, record = evolved(lab, seed, monitor.checkpoints, progress)
-        return finished(run, seed, data, variant, record)
+    def train(monitor: Monitor) -> Dynamics | Rules:
+        path = monitor.checkpoints
+        if config.formulas and not (path and path.exists()):
+            asked = path.parent / _ASKED if path else None
+            own = remembered(simulator, asked) if simulator else None
+            found = discover(run, data, seed, config, own, progress)
+            if asked and asked.exists():
+                asked.rmtree()
+            if found:
+                return found
+            _log.info("No formula explains what the run misses. Trying networks.")
+        named = run if isinstance(run, Dynamics) else _as_laws(run, data, seed, progress)
+        return _with_networks(named, data, seed, config, source, path, progress)
 
     def request() -> Request:
         return {
-            "run": storage.weights_digest(run),
-            **request_of(run.model, data),
+            "run": _digest(run),
+            **(request_of(laws.model, data) if laws else data_entries(data)),
             "seed": seed,
             "source": source is not None and python_digest(source),
+            "simulator": simulator is not None and python_digest(simulator),
             **settings_request(config),
         }
 
     # Refuse what does not fit before a folder is claimed.
-    run.weights_of(seed)
-    for part in data.parts:
-        run.model.scenes(part)
+    if known := run.layout if isinstance(run, Rules) else laws and laws.model.schema:
+        for part in data.parts:
+            aligned(part, known)
     work = Work(
-        storage=storage.STORAGE,
+        storage=_STORAGE,
         train=train,
         request=request,
-        assumed=lambda: make_config().to_dict() | labels_of(data),
-        plugins=run.model.library.laws,
+        assumed=lambda: make_config().to_dict() | labels_of(data) | {"simulator": False},
+        plugins=laws.model.library.laws if laws else (),
         checkpoints="checkpoint.npz",
     )
     return resumable(work, out)
+
+
+def _digest(run: EntityRun) -> str:
+    """Other runs are known by their held-out errors."""
+    if isinstance(run, Rules):
+        return digest([repr(run.equations), _STORAGE.digest(run)])
+    if isinstance(run, Dynamics):
+        return storage.weights_digest(run)
+    return digest([repr((type(run).__name__, run.errors, run.validation)), run.examples.states])
+
+
+def _as_laws(run: EntityRun, data: Trajectories, seed: int, progress: bool) -> Dynamics:
+    laws, trial = fit_dynamics(data, seeds=[seed], progress=progress), forecasts.trial(run.examples)
+    _log.warning(
+        "Networks evolve among the named laws, so those were trained first. Their held-out error "
+        "is %.3g, and this run's is %.3g. Compare the two runs with `hcrl evaluate`.",
+        *(forecasts.rollout_error(each, *trial, seed) for each in (laws, run)),
+    )
+    return laws
+
+
+def _with_networks(
+    run: Dynamics,
+    data: Trajectories,
+    seed: int,
+    config: ConfigDict,
+    source: Callable[[str], Trajectories] | None,
+    path: epath.Path | None,
+    progress: bool,
+) -> Dynamics:
+    """Meta-episodes, whose new primitives are networks."""
+
+    def seek(task: str) -> Rows:
+        assert source
+        return rows_of(run.model, checked(run.read(source(task)), data.has_graphs), _SOUGHT_ROWS)
+
+    slots = max(run.config.slots, int(node_counts(run, data, seed).max()))
+    start = starting_point(replace(run, model=run.model.with_slots(slots)), seed, config.room)
+    lab = Lab.of(run, start, data, config, Sandbox(start.model))
+    variant, record = evolved(replace(lab, seek=seek if source else None), seed, path, progress)
+    return finished(run, seed, data, variant, record)
 
 
 def starting_point(run: Dynamics, seed: int, room: int) -> Variant:

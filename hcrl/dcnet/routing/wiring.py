@@ -82,5 +82,7 @@ def wire(model: Model, params: Params, nodes: Nodes, proposals: Proposals) -> Ed
 
 def total_effect(model: Model, params: Params, nodes: Nodes, proposals: Proposals) -> Array:
     """Wire the nodes, execute the graph, and add up what it does to the target."""
+    if not model.config.rounds:
+        return nodes.effect.sum(0)
     edges = wire(model, params, nodes, proposals)
     return execute(params, nodes, edges, model.schema.groups, model.config.rounds).sum(0)

@@ -1,7 +1,7 @@
 """Trajectories in the model's units, in which a typical step has length 1."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jax
 import numpy as np
@@ -37,7 +37,25 @@ class Entity(NamedTuple):
     alive: Leaf
 
 
-def aligned(data: Trajectories, schema: Schema) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+class Units(NamedTuple):
+    """What `encode` needs, and so the units that errors are taken in."""
+
+    schema: Schema
+    constants: Constants
+
+
+class Named(Protocol):
+    """The names that a run knows."""
+
+    @property
+    def features(self) -> tuple[str, ...]: ...
+    @property
+    def actions(self) -> tuple[str, ...]: ...
+    @property
+    def kinds(self) -> tuple[str, ...]: ...
+
+
+def aligned(data: Trajectories, schema: Named) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """States and actions in the schema's order, with gaps bridged, and each entity's kind."""
     wanted = [*schema.features, *(ACTION + name for name in schema.actions)]
     given = [*data.features, *(ACTION + name for name in data.action_names)]

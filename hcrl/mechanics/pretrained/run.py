@@ -106,12 +106,6 @@ class Adapted(EntityRun):
             unlike
         ] * is_poor
 
-    def as_laws(self, data: Trajectories | Location, seed: int | None, progress: bool) -> EntityRun:
-        raise InputError(
-            "Evolution works on the named laws, and this run adapts the pretrained model. Train "
-            "one on a table with --set model=laws."
-        )
-
     def read(self, data: Trajectories | Location, given: int | None = None) -> Trajectories:
         """As for any run, if the videos are like those that it knows the camera of."""
         data, frame = super().read(data, given), self.world.schema.frame

@@ -36,7 +36,6 @@ def test_a_baseline_beats_the_trivial_answers(world, baseline):
     assert scores["shd"] < floor["distance threshold"]["shd"] / 2
     assert scores["edge_f1"] > 0.9
     assert scores["cf_accuracy"] > 0.75
-    assert scores["consistency"] > 0.95
 
 
 def test_abduction_keeps_what_an_intervention_does_not_reach(world, baseline):

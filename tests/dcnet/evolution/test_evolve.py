@@ -22,7 +22,7 @@ from hcrl.dcnet.scenes.encoding import pick
 from hcrl.dcnet.stepping import predict
 
 SETTINGS = {"episodes": 8, "steps": 10, "discovery_steps": 30, "batch_size": 48, "room": 2}
-SETTINGS |= {"validation_rows": 1000}
+SETTINGS |= {"validation_rows": 1000, "formulas": False}
 
 
 def rng():

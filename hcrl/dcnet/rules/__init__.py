@@ -1,0 +1,1 @@
+"""Rules: primitives that are composed from typed tests and terms, and wired by the router."""
