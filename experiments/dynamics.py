@@ -26,7 +26,7 @@ PROTOCOLS = {"with graphs": True, "without graphs": False}
 _KEYS, _OURS = ["setting", "protocol", "split"], "hcp-dcnet"
 _SHEETS = {
     "Graphs": ("shd", "edge_f1", "predicted_edge_f1"),
-    "Counterfactuals": ("cf_accuracy", "consistency", "effect_mse", "removal_error"),
+    "Counterfactuals": ("cf_accuracy", "effect_mse", "removal_error"),
     "Steps": ("observation_mse", "coverage", "samples_to_convergence"),
 }
 

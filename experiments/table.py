@@ -11,7 +11,7 @@ import hcrl
 from configs.tables import ROWS, SUMMARIES
 from configs.tables.row import Row
 from experiments import writer
-from experiments.dcnet import evolution, pages, samples
+from experiments.dcnet import composition, evolution, pages, samples
 from experiments.hercules import curve, layout, results
 from experiments.hercules.judges import Judges, judge_scores
 from experiments.hercules.samples import Samples
@@ -30,6 +30,7 @@ _MECHANISMS = {
     "figure2": pages.figure2,
     "samples": samples.table,
     "evolution": evolution.table,
+    "composition": composition.table,
     "joined": page.table,
 }
 

@@ -129,7 +129,7 @@ def fit(name: str, choice: Choice, inputs: Inputs, budget: Budget = BUDGET) -> d
 
 def _noise_helps(baseline: Baseline, held_out: Split) -> bool:
     options = (replace(baseline, keeps_noise=keeps) for keeps in (True, False))
-    with_it, without = (scoring.of_questions(r, *held_out, consistency=False) for r in options)
+    with_it, without = (scoring.of_questions(r, *held_out) for r in options)
     return with_it["cf_accuracy"] >= without["cf_accuracy"]
 
 
@@ -171,7 +171,7 @@ def _grid(name: str, inputs: Inputs, held_out: Split) -> pd.DataFrame:
 
 def brief_scores(predictor: scoring.Predictor, split: Split) -> dict[str, float]:
     """All but consistency, which takes as long as the rest."""
-    answered = scoring.of_questions(predictor, *split, consistency=False)
+    answered = scoring.of_questions(predictor, *split)
     return scoring.score(predictor, split.data) | answered
 
 

@@ -31,6 +31,6 @@ def scored(
     timed = {"step_ms": scoring.step_ms(predictor, test.data)}
     found = [lines({**scoring.score(predictor, *test), **about, **timed}, split="test")]
     if "combinations" in splits:
-        scores = scoring.of_questions(predictor, *splits["combinations"], consistency=False)
+        scores = scoring.of_questions(predictor, *splits["combinations"])
         found.append(lines(scores, split="combinations"))
     return pd.concat(found)

@@ -33,7 +33,7 @@ _SHEETS = {
 }
 _CAPTION = (
     "Written by `make table NAME=evolution`, at `small` scale, from runs on {machines}. A cell has "
-    "a figure for each seed. [Evolution](../evolution.md#results) defines them."
+    "a figure for each seed. [Evolution](../evolution.md#with-networks-alone) defines them."
 )
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -11,7 +11,7 @@ import hcrl
 from experiments import store
 from experiments.dcnet import pixels
 from experiments.dcnet.cells import WORLDS, defaults, scored
-from experiments.dcnet.scores import FULL, UNEVOLVED
+from experiments.dcnet.scores import FULL, UNEVOLVED, UNTRAINED
 from hcrl.data.worlds.entities import Episodes, generate_episodes
 from hcrl.data.worlds.entities.episodes import Split
 from hcrl.dcnet import scoring
@@ -20,6 +20,7 @@ from hcrl.sweeps import dynamics
 from hcrl.training.devices import release_programs
 
 _SETTINGS: dict[str, dict[str, Any]] = {
+    UNTRAINED: {"steps": 1, "learning_rate": 1e-12, "recognition_steps": 0},
     UNEVOLVED: {},
     FULL: {},
     "hcp-singlechannel": {"symbolic": False},
@@ -27,6 +28,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 }
 # On counts, Flat has one executor for three. This width gives it as many parameters.
 _FLAT_CODE = {"si_blocks": 76}
+_NETWORKS = {"formulas": False}
 _log = logging.getLogger("hcrl")
 
 
@@ -53,7 +55,10 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
             for seed in base.seeds:
                 own, out = base, cache / f"{setting} {FULL} {seed}"
                 if method == FULL:
-                    own = hcrl.evolve(base, train, out=out, seed=seed, supervised=True)
+                    options: dict[str, Any] = {"settings": _NETWORKS, "supervised": True}
+                    own = cast(
+                        hcrl.Dynamics, hcrl.evolve(base, train, out=out, seed=seed, **options)
+                    )
                 found.append(_lines(scoring.Seed(own, seed), splits).assign(seed=seed))
             lines = pd.concat(found).assign(setting=setting, method=method)
             store.record(path, lines, "make table NAME=table2")
@@ -62,7 +67,7 @@ def run(folder: Path, cache: Path, only: Sequence[str] = ()) -> None:
 
 def settings_of(setting: str, method: str) -> dict[str, Any]:
     base = pixels.default_settings() if setting == pixels.SETTING else defaults(setting)
-    evolving = make_config().to_dict() if method == FULL else None
+    evolving = make_config(_NETWORKS).to_dict() if method == FULL else None
     return base | _changes(setting, method) | {"evolve": evolving}
 
 

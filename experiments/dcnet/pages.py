@@ -26,12 +26,20 @@ from hcrl import metrics
 MISSING = "*not run*"
 _WORLDS = [setting for setting in baselines.SETTINGS if setting != baselines.PIXELS]
 _TABLE = [
+    *(
+        Column(world, "predicted_edge_f1")
+        for world in ("push", "stack", "chain", "si_blocks", "workshop")
+    ),
+    *(
+        Column(world, "cf_accuracy")
+        for world in ("si_blocks", "collisions", "workshop", baselines.PIXELS)
+    ),
+]
+_IN_THE_PAPER = [
     *(Column(world, "shd") for world in ("push", "stack", "chain", "si_blocks")),
     *(Column(world, "cf_accuracy") for world in ("si_blocks", "collisions")),
-    Column("collisions", "consistency"),
-    *(Column(baselines.PIXELS, metric) for metric in ("cf_accuracy", "consistency")),
 ]
-_FURTHER = ("shd", "edge_f1", "cf_accuracy", "consistency", "observation_mse")
+_FURTHER = ("predicted_edge_f1", "shd", "edge_f1", "cf_accuracy", "observation_mse")
 _PANELS = ("shd", "cf_accuracy", "generalisation", "step_ms")
 _PAPER = Path(__file__).with_name("paper.csv")
 _RULES = (
@@ -45,7 +53,7 @@ def table2(args: Namespace) -> None:
     further = [Column(setting, metric) for metric in _FURTHER for setting in baselines.SETTINGS]
     paper = pd.read_csv(_PAPER)
     sheets = {"Table II": sheet(scores, _TABLE), **_by_metric(scores, _FURTHER, baselines.SETTINGS)}
-    context = sheet(paper, _TABLE[:-2], digits=2)
+    context = sheet(paper, _IN_THE_PAPER, digits=2)
     parts = {
         "Table II": sheets["Table II"],
         "Findings": f"{_RULES}\n\n{verdicts(scores, _TABLE)}",
@@ -154,7 +162,9 @@ def _caption(name: str, scores: pd.DataFrame, *sheets: pd.DataFrame) -> str:
     caption = (
         f"Written by `make table NAME={name}`, at `small` scale, from runs on {machines}. Figures "
         "are mean ± deviation over seeds, on held-out episodes. All methods train with the true "
-        "graphs. [The baselines](../dynamics_baselines.md) and "
+        "graphs, but HCP-DCNet on the workshop, where it is [rules](../rules.md). A model's own "
+        "edges are those along which it predicts; SHD and edge F1 score a supervised head that has "
+        "seen the outcome. [The baselines](../dynamics_baselines.md) and "
         "[the metrics](../metrics.md#dynamics) have pages."
     )
     if lacking := sum(int((each == MISSING).sum().sum()) for each in sheets):

@@ -7,7 +7,7 @@ import pandas as pd
 
 from experiments import store
 
-FULL, UNEVOLVED = "hcp-dcnet", "hcp-nometa"
+FULL, UNEVOLVED, UNTRAINED = "hcp-dcnet", "hcp-nometa", "untrained"
 BASELINES = {
     "notears": "NOTEARS",
     "dag-gnn": "DAG-GNN",
@@ -25,11 +25,11 @@ ABLATIONS = {
     "hcp-flat": "HCP-Flat",
 }
 TRIVIAL = ("nothing changes", "no edges", "constant graph", "distance threshold")
-NAMES = {name: name for name in TRIVIAL} | BASELINES | ABLATIONS | {FULL: "HCP-DCNet"}
+NAMES = {name: name for name in (*TRIVIAL, UNTRAINED)} | BASELINES | ABLATIONS | {FULL: "HCP-DCNet"}
 HEADS = {
     "shd": "SHD ↓",
     "cf_accuracy": "CF accuracy ↑",
-    "consistency": "consistency ↑",
+    "predicted_edge_f1": "own edge F1 ↑",
     "edge_f1": "edge F1 ↑",
     "observation_mse": "observation MSE ↓",
     "combined_accuracy": "CF accuracy on combinations ↑",
@@ -60,8 +60,13 @@ def gather(folder: Path) -> pd.DataFrame:
     """The scores on `test`, and the accuracy on `combinations` as a metric of its own."""
     plain = store.read(folder / "dynamics.csv").replace({"method": {FULL: UNEVOLVED}})
     plain = plain[plain.protocol == "with graphs"] if len(plain) else plain
-    files = [plain, *(store.read(folder / f"{n}.csv") for n in ("pixels", "ours", "baselines"))]
+    files = [
+        plain,
+        *(store.read(folder / f"{n}.csv") for n in ("pixels", "ours", "baselines", "workshop")),
+    ]
     found = pd.concat([each for each in files if len(each)] or [plain.assign(split="")])
+    # Rules are Table II's model on the workshop alone.
+    found = found[(found.table != "workshop") | (found.setting == "workshop")]
     found = found[found.method.isin(NAMES)].drop_duplicates(_KEYS, keep="last")
     combined = found[(found.split == "combinations") & (found.metric == "cf_accuracy")]
     return pd.concat([found[found.split == "test"], combined.assign(metric="combined_accuracy")])

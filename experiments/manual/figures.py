@@ -6,6 +6,7 @@ import pandas as pd
 from scipy.stats import spearmanr
 
 from experiments import store
+from experiments.dcnet import composition
 from experiments.dcnet.pages import cell
 from experiments.dcnet.scores import BASELINES, FULL, NAMES, TRIVIAL, UNEVOLVED, gather
 from experiments.dcnet.withholding import RANDOM
@@ -16,6 +17,7 @@ _HERE = Path(__file__).parents[1]
 _RESULTS = _HERE / "results"
 _WORLDS = "push", "stack", "chain", "si_blocks", "collisions"
 # No result file holds this one: the R² of a network that is trained on the true settings.
+_NETWORK = "interaction-network"
 _SUPERVISED_TUNNEL = "a supervised fit: 0.81"
 
 
@@ -173,8 +175,8 @@ def _mechanism_headlines() -> list[tuple[str, str, str, str]]:
     ours, best, _ = _beside_best_baseline("collisions")
     filmed = _mean(_results("pixels"), "cf_accuracy", method=UNEVOLVED)
     theirs = _mean(_paper("dcnet"), "cf_accuracy", setting="collisions", method=FULL)
-    falls = _where(_results("evolution"), metric="fall").pivot_table("value", "setting", "method")
-    cases = falls[FULL].drop("nothing")
+    rules = _where(_results("workshop"), setting="workshop", split="test")
+    falls = composition.falls(_results("discovery"), "run").groupby("setting").mean().drop("none")
     return [
         (
             "[Counterfactual accuracy on collisions](docs/results.md#beside-the-baselines), "
@@ -191,11 +193,16 @@ def _mechanism_headlines() -> list[tuple[str, str, str, str]]:
             "exact depth and masks, and questions as a table",
         ),
         (
-            "[Error that evolution removes](docs/results.md#evolution), with a bounce withheld",
-            _percent(cases["bounce"]),
-            f"more training: {_percent(falls[UNEVOLVED]['bounce'])}",
-            f"true graphs; one of {len(cases)} cases, which range from {_percent(cases.min())} "
-            f"to {_percent(cases.max())}",
+            "[On the workshop](docs/rules.md#results), with switches, events and goals",
+            f"{_mean(rules, 'cf_accuracy', method=FULL):.3f}",
+            f"an interaction network: {_mean(rules, 'cf_accuracy', method=_NETWORK):.3f}",
+            "our own world, whose laws the grammar can express; only the network has true graphs",
+        ),
+        (
+            "[Error that evolution removes](docs/evolution.md#results), by finding a law",
+            ", ".join(map(_percent, falls)),
+            "beyond twice the training",
+            f"free runs; our own worlds, one for each of: {', '.join(falls.index)}",
         ),
     ]
 
@@ -358,5 +365,10 @@ _TABLES = {
     "bodies": _bodies,
     "perception": _perception,
     "evolution": _evolution,
+    "workshop": lambda: composition.of_workshop(
+        _where(_results("workshop"), setting="workshop"), composition.METHODS
+    ),
+    "discovery": lambda: composition.of_discovery(_results("discovery")),
+    "interventions": lambda: composition.of_interventions(_results("interventions")),
     **log_tables.TABLES,
 }

@@ -20,15 +20,25 @@ def page(name, folder):
 
 @pytest.fixture
 def folder(tmp_path):
-    plain = [("push", "hcp-dcnet", "shd", (0.5, 0.7)), ("push", "no edges", "shd", (2,))]
+    plain = [
+        ("push", "hcp-dcnet", "predicted_edge_f1", (0.1, 0.3)),
+        ("push", "no edges", "predicted_edge_f1", (0,)),
+    ]
     record(tmp_path / "dynamics.csv", plain, protocol="with graphs")
-    record(tmp_path / "dynamics.csv", [("push", "hcp-dcnet", "shd", (9, 9))], protocol="without")
+    record(
+        tmp_path / "dynamics.csv",
+        [("push", "hcp-dcnet", "predicted_edge_f1", (9, 9))],
+        protocol="without",
+    )
     ours = [
-        ("push", "hcp-dcnet", "shd", (0.20, 0.22)),
-        ("push", "hcp-flat", "shd", (0.21, 0.23)),
+        ("push", "hcp-dcnet", "predicted_edge_f1", (0.80, 0.82)),
+        ("push", "hcp-flat", "predicted_edge_f1", (0.79, 0.81)),
         ("collisions", "hcp-dcnet", "cf_accuracy", (0.9, 0.9)),
     ]
-    theirs = [("push", "ltn", "shd", (0.1, 0.1)), ("collisions", "ltn", "cf_accuracy", (0.7, 0.7))]
+    theirs = [
+        ("push", "ltn", "predicted_edge_f1", (0.9, 0.9)),
+        ("collisions", "ltn", "cf_accuracy", (0.7, 0.7)),
+    ]
     record(tmp_path / "ours.csv", ours)
     record(tmp_path / "baselines.csv", theirs)
     combined = [("collisions", "ltn", "cf_accuracy", (0.6, 0.65))]
@@ -38,12 +48,15 @@ def folder(tmp_path):
 
 def test_table_two_says_where_ours_loses_and_which_ablation_is_as_good(folder):
     text = page("table2", folder)
-    assert "| HCP-NoMeta | 0.600 ± 0.141 | *not run* |" in text
-    assert "| HCP-NoMeta | 0.500, 0.700 |" in text
-    assert "| no edges | 2.000 | – |" in text
-    assert "loses in 1 of 2 columns.**\n  - push SHD ↓: 0.210 against 0.100 of LTN. 1 of 2" in text
+    assert "| HCP-NoMeta | 0.200 ± 0.141 | *not run* |" in text
+    assert "| HCP-NoMeta | 0.100, 0.300 |" in text
+    assert "| no edges | 0.000 | – |" in text
+    assert (
+        "loses in 1 of 2 columns.**\n  - push own edge F1 ↑: 0.810 against 0.900 of LTN. 1 of 2"
+        in text
+    )
     assert "beats every baseline in: collisions CF accuracy ↑." in text
-    assert "HCP-Flat is as good as the full model in: push SHD ↓." in text
+    assert "HCP-Flat is as good as the full model in: push own edge F1 ↑." in text
     assert "HCP-NoMeta is as good" not in text
     assert "On push, HCP-NoMeta is the run of `make dynamics`" in text
 
