@@ -53,6 +53,7 @@ nav:
       - Learn the dynamics of entities: dynamics.md
       - Learn bodies, links and forces: mechanics.md
       - Ask what if: whatif.md
+      - Learn rules and events: rules.md
       - Discover primitives: evolution.md
       - Track objects in a video: tracking.md
       - Ask what if about a video: videos.md
@@ -93,6 +94,7 @@ nav:
           - tables/table2_small.md
           - tables/figure2_small.md
           - tables/samples_small.md
+          - tables/composition_small.md
           - tables/evolution_small.md
       - tables/joined_small.md
   - Contributing: source/CONTRIBUTING.md
