@@ -252,15 +252,14 @@ def _commonest(values: np.ndarray, count: int) -> list[float]:
     return levels[np.argsort(-numbers, kind="stable")[:count]].tolist()
 
 
-def _regressed(tally: Tally) -> Iterator[list[Rule]]:
+def _regressed(problem: Problem, is_wide: bool) -> Iterator[list[Rule]]:
     """Rules from least squares, which sees through effects that cancel, as in a flow.
 
-    A count of many levels may also follow a product, or a formula that is rounded.
+    A count that `is_wide` may also follow a product, or a formula that is rounded.
     """
-    problem, is_wide = tally.problem, tally.bounds[1] - tally.bounds[0] >= _MANY_LEVELS
     grammar = replace(problem.grammar, is_open=problem.grammar.is_open and is_wide)
     plain = replace(problem, grammar=grammar, known=(), reads_next=False, has_triples=False)
-    rules = learn_formula(plain, scales=SCALES if is_wide else SCALES[:1])
+    rules = learn_formula(plain, scales=SCALES if is_wide else SCALES[:2])
 
     def is_whole(part: Expression) -> bool:
         return (
@@ -289,7 +288,8 @@ def _starts(tally: Tally, tier: Sequence[Scope]) -> Iterator[tuple[bool, list[Ru
         yield True, [Rule((), ((low, ONE),), sets=True)]
     yield False, []
     if not (is_flag or tally.is_label or tier[0].waits):
-        yield from ((False, rules) for rules in _regressed(tally) if rules)
+        for is_wide in sorted({False, tally.bounds[1] - low >= _MANY_LEVELS}):
+            yield from ((False, rules) for rules in _regressed(tally.problem, is_wide) if rules)
     yield True, []
 
 
