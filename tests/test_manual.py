@@ -139,7 +139,7 @@ def test_a_page_can_be_followed(page, tmp_path_factory, monkeypatch):
     if page not in QUICK:
         shrink(monkeypatch, 30)
         # Trained so briefly, the named laws would not be found to fit.
-        if page not in ("mechanics", "videos", "rules"):
+        if page not in ("mechanics", "videos", "perception", "rules"):
             laws = with_defaults(mechanics.SETTINGS, {"model": "laws"})
             monkeypatch.setitem(mechanics.SETTINGS, "model", laws["model"])
         if is_new:
