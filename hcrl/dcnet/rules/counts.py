@@ -226,7 +226,9 @@ class _Cover:
     def add_unlikely(self) -> None:
         """Rules whose effect seldom follows, but far more often than it does without them."""
         tally = self.tally
-        for _ in range(_MOST_UNLIKELY * bool(tally.losses.any())):
+        for _ in range(_MOST_UNLIKELY):
+            if not tally.losses.any():
+                return
             rate, best = float(np.clip((tally.losses > 0).mean(), 1e-6, 0.5)), (0.0, tally.acts)
             for scope in self.scopes[:2]:
                 constants = [each for each in self.effects(scope) if not size(each.formula)]
@@ -242,8 +244,7 @@ class _Cover:
                             rule=replace(rule, chance=float(chance), is_likely=False)
                         )
                         best = merit, [*tally.acts, unlikely]
-            if not best[0]:
-                return
+            # If none was found, the next sample may show one.
             tally.adopt(best[1])
 
 
