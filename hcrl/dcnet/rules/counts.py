@@ -33,7 +33,7 @@ from hcrl.dcnet.rules.truths import Sample, draw, packed
 _MOST_RULES, _MOST_UNLIKELY, _MOST_RELAXED, _RETRIES, _ROWS, _BINDINGS = 16, 3, 6, 2, 512, 2**14
 # A rule that spoils nothing and mends this share of the wrong steps ends the search for a better.
 _ENOUGH, _AT_ONCE, _FEW = 0.2, 4, 3
-_MANY_LEVELS = 32
+_MANY_LEVELS, _RESTARTS = 32, 3
 _PRECISE, _LEAST_CHANCE, _LEAST_SHARE = 0.97, 0.05, 0.03
 
 
@@ -289,7 +289,8 @@ def _starts(tally: Tally, tier: Sequence[Scope]) -> Iterator[tuple[bool, list[Ru
         yield True, [Rule((), ((low, ONE),), sets=True)]
     yield False, []
     if not (is_flag or tally.is_label or tier[0].waits):
-        for is_wide in sorted({False, tally.bounds[1] - low >= _MANY_LEVELS}):
+        # One sample can mislead the regression, so it gets several.
+        for is_wide in [False] * _RESTARTS + [True] * (tally.bounds[1] - low >= _MANY_LEVELS):
             yield from ((False, rules) for rules in _regressed(tally.problem, is_wide) if rules)
     yield True, []
 
