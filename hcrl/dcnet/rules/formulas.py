@@ -19,6 +19,7 @@ from hcrl.dcnet.rules.regression import Fit, Regression
 from hcrl.dcnet.rules.rule import Rule
 from hcrl.dcnet.rules.search import Search, replaced
 from hcrl.dcnet.rules.truths import draw
+from hcrl.dcnet.scenes.encoding import typical_size
 
 # As shares of a typical change: the scales under which errors count as noise, in turn.
 SCALES = 0.3, 0.04, 0.004
@@ -28,9 +29,7 @@ _ROWS, _FINAL_ROWS, _BINDINGS, _ROUNDS = 768, 15_000, 2**14, 5
 
 
 def typical_change(problem: Problem) -> float:
-    sizes = np.linalg.norm(problem.outcome - problem.now, axis=0)
-    sizes = np.minimum(sizes, np.quantile(sizes[sizes > 0], 0.99))
-    return float(np.sqrt(np.mean(sizes[sizes > sizes.max() / 50] ** 2)))
+    return typical_size(np.linalg.norm(problem.outcome - problem.now, axis=0))
 
 
 def _search(problem: Problem, whole: Regression, rules: Sequence[Rule], rows: int) -> Search:

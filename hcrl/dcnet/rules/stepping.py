@@ -39,14 +39,13 @@ class Record(NamedTuple):
     Attributes:
         following, predicted: the next values, as they were and as foreseen.
         marks: numbers that differ where those nodes on a value do that may cause noise.
-        nodes: those that explain the steps; `foreseen`, those before their outcome is seen.
+        nodes: those that explain the steps.
     """
 
     following: np.ndarray
     predicted: np.ndarray
     marks: np.ndarray
     nodes: Nodes
-    foreseen: Nodes
 
 
 class _Outcome(NamedTuple):
@@ -143,17 +142,16 @@ class Engine:
     def abduct(self, scenes: Scenes) -> Record:
         following, (scenes, rows) = scenes.following, self._recorded(scenes)
         predicted, marks = scenes.values.copy(), np.zeros_like(scenes.values)
-        nodes, foreseen = [], []
+        nodes = []
 
         def settle(equation: Equation, outcome: _Outcome) -> np.ndarray:
             cells = cells_of(equation.columns, outcome.targets)
             predicted[cells], marks[cells] = outcome.predicted, outcome.marks
             nodes.append(self._nodes(outcome, (following[cells] != scenes.values[cells]).any(0)))
-            foreseen.append(self._nodes(outcome, None))
             return following[cells]
 
         self._step(scenes, rows, settle, carried=following[: len(scenes.layout.properties), rows])
-        return Record(following, predicted, marks, Nodes.of(nodes), Nodes.of(foreseen))
+        return Record(following, predicted, marks, Nodes.of(nodes))
 
     def foresee(self, scenes: Scenes) -> tuple[np.ndarray, Nodes]:
         """Each row's next values [column, row], from its own step and those before."""
@@ -181,7 +179,7 @@ class Engine:
                 now + most,
             )
 
-        for step in range(max(int((~is_given[:, 1:]).any((0, 2)).argmax()), 0), grid.shape[1] - 1):
+        for step in range(int((~is_given[:, 1:]).any((0, 2)).argmax()), grid.shape[1] - 1):
             if len(rows := _lasting(scenes, grid[:, step].ravel())):
                 scenes = self.propose(scenes, grid[:, step, 0])
                 self._step(scenes, rows, settle)
