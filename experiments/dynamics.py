@@ -20,7 +20,7 @@ from hcrl.dcnet.scoring import per_seed
 from hcrl.report.curves import smooth
 from hcrl.runs.outputs import Output
 from hcrl.sweeps import dynamics
-from hcrl.training.devices import release_programs, split_cpu
+from hcrl.training.devices import release_programs
 
 PROTOCOLS = {"with graphs": True, "without graphs": False}
 _KEYS, _OURS = ["setting", "protocol", "split"], "hcp-dcnet"
@@ -32,7 +32,6 @@ _SHEETS = {
 
 
 def run_all(args: argparse.Namespace) -> None:
-    split_cpu()
     Output.checked(args.out, "table")
     for world, protocol in product(args.world or WORLDS, args.protocol or PROTOCOLS):
         store.retire(args.results, defaults(world), setting=world, protocol=protocol)

@@ -21,7 +21,7 @@ from hcrl import cli
 from hcrl.baselines.settings import VAES
 from hcrl.core.storage import as_path
 from hcrl.sweeps.hierarchies import wave_size
-from hcrl.training.devices import release_programs, split_cpu
+from hcrl.training.devices import release_programs
 
 _log = logging.getLogger("hcrl")
 # The tables of HCP-DCNet's paper, and ours on both halves. The others are those of HERCULES.
@@ -36,7 +36,6 @@ _MECHANISMS = {
 
 
 def table(args: argparse.Namespace) -> None:
-    split_cpu()
     if args.name not in _MECHANISMS:
         args.cache = args.cache or Path("runs/tables")
         _of_variables(args)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import hcrl
 from hcrl.cli import main, make_app, options, text
-from hcrl.cli.common import finish, use_every_core
+from hcrl.cli.common import finish
 
 
 def train(
@@ -29,7 +29,6 @@ def train(
     from hcrl.runs.scores import keep_scores
     from hcrl.sweeps.experiment import load_configs, method_of
 
-    use_every_core()
     [own] = load_configs(config, options.changes(settings), plugins or (), sweep=False)
     name, method = Path(config).stem, method_of(own.world)
     folder = as_path(out or Path("runs") / name)

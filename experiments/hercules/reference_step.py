@@ -15,9 +15,7 @@ from pathlib import Path
 from statistics import median
 from types import ModuleType, SimpleNamespace
 
-import jax
-
-from hcrl.bench.steps import level_case
+from hcrl.bench.steps import level_case, stepper
 from hcrl.training.devices import cores, hardware
 
 LATENTS, VARIABLES, BATCH, DRAWS, TURNS = 32, 6, 512, 8, 8
@@ -65,25 +63,15 @@ def reference(checkout: Path) -> Step:
     return step
 
 
-def ours() -> Step:
-    loop = level_case().loop(1, 1)
-    carry, arguments = loop.init(), next(loop.inputs())
-
-    def step() -> None:
-        nonlocal carry
-        carry, _ = jax.block_until_ready(loop.advance(carry, *arguments))
-
-    return step
-
-
 def main(checkout: str) -> None:
-    steps = {"hcrl": ours(), "pytorch": reference(Path(checkout))}
-    seconds: dict[str, list[float]] = {name: [] for name in steps}
-    for _ in range(TURNS + 1):
-        for name, step in steps.items():
-            start = time.perf_counter()
-            step()
-            seconds[name].append(round(time.perf_counter() - start, 3))
+    seconds: dict[str, list[float]] = {"hcrl": [], "pytorch": []}
+    with stepper(level_case().loop(1, 1)) as ours:
+        steps = ours, reference(Path(checkout))
+        for _ in range(TURNS + 1):
+            for own, step in zip(seconds.values(), steps, strict=True):
+                start = time.perf_counter()
+                step()
+                own.append(round(time.perf_counter() - start, 3))
     seconds = {name: each[1:] for name, each in seconds.items()}
     ratio = median(seconds["pytorch"]) / median(seconds["hcrl"])
     print(json.dumps({"hardware": hardware(), "seconds": seconds, "ratio": round(ratio, 2)}))

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -53,7 +54,7 @@ def level_case(settings: Settings | None = None) -> Case:
             given=Given(parent._replace(settings=level_settings(config)), ()),
             steps=steps,
             batch_size=config.level.batch_size,
-            compiler_options=cpu_options(),
+            compiler_options=cpu_options("long"),
         )
 
     return Case("level", loop)
@@ -113,34 +114,40 @@ def matmul_rate() -> float:
     return 2 * size**3 / _median_seconds(lambda: product(matrix, matrix))
 
 
+@contextmanager
+def stepper(loop: Loop) -> Iterator[Callable[[], Any]]:
+    """A function that takes the loop's first chunk of steps once more."""
+    carry, arguments = loop.init(), next(loop.inputs())
+
+    def advance() -> Any:
+        nonlocal carry
+        carry, metrics = call(carry, *arguments, np.zeros(loop.placement.seeds, bool))
+        return jax.block_until_ready(metrics)
+
+    with loop.placement.running(loop.programs.advance.result()) as call:
+        yield advance
+
+
 def time_step(case: Case, seeds: int, rate: float, limit: float) -> dict[str, Any]:
     """One row of figures. Memory is what the compiled step needs on one device."""
     on_cpu = jax.default_backend() == "cpu"
     loop = case.loop(seeds, 1 if on_cpu else 100)
-    carry, arguments = loop.shapes(), next(loop.inputs())
-    start = time.perf_counter()
-    traced = loop.advance.trace(carry, *arguments)
-    placement = loop.placement
-    flops = count_flops(traced.jaxpr.jaxpr) / loop.chunk * seeds / placement.padded
-    rate *= 1 if on_cpu else placement.mesh.size
+    start, placement = time.perf_counter(), loop.placement
+    flops = count_flops(loop.traced.jaxpr.jaxpr) / loop.chunk * seeds / placement.in_program
+    rate *= 1 if on_cpu else placement.at_once
     row = {"step": case.name, "seeds": seeds, "gflop": round(flops / 1e9, 1)}
     if flops / rate > limit:
         return row | {"skipped": f"over {limit:g} s a step"}
-    compiled = traced.lower().compile()
+    compiled = loop.programs.advance.result()
     row["compile_s"] = round(time.perf_counter() - start, 1)
     sizes = compiled.memory_analysis()
     peak = sizes.temp_size_in_bytes + sizes.argument_size_in_bytes
+    peak *= 1 if placement.is_batched else placement.at_once
     row["peak_mb"] = round(peak / 2**20)
     if peak > 0.8 * memory_per_device():
         return row | {"skipped": "out of memory"}
-    carry = loop.init()
-
-    def advance() -> Any:
-        nonlocal carry
-        carry, metrics = compiled(carry, *arguments)
-        return metrics
-
-    seconds = _median_seconds(advance) / loop.chunk
+    with stepper(loop) as advance:
+        seconds = _median_seconds(advance) / loop.chunk
     return row | {
         "ms": round(1e3 * seconds, 3),
         "ms_per_seed": round(1e3 * seconds / seeds, 3),

@@ -19,12 +19,6 @@ def warn(warnings: Iterable[str]) -> None:
         logging.getLogger("hcrl").warning(warning)
 
 
-def use_every_core() -> None:
-    from hcrl.training.devices import split_cpu
-
-    split_cpu()
-
-
 def finish(run: Any, out: object) -> int:
     """Say what was learnt, and return the exit status."""
     from hcrl.run_kinds import kind_of

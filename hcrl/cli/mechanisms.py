@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 import hcrl
 from hcrl.cli import options as o, text
-from hcrl.cli.common import check_apart, finish, hierarchy, use_every_core, warn
+from hcrl.cli.common import check_apart, finish, hierarchy, warn
 from hcrl.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -72,7 +72,6 @@ def dynamics(
         if files.factors or files.groups:
             raise InputError("--factors and --groups are not for trajectories. Leave them out.")
         episodes = read_trajectories(source, graphs, files.reading)
-        use_every_core()
         options |= {"laws": primitives or (), "plugins": plugins or ()}
         return finish(hcrl.fit_dynamics(episodes, supervised=graphs is not None, **options), out)
     if graphs or files.timing or primitives:
@@ -83,7 +82,6 @@ def dynamics(
     if not variables:
         return finish(hcrl.fit_dynamics(read(source, files.reading), **options), out)
     check_apart(out, variables)
-    use_every_core()
     own = hierarchy(variables, plugins)
     if variables_seed or kept(variables, f"diagnosis_{len(own.up_to(level))}"):
         own = hierarchy(variables, plugins, variables_seed or "best", level)

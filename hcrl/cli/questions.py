@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from hcrl.cli import options as o, text
-from hcrl.cli.common import finish, use_every_core, warn
+from hcrl.cli.common import finish, warn
 
 _CHOICE = "an event or a cause to choose from; repeat it for each"
 
@@ -38,7 +38,6 @@ def watch(
     """Learn from videos how their objects move, and how that depends on their looks."""
     from hcrl.perception import fit_perception
 
-    use_every_core()
     chosen, changes = o.seed_list(seeds), o.changes(settings)
     return finish(fit_perception(videos, out=out, seeds=chosen, settings=changes, cache=cache), out)
 

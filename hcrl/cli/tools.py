@@ -7,7 +7,6 @@ from cyclopts import Parameter
 
 import hcrl
 from hcrl.cli import options as o, text
-from hcrl.cli.common import use_every_core
 from hcrl.core.errors import InputError
 
 _Part = Literal["level", "autoencoder", "generators", "quality", "routing", "jobs"]
@@ -98,7 +97,6 @@ def sweep(
     from hcrl.core.storage import as_path
     from hcrl.sweeps import join_hosts, load_configs, run_sweep
 
-    use_every_core()
     name, configs = Path(config).stem, load_configs(config, o.changes(settings), plugins or ())
     if distributed or coordinator or (processes, process_id) != (None, None):
         join_hosts(coordinator, processes, process_id)
@@ -132,7 +130,6 @@ def bench(
     from hcrl.bench import measure
     from hcrl.core.storage import to_json
 
-    use_every_core()
     counts = o.seed_list(seeds)
     counts = [counts] if isinstance(counts, int) else counts
     figures = measure(only, counts, limit, job, scale, Path(run).expanduser() if run else None)

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 import hcrl
 from hcrl.cli import options as o, text
-from hcrl.cli.common import check_apart, finish, hierarchy, holds_entities, use_every_core, warn
+from hcrl.cli.common import check_apart, finish, hierarchy, holds_entities, warn
 from hcrl.core.errors import InputError
 from hcrl.core.plugins import load_plugins
 
@@ -29,7 +29,6 @@ def fit(
     from hcrl.data.io.files import read_levels
 
     data = read_levels(levels, files.reading)
-    use_every_core()
     run = hcrl.fit(
         data,
         out=out,
@@ -59,7 +58,6 @@ def refine(
     from hcrl.data import read
     from hcrl.hercules.parts import choose_kind
 
-    use_every_core()
     chosen = choose_kind(kind, parts := load_plugins(plugins or ()))
     base = hierarchy(run, [*parts, *filter(None, [chosen])])
     check_apart(out, run)
@@ -113,7 +111,6 @@ def diagnose(
     from hcrl.data import read
     from hcrl.runs.scores import keep
 
-    use_every_core()
     own = hierarchy(run, plugins)
     found = hcrl.diagnose(own, read(data, files.reading, own.reading), level=level).summary()
     keep(run, f"diagnosis_{found['level']}", found)
@@ -135,7 +132,6 @@ def advise(
     from hcrl.core.storage import to_json
     from hcrl.data import read
 
-    use_every_core()
     own = hierarchy(run, plugins)
     found = hcrl.advise(own, read(data, files.reading, own.reading), level=level).summary()
     warn(found["warnings"])
@@ -183,7 +179,6 @@ def graph(
         chosen = int(seed) if seed and seed.isdecimal() else None
         found = hcrl.graph(model, episodes, level=level, settings=changes, seed=chosen, **rules)
     elif data:
-        use_every_core()
         own = hierarchy(run, plugins, seed, level)
         sequences = read(data, files.reading, own.reading)
         found = hcrl.graph(own, sequences, level=level, settings=changes, **rules)

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from hcrl.data import Sequences
 from hcrl.data.groups import find_groups
-from hcrl.encoders.backdrop import behind, fit_backdrop, on_grid, scene_colours
+from hcrl.encoders.backdrop import LEAST_FLOOR, behind, fit_backdrop, on_grid, scene_colours
 from hcrl.encoders.dense import DENSE
 from hcrl.encoders.encoder import Encoder
 from hcrl.encoders.figure import outlines
@@ -52,10 +52,11 @@ def _choose(data: Sequences, settings: ConfigDict) -> Encoder:
     """`dense` unless principal components miss something on a backdrop that is plain to see."""
     if data.images is None or min(data.shape[:2]) < LEAST_SIDE or not settings.shared:
         return DENSE
-    backdrop, frames = fit_backdrop(data.images), on_grid(spread(data.images, _SAMPLE_ROWS))
+    frames = on_grid(spread(data.images, _SAMPLE_ROWS))
     # Over four pixels, so that noise and the edges of what is found count for little.
     missed = ndimage.uniform_filter(_missed(frames, settings.components), (1, 2, 2, 1))
-    if np.median(np.abs(missed).max((1, 2, 3))) <= _VISIBLE + backdrop["floor"]:
+    excess = np.median(np.abs(missed).max((1, 2, 3))) - _VISIBLE
+    if excess <= LEAST_FLOOR or excess <= (backdrop := fit_backdrop(data.images))["floor"]:
         return DENSE
     foreground = frames - behind(backdrop, scene_colours(backdrop, frames))
     # `scene` leans on the targets to give each variable its latents.

@@ -13,6 +13,7 @@ Backdrop = dict[str, Any]
 _LARGEST_SIDE, _SAMPLE_ROWS = 64, 2048
 # A change of the whole scene counts if it moves the quadrants' medians by this much.
 _LEAST_CHANGE = 0.01
+LEAST_FLOOR = 0.02
 
 
 def _factor(shape: tuple[int, ...], side: int) -> int:
@@ -53,7 +54,9 @@ def fit_backdrop(images: np.ndarray, side: int = _LARGEST_SIDE) -> Backdrop:
     backdrop["effects"] = np.tensordot(colours.T, frames, 1) / len(frames)
     rest = frames - np.tensordot(colours, backdrop["effects"], 1)
     backdrop["still"] = np.median(rest, 0)
-    backdrop["floor"] = 0.02 + 2 * np.median(np.linalg.norm(rest - backdrop["still"], axis=-1))
+    backdrop["floor"] = LEAST_FLOOR + 2 * np.median(
+        np.linalg.norm(rest - backdrop["still"], axis=-1)
+    )
     return {name: np.asarray(value, np.float32) for name, value in backdrop.items()}
 
 

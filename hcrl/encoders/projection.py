@@ -6,17 +6,19 @@ It runs on the host, so that a sensor's offset is removed in double precision.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from scipy.spatial import KDTree
 
 Projection = dict[str, np.ndarray]
-_BLOCK_VALUES = 2**25
+_BLOCK_VALUES, _CACHED_VALUES = 2**25, 2**20
 _SAMPLE_ROWS = 8192
 _NEIGHBOURS = 10
 
 
-def in_blocks(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+def in_blocks(
+    function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, values: int = _BLOCK_VALUES
+) -> np.ndarray:
     """Apply a row-wise function to a few rows at a time, so that memory stays bounded."""
-    size = max(1, _BLOCK_VALUES // max(1, rows[:1].size))
+    size = max(1, values // max(1, rows[:1].size))
     return np.concatenate([function(rows[i : i + size]) for i in range(0, len(rows), size)])
 
 
@@ -69,7 +71,7 @@ def project(projection: Projection, observations: np.ndarray) -> np.ndarray:
             x = x @ projection["axes"].T / projection["largest"]
         return x.astype(np.float32)
 
-    return in_blocks(block, observations)
+    return in_blocks(block, observations, _CACHED_VALUES)
 
 
 def unproject(projection: Projection, x: np.ndarray) -> np.ndarray:
@@ -87,5 +89,5 @@ def intrinsic_dimension(points: np.ndarray) -> float:
     points = np.unique(spread(points, _SAMPLE_ROWS), axis=0)
     if len(points) <= _NEIGHBOURS:
         return 1.0
-    nearest = np.sort(cdist(spread(points, 1000), points), axis=1)[:, 1 : _NEIGHBOURS + 1]
+    nearest = KDTree(points).query(spread(points, 1000), _NEIGHBOURS + 1)[0][:, 1:]
     return float(1 / max(np.log(nearest[:, -1:] / nearest[:, :-1]).mean(), 1 / points.shape[1]))

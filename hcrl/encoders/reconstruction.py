@@ -47,7 +47,8 @@ def autoencoder_trainer(
 
     def round_trip(module: nn.Module, x: Array, key: Array) -> tuple[Array, Array]:
         z = module.encode(x, train=True)
-        noisy = z + config.noise * jax.random.normal(key, z.shape)
+        noise = jax.random.normal(key, (z.size,)).reshape(z.shape)  # Flat is quicker.
+        noisy = z + config.noise * noise
         return z * used, module.decode(noisy * used, train=True)
 
     def init(key: Array, x: Array) -> State:
@@ -107,7 +108,7 @@ def fit_reconstruction(architecture: Architecture, data: Sequences, training: Tr
         given=used,
         init_rows=4096 if x.ndim == 2 else 2,
         split_batch=x.ndim > 2,
-        compiler_options=cpu_options() if x.ndim == 2 else None,
+        compiler_options=cpu_options("briefly" if may_stop else "long") if x.ndim == 2 else None,
         monitor=training.monitor,
     )
     trained = {"params": state.params, **state.statistics}

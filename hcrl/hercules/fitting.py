@@ -26,7 +26,14 @@ from hcrl.hercules.autoencoder import check_autoencoder, fit_autoencoder
 from hcrl.hercules.config import make_config, next_config
 from hcrl.hercules.control import add_action_level
 from hcrl.hercules.fingerprints import frozen_digests, kind_digests
-from hcrl.hercules.growing import FEWEST_WINDOWS, Plan, add_level, chosen_blocks, has_windows
+from hcrl.hercules.growing import (
+    FEWEST_WINDOWS,
+    Plan,
+    add_level,
+    chosen_blocks,
+    has_windows,
+    pipelined,
+)
 from hcrl.hercules.hierarchy import Level, Run
 from hcrl.hercules.inputs import Data, as_sequences, for_run
 from hcrl.hercules.instantaneous import add_chosen_level
@@ -234,7 +241,7 @@ class Job:
         if isinstance(base, Plan) and (choose := self._encoder.choose):
             self.own_encoder = choose(base.data, config.autoencoder)
         config.autoencoder.kind = self._encoder.name
-        self.config = config.lock()
+        self.config, self.plans = config.lock(), pipelined(self.plans)
 
     def run(self, out: Location | None, progress: bool) -> Run:
         """Train whatever `out` does not hold yet."""

@@ -25,7 +25,7 @@ from hcrl.hercules.kinds.citris import CITRIS
 from hcrl.hercules.layout import NOISE, Blocks
 from hcrl.hercules.outcome import level_notes
 from hcrl.training.devices import cpu_options, exact_jit
-from hcrl.training.loop import HEALTHY, Metrics, PyTree, Result, Trainer, minimise, train
+from hcrl.training.loop import HEALTHY, Loop, Metrics, Programs, PyTree, Result, Trainer, minimise
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import count_steps, stops_early
 from hcrl.training.stopping import Decay, Stopping
@@ -43,6 +43,8 @@ class Plan(NamedTuple):
         children: the groups that each earlier group splits into; None without targets.
         only: without targets, the names of the blocks to split; all if empty.
         start: what the kind's `init_from` gets, with leaves [seeds, ...], to fine-tune it.
+        following: the next level's plan, whose programs are compiled while this one trains.
+        compiled: where such programs wait, by the names of the kinds of all levels up to theirs.
     """
 
     data: Sequences
@@ -50,10 +52,20 @@ class Plan(NamedTuple):
     children: tuple[tuple[Group, ...], ...] | None
     only: Sequence[str] = ()
     start: Params | None = None
+    following: "Plan | None" = None
+    compiled: dict[tuple[str, ...], Programs] | None = None
 
     @property
     def groups(self) -> tuple[Group, ...]:
         return tuple(group for family in self.children or () for group in family)
+
+
+def pipelined(plans: Sequence[Plan]) -> list[Plan]:
+    """Consecutive levels, each of which knows the next."""
+    linked, compiled = list[Plan](), dict[tuple[str, ...], Programs]()
+    for plan in reversed(plans):
+        linked.insert(0, plan._replace(following=next(iter(linked), None), compiled=compiled))
+    return linked
 
 
 class Given(NamedTuple):
@@ -137,9 +149,33 @@ def action_windows(actions: np.ndarray, ends: np.ndarray, lags: int) -> np.ndarr
 
 
 def _train(run: Run, plan: Plan, parent: Parent, monitor: Monitor) -> Result:
+    earlier = [level.kind for level in run.levels]
+    frozen = tuple((level.params, level.parent) for level in run.levels)
+    codes = run.codes(plan.data)
+    loop = _loop(run, plan, earlier, Given(parent, frozen, plan.start), codes)
+    names = tuple(kind.name for kind in (*earlier, plan.kind))
+    if plan.compiled and names in plan.compiled:
+        loop.programs = plan.compiled.pop(names)
+    if (following := plan.following) and plan.compiled is not None:
+        # Only the shapes matter, and those are known before this level is trained.
+        whole, data = Blocks.whole(*parent.active.shape), following.data
+        blank = layout.split_freely(whole, [0])
+        if following.children:
+            blank = layout.split_by_targets(whole, [following.groups], data)
+        frozen += ((loop.programs.state.params, parent),)
+        given = Given(blank._replace(settings=parent.settings), frozen, following.start)
+        codes = np.zeros((len(codes), len(data), codes.shape[2]), codes.dtype)
+        ahead = _loop(run, following, [*earlier, plan.kind], given, codes)
+        plan.compiled[*names, following.kind.name] = ahead.programs
+    return loop.run(monitor)
+
+
+def _loop(
+    run: Run, plan: Plan, earlier: Sequence[LevelKind], given: Given, codes: np.ndarray
+) -> Loop:
     data, config, lags = plan.data, run.config.level, plan.kind.lags
     ends = window_ends(np.asarray(data.episodes), lags)
-    codes = np.stack([take_windows(z, ends, lags) for z in run.codes(data)])
+    codes = np.stack([take_windows(z, ends, lags) for z in codes])
     actions = np.zeros((len(data), 0)) if data.actions is None else data.actions
     steps, is_shared = count_steps(config, len(ends)), len(codes) == 1
     # Another kind's loss need not fall, and its optimiser expects a number of steps.
@@ -149,20 +185,17 @@ def _train(run: Run, plan: Plan, parent: Parent, monitor: Monitor) -> Result:
         actions=action_windows(actions, ends, lags),
         codes=codes[0] if is_shared else None,
     )
-    frozen = tuple((level.params, level.parent) for level in run.levels)
-    earlier = [level.kind for level in run.levels]
-    return train(
+    return Loop(
         lambda given, decay=steps: level_trainer(plan.kind, earlier, decay, given),
         windows,
         run.seeds,
         seed_data={} if is_shared else {"codes": codes},
-        given=Given(parent, frozen, plan.start),
+        given=given,
         steps=Stopping(steps, _LEAST_GAIN) if may_stop else steps,
         batch_size=config.batch_size,
         init_rows=INIT_ROWS,
-        stream=len(run.levels) + 1,
-        compiler_options=cpu_options(),
-        monitor=monitor,
+        stream=len(earlier) + 1,
+        compiler_options=cpu_options("briefly" if may_stop else "long"),
     )
 
 

@@ -101,7 +101,9 @@ class Level:
     def _compiled(self) -> dict[str, Any]:
         functions = {"forward": self.kind.forward, "inverse": self.kind.inverse}
         return {
-            name: exact_jit(jax.vmap(partial(move, function)), compiler_options=cpu_options())
+            name: exact_jit(
+                jax.vmap(partial(move, function)), compiler_options=cpu_options("briefly")
+            )
             for name, function in functions.items()
         }
 

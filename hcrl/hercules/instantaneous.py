@@ -76,7 +76,7 @@ def add_chosen_level(run: Run, plans: Sequence[Plan], monitor: Monitor) -> Run:
 
 def _with_effects(run: Run, plan: Plan, monitor: Monitor, label: str) -> Run:
     stage = f"{stage_name(len(run.levels) + 1)}_{label}"
-    return add_level(run, plan._replace(kind=ICITRIS), monitor.stage(stage))
+    return add_level(run, plan._replace(kind=ICITRIS, following=None), monitor.stage(stage))
 
 
 def _final_nll(level: Level) -> float:

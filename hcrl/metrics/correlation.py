@@ -31,7 +31,7 @@ from hcrl.metrics.factors import (
     standardise,
     typical,
 )
-from hcrl.training.devices import exact_jit
+from hcrl.training.devices import cpu_options, exact_jit
 from hcrl.training.loop import Metrics, PyTree, State, Trainer, minimise, train
 
 HIDDEN = 128
@@ -176,6 +176,7 @@ def probe(
         batch_size=UPDATES_A_ROUND * BATCH,
         seed_data=inputs[:, held:],
         given=inputs[:, :held],
+        compiler_options=cpu_options("briefly"),
     ).state
     best, apply = jax.device_get(search.best), exact_jit(network.apply)
     predicted = np.empty((*queries.shape[:2], len(heads)))

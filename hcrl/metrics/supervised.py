@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from hcrl.core.errors import InputError
 from hcrl.metrics.factors import Head, balanced_loss, check_factors, head_losses, make_heads
-from hcrl.training.devices import exact_jit
+from hcrl.training.devices import cpu_options, exact_jit
 from hcrl.training.loop import Metrics, PyTree, Trainer, train
 
 CHUNK = 256
@@ -89,7 +89,14 @@ def fit_supervised(
     schedule = optax.warmup_cosine_decay_schedule(0.0, learning_rate, steps // 20, steps)
     tx = optax.adamw(schedule, b2=0.99, weight_decay=WEIGHT_DECAY)
     trainer = _trainer(encoder, heads, prepare, tx)
-    result = train(lambda _: trainer, (stored, targets), [seed], steps=steps, batch_size=batch_size)
+    result = train(
+        lambda _: trainer,
+        (stored, targets),
+        [seed],
+        steps=steps,
+        batch_size=batch_size,
+        compiler_options=cpu_options("briefly") if network is None else None,
+    )
     if result.diverged[0] >= 0:
         raise InputError(
             f"The supervised encoder diverged at step {result.diverged[0]}. "

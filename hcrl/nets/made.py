@@ -21,7 +21,8 @@ _STRIPS = 4
 @jax.custom_jvp
 def silu(x: Array) -> Array:
     """`jax.nn.silu`, whose backward pass keeps one array instead of three."""
-    return jax.nn.silu(x)
+    # Flat, or XLA may work in place, and then a CPU does not vectorise.
+    return jax.nn.silu(x.ravel()).reshape(x.shape)
 
 
 @silu.defjvp

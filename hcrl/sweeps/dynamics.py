@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import pandas as pd
 from etils import epath
 from ml_collections import ConfigDict
@@ -26,6 +25,7 @@ from hcrl.dcnet.scoring import evaluate_dynamics, per_seed
 from hcrl.runs.scores import Scores, keep_scores
 from hcrl.sweeps.cells import Cell
 from hcrl.sweeps.method import READING, Method, reading_of
+from hcrl.training.devices import processors
 
 OWN_FILES = "trajectories"
 _FILES = {
@@ -126,6 +126,6 @@ DYNAMICS = Method(
     marks=_marks,
     fit=lambda config, data, out: fit(config, data.train, out),
     score=score,
-    wave_size=lambda config, data: config.wave or _SEEDS_A_DEVICE * jax.local_device_count(),
+    wave_size=lambda config, data: config.wave or _SEEDS_A_DEVICE * processors(),
     train_wave=_train_wave,
 )

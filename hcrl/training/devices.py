@@ -1,20 +1,14 @@
-"""Spreading work over this host's devices: many seeds by seed, and a lone one by batch."""
+"""This host's devices, and how programs are compiled for them."""
 
 import gc
 import os
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
 from jax.typing import DTypeLike
 
-from hcrl.training.trainer import PyTree
-
-_AXIS = "devices"
 # On a CPU, data on the device is a second copy, and streaming costs next to nothing.
 _CPU_ROOM = 2**28
 
@@ -30,20 +24,20 @@ def compute_dtype(precision: str) -> DTypeLike:
 PLAIN_SUMS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 
 
-def cpu_options(*, runs_once: bool = False) -> dict[str, Any]:
-    """Options under which a CPU compiles in half the time. The user's `XLA_FLAGS` prevail.
+def cpu_options(runs: Literal["once", "briefly", "long"]) -> dict[str, Any]:
+    """Options under which a CPU compiles sooner. The user's `XLA_FLAGS` prevail.
 
-    Levels and dense autoencoders run as fast with them, but not every step does, so measure
-    first. For what `runs_once`, compiling is quicker still.
+    What `runs` long compiles in half the usual time, and what runs briefly in a quarter. Levels
+    and dense networks run as fast with them, but not every program does, so measure first.
     """
     if jax.default_backend() != "cpu":
         return {}
     options = PLAIN_SUMS | {
-        "xla_backend_optimization_level": int(not runs_once),
+        "xla_backend_optimization_level": int(runs != "once"),
         "xla_llvm_disable_expensive_passes": True,
         "xla_cpu_prefer_vector_width": 512,
     }
-    if runs_once and jax.__version_info__ < (0, 11):  # Later versions lack this one.
+    if runs != "long" and jax.__version_info__ < (0, 11):  # Later versions lack this one.
         options["xla_cpu_use_fusion_emitters"] = False
     return {
         key: each for key, each in options.items() if key not in os.environ.get("XLA_FLAGS", "")
@@ -66,15 +60,14 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def split_cpu() -> None:
-    """Make each CPU core a device, unless the user chose a number or JAX is already running.
+def is_one_cpu() -> bool:
+    """Whether JAX has a CPU alone, which the user has not split into several devices."""
+    return jax.default_backend() == "cpu" and jax.local_device_count() == 1
 
-    The networks are too small to gain from threads within a step, but seeds run side by side.
-    """
-    chosen = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if not chosen and "JAX_NUM_CPU_DEVICES" not in os.environ:
-        with suppress(RuntimeError):
-            jax.config.update("jax_num_cpu_devices", cores())
+
+def processors() -> int:
+    """How many cores, or else devices, can each work on a seed."""
+    return cores() if is_one_cpu() else jax.local_device_count()
 
 
 def hardware() -> str:
@@ -95,52 +88,3 @@ def memory_per_device() -> int:
 def room_for_data() -> int:
     """The bytes of training data to keep on a device. More than that is streamed."""
     return _CPU_ROOM if jax.default_backend() == "cpu" else memory_per_device() // 3
-
-
-class Placement:
-    """Where the seeds of one training run live.
-
-    Seeds are padded, with copies of the last, to a multiple of the devices in use.
-    """
-
-    def __init__(self, seeds: int, batch_size: int, *, split_batch: bool) -> None:
-        devices = jax.local_devices()
-        self.seeds = seeds
-        self.by_batch = split_batch and seeds == 1 and batch_size % len(devices) == 0
-        each = -(-seeds // len(devices))
-        used = len(devices) if self.by_batch else -(-seeds // each)
-        self.padded = 1 if self.by_batch else each * used
-        self.mesh = Mesh(np.array(devices[:used]), (_AXIS,))
-
-    def per_seed(self, tree: PyTree) -> PyTree:
-        """Put leaves [seeds, ...] on the devices."""
-        index = np.minimum(np.arange(self.padded), self.seeds - 1)
-        spec = P() if self.by_batch else P(_AXIS)
-        padded = tree if self.padded == self.seeds else jax.tree.map(lambda x: x[index], tree)
-        return jax.device_put(padded, NamedSharding(self.mesh, spec))
-
-    def shared(self, tree: PyTree) -> PyTree:
-        """Put a copy on each device."""
-        return jax.device_put(tree, NamedSharding(self.mesh, P()))
-
-    def fetch(self, tree: PyTree) -> PyTree:
-        """Copy leaves [padded seeds, ...] to the host, without the padding."""
-        return jax.tree.map(lambda x: np.array(x[: self.seeds]), jax.device_get(tree))
-
-    def batch(self, batch: PyTree) -> PyTree:
-        """Under `jit`, split a lone seed's batch between the devices."""
-        if not self.by_batch:
-            return batch
-        return jax.lax.with_sharding_constraint(batch, NamedSharding(self.mesh, P(_AXIS)))
-
-    def over_seeds(self, function: Callable[..., PyTree], **options: Any) -> jax.stages.Wrapped:
-        """Map `function(state, own, shared)` over the seed axis of its first two arguments."""
-        mapped = jax.vmap(function, in_axes=(0, 0, None))
-        if self.mesh.size > 1 and not self.by_batch:
-            specs = P(_AXIS), P(_AXIS), P()
-            mapped = jax.shard_map(
-                mapped, mesh=self.mesh, in_specs=specs, out_specs=P(_AXIS), check_vma=False
-            )
-        spec = P() if self.by_batch else P(_AXIS)
-        shardings = NamedSharding(self.mesh, spec)
-        return exact_jit(mapped, donate_argnums=0, out_shardings=shardings, **options)

@@ -14,7 +14,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hcrl.training.devices import Placement, room_for_data
+from hcrl.training.devices import room_for_data
+from hcrl.training.placement import Placement
 from hcrl.training.stopping import TEST_BATCHES
 from hcrl.training.trainer import PyTree
 
@@ -110,18 +111,19 @@ class Feed:
                 yield ready
             yield from (last.result() for last in pending)
 
-    def batch(
-        self, source: Pair, key: jax.Array, number: jax.Array, offset: jax.Array, spares: PyTree
-    ) -> PyTree:
-        """Under `jit`, one seed's batch for the step `number`, which is at `offset` in its chunk.
+    def draw(self, key: jax.Array, number: jax.Array, spares: PyTree) -> jax.Array:
+        """Under `jit`, where one seed's batch for the step `number` lies in its source.
 
         If it `spares` them, it has no held-out rows.
         """
-        (own, shared), index = source, self._index(key, number)
-        places: PyTree = slice(None)
+        index, places = self._index(key, number), jnp.arange(self.batch_size)
         if self._held:
-            places = jnp.where(spares, self._spared(index), jnp.arange(len(index)))
+            places = jnp.where(spares, self._spared(index), places)
+        return places if self.streamed else index[places]
+
+    def batch(self, source: Pair, drawn: jax.Array, offset: jax.Array) -> PyTree:
+        """Under `jit`, the rows that were `drawn` for the step at `offset` in its chunk."""
+        own, shared = source
         if self.streamed:
-            return self.placement.batch(jax.tree.map(lambda leaf: leaf[offset][places], own))
-        index = index[places]
-        return self.placement.batch(jax.tree.map(lambda x: x[index], self._join(shared, own)))
+            return self.placement.batch(jax.tree.map(lambda leaf: leaf[offset][drawn], own))
+        return self.placement.batch(jax.tree.map(lambda x: x[drawn], self._join(shared, own)))

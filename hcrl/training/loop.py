@@ -1,24 +1,26 @@
-"""The training loop: `scan` over steps, `vmap` over seeds, shards over devices."""
+"""The training loop: a `scan` over each chunk of steps, for every seed."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.custom_batching import sequential_vmap
 
-from hcrl.training.devices import Placement, cpu_options
+from hcrl.training.devices import cpu_options
 from hcrl.training.feed import Feed, Pair, step_keys
 from hcrl.training.monitor import Monitor
-from hcrl.training.stopping import TEST_BATCHES, TEST_EVERY, Decay, Stopping
+from hcrl.training.placement import place
+from hcrl.training.stopping import ROUND, TEST_BATCHES, TEST_EVERY, Decay, Stopping
 from hcrl.training.trainer import Metrics, PyTree, State, Trainer, minimise
 
 __all__ = ["Loop", "Metrics", "PyTree", "Result", "State", "Trainer", "minimise", "train"]
 
 HEALTHY = -1
+_COMPILERS = ThreadPoolExecutor(2)
 
 
 class Result(NamedTuple):
@@ -26,7 +28,7 @@ class Result(NamedTuple):
 
     Attributes:
         history: each metric at each step, NaN from where a seed diverged. Once a seed has stopped,
-            they are those of its last weights.
+            each stays at its mean over the last twentieth of its steps.
         diverged: the step at which each seed diverged, or -1. Its state is the last finite one.
     """
 
@@ -35,8 +37,20 @@ class Result(NamedTuple):
     diverged: np.ndarray
 
 
+class Programs(NamedTuple):
+    """They hold no data, and so serve any loop of the same trainer, settings and shapes.
+
+    Attributes:
+        state: zeros in the shapes of the result's.
+    """
+
+    start: Future[jax.stages.Compiled]
+    advance: Future[jax.stages.Compiled]
+    state: PyTree
+
+
 class Loop:
-    """The compiled parts of one training run. `train` documents the arguments."""
+    """One training run. `train` documents the arguments."""
 
     def __init__(
         self,
@@ -55,7 +69,7 @@ class Loop:
     ) -> None:
         self._build, self.stopping = build, steps if isinstance(steps, Stopping) else None
         self.steps = steps.longest.end if isinstance(steps, Stopping) else steps
-        self.placement = Placement(len(seeds), batch_size, split_batch=split_batch)
+        self.placement = place(len(seeds), batch_size, split_batch=split_batch)
         self.feed = Feed(data, seed_data, batch_size, self.placement, holds_out=bool(self.stopping))
         longest = min(20 if jax.default_backend() == "cpu" else 100, self.feed.longest_chunk)
         whole = TEST_EVERY if self.stopping else self.steps
@@ -67,12 +81,7 @@ class Loop:
         # The held-out loss [seed, test]. It decides where each seed stops.
         tests = self.steps // TEST_EVERY * bool(self.stopping)
         self._tests = np.zeros((len(seeds), tests), "f4")
-        # Seeds start one at a time: on a CPU, batched LAPACK calls wait on the thread pool that
-        # runs them, so several at once can deadlock. It also bounds the memory of a large start.
-        self._init = self.placement.over_seeds(
-            sequential_vmap(self._start), compiler_options=cpu_options(runs_once=True)
-        )
-        self.advance = self.placement.over_seeds(self._advance, compiler_options=compiler_options)
+        self._ends, self._options = np.full(len(seeds), self.steps), compiler_options
 
     def _trainer(self, given: PyTree, decay: Decay | None) -> Trainer:
         return self._build(given, decay) if self.stopping else self._build(given)
@@ -89,17 +98,22 @@ class Loop:
         numbers, shared_rows = shared
         trainer = self._trainer(given, decay)
 
-        def step(state: PyTree, offset: jax.Array) -> tuple[PyTree, Metrics]:
-            number = numbers[offset]
+        def draw(number: jax.Array) -> tuple[jax.Array, jax.Array]:
             spares = decay and (number >= 0) & (number < decay.start)
-            batch = self.feed.batch((own_rows, shared_rows), key, number, offset, spares)
-            after, metrics = trainer.step(state, batch, step_keys(key, number)[1])
+            return self.feed.draw(key, number, spares), step_keys(key, number)[1]
+
+        def step(state: PyTree, drawn: PyTree) -> tuple[PyTree, Metrics]:
+            offset, number, (index, step_key) = drawn
+            batch = self.feed.batch((own_rows, shared_rows), index, offset)
+            after, metrics = trainer.step(state, batch, step_key)
             if decay:  # A test is a step that is thrown away, and so needs no program of its own.
                 counts = (number >= 0) & (number < decay.end)
                 after = jax.tree.map(partial(jnp.where, counts), after, state)
             return after, metrics
 
-        after, metrics = jax.lax.scan(step, before, jnp.arange(len(numbers)))
+        # Drawing costs far less for all steps at once.
+        steps = jnp.arange(len(numbers)), numbers, jax.vmap(draw)(numbers)
+        after, metrics = jax.lax.scan(step, before, steps)
         learnt = jax.tree.map(lambda values: values[:-1], metrics) if decay else metrics
         finite = jnp.array([jnp.isfinite(x).all() for x in jax.tree.leaves((after, learnt))]).all()
         finite |= numbers[0] >= decay.end if decay else False
@@ -108,13 +122,34 @@ class Loop:
         metrics = jax.tree.map(lambda values: keep(values, jnp.nan), metrics)
         return (jax.tree.map(keep, after, before), diverged), metrics
 
+    @cached_property
+    def _traced_start(self) -> jax.stages.Traced:
+        # Seeds start one at a time: on a CPU, batched LAPACK calls wait on the thread pool that
+        # runs them, so several at once can deadlock. It also bounds the memory of a large start.
+        own = self._given, self._first
+        return self.placement.trace(self._start, None, own, None, in_turn=True)
+
+    @cached_property
+    def traced(self) -> jax.stages.Traced:
+        """The program of a chunk of steps."""
+        carry = self._traced_start.out_info
+        return self.placement.trace(self._advance, carry, *next(self.inputs()))
+
+    @cached_property
+    def programs(self) -> Programs:
+        """They are traced at once, and compiled in the background."""
+        start = _COMPILERS.submit(self._traced_start.lower().compile, cpu_options("once"))
+        advance = _COMPILERS.submit(self.traced.lower().compile, self._options)
+
+        def blank(leaf: jax.ShapeDtypeStruct) -> np.ndarray:
+            return np.zeros((len(self._keys), *leaf.shape[self.placement.is_batched :]), leaf.dtype)
+
+        return Programs(start, advance, jax.tree.map(blank, self._traced_start.out_info[0]))
+
     def init(self) -> PyTree:
         """The carry before the first step: each seed's state, and where it diverged."""
-        return self._init(None, (self._given, self._first), None)
-
-    def shapes(self) -> PyTree:
-        """Those of `init`, which this does not compile."""
-        return self._init.trace(None, (self._given, self._first), None).out_info
+        with self.placement.running(self.programs.start.result(), in_turn=True) as start:
+            return start(None, (self._given, self._first), None, np.zeros(len(self._keys), bool))
 
     def _decay(self, done: int) -> Decay | None:
         """With leaves [seed], as far as the tests of `done` steps tell."""
@@ -124,26 +159,25 @@ class Loop:
         return Decay(*np.array(each, "i4").T)
 
     def inputs(self, start: int = 0) -> Iterator[Pair]:
-        """The arguments of `advance` after the carry, for each chunk from step `start` on."""
-        # A checkpoint from other hardware may lie between two of this one's chunks.
-        length, keys = math.gcd(self.chunk, start), self.placement.per_seed(self._keys)
-        numbers = np.arange(start, self.steps, dtype="i4").reshape(-1, length)
+        """The arguments of a chunk after the carry, for each from step `start` on."""
+        keys, decay = self.placement.per_seed(self._keys), None
+        numbers = np.arange(start, self.steps, dtype="i4").reshape(-1, self.chunk)
         if self.stopping:
             numbers = np.hstack([numbers, -1 - numbers[:, :1] // TEST_EVERY % TEST_BATCHES])
         for chunk, (own, shared) in zip(
             numbers, self.feed.chunks(self._keys, numbers), strict=True
         ):
-            if (decay := self._decay(chunk[0])) and chunk[0] >= decay.end.max():
+            if (chunk[0] == start or chunk[0] % ROUND == 0) and (now := self._decay(chunk[0])):
+                self._ends, decay = now.end, self.placement.per_seed(now)
+            if chunk[0] >= self._ends.max():
                 return
-            yield (self._given, keys, own, self.placement.per_seed(decay)), (chunk, shared)
+            yield (self._given, keys, own, decay), (chunk, shared)
 
     def run(self, monitor: Monitor) -> Result:
         """Train to the last step, from the monitor's checkpoint if it has one."""
         fetch, carry = self.placement.fetch, self.init()
-        names = self.advance.trace(carry, *next(self.inputs())).out_info[1]
-        history = {
-            name: np.full((self.placement.seeds, self.steps), np.nan, "f4") for name in names
-        }
+        names = self.programs.advance.result().out_info[1]
+        history = {name: np.full((len(self._keys), self.steps), np.nan, "f4") for name in names}
 
         def snapshot() -> PyTree:
             return fetch(carry), history, self._tests
@@ -152,20 +186,29 @@ class Loop:
             if resumed is not None:
                 carry = self.placement.per_seed(resumed[0])
                 history, self._tests = jax.tree.map(np.array, resumed[1:])
-            for arguments in self.inputs(done):
-                carry, metrics = self.advance(carry, *arguments)
-                metrics = fetch(metrics)
-                if self.stopping:
-                    self._tests[:, done // TEST_EVERY] = metrics["loss"][:, -1]
-                    metrics = {name: values[:, :-1] for name, values in metrics.items()}
-                for name, values in metrics.items():
-                    history[name][:, done : done + values.shape[1]] = values
-                done += metrics["loss"].shape[1]
-                decay = self._decay(done)
-                report(done, metrics, snapshot, int(decay.end.max()) if decay else self.steps)
+            if done % self.chunk:  # A checkpoint from other hardware may lie between two chunks.
+                self.chunk = math.gcd(self.chunk, done)
+                vars(self).pop("traced", None), vars(self).pop("programs")
+            with self.placement.running(self.programs.advance.result()) as advance:
+                for arguments in self.inputs(done):
+                    carry, metrics = advance(carry, *arguments, done >= self._ends)
+                    metrics = fetch(metrics)
+                    if self.stopping:
+                        self._tests[:, done // TEST_EVERY] = metrics["loss"][:, -1]
+                        metrics = {name: values[:, :-1] for name, values in metrics.items()}
+                    for name, values in metrics.items():
+                        history[name][:, done : done + self.chunk] = values
+                    done += self.chunk
+                    report(done, metrics, snapshot, int(self._ends.max()))
         state, diverged = fetch(carry)
-        history = {name: values[:, :done] for name, values in history.items()}
+        history = {name: _held(values[:, :done], self._ends) for name, values in history.items()}
         return Result(state, history, _with_runaways(diverged, history["loss"]))
+
+
+def _held(values: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    for own, end in zip(values, ends, strict=True):
+        own[end:] = own[end - max(end // 20, 1) : end].mean()
+    return values
 
 
 @cache
@@ -175,7 +218,7 @@ def _roots() -> Callable[..., jax.Array]:
     def of_seed(seed: jax.Array, stream: jax.Array) -> jax.Array:
         return step_keys(jax.random.PRNGKey(seed), stream)
 
-    return jax.jit(jax.vmap(of_seed, (0, None)), compiler_options=cpu_options(runs_once=True))
+    return jax.jit(jax.vmap(of_seed, (0, None)), compiler_options=cpu_options("once"))
 
 
 def _with_runaways(diverged: np.ndarray, loss: np.ndarray) -> np.ndarray:

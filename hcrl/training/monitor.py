@@ -75,10 +75,9 @@ class Monitor:
             ) -> None:
                 nonlocal saved_at
                 bar.total = total
-                typical = np.ma.median(np.ma.masked_invalid(metrics["loss"]))
-                bar.set_postfix_str(
-                    f"loss {float(np.ma.filled(typical, np.nan)):.4g}", refresh=False
-                )
+                finite = metrics["loss"][np.isfinite(metrics["loss"])]
+                typical = np.median(finite) if finite.size else np.nan
+                bar.set_postfix_str(f"loss {typical:.4g}", refresh=False)
                 bar.update(done - bar.n)
                 write(done, metrics)
                 if store and (signals or time.monotonic() - saved_at >= self.seconds):

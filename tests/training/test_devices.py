@@ -3,7 +3,6 @@ import os
 import subprocess
 import sys
 
-import jax
 import numpy as np
 import pytest
 
@@ -29,7 +28,7 @@ def outcomes():
     }
     return {
         name: {
-            "devices": len(jax.tree.leaves(loop.init())[0].sharding.device_set),
+            "devices": loop.placement.at_once,
             "loss": loop.run(Monitor()).history["loss"].tolist(),
         }
         for name, loop in loops.items()

@@ -15,6 +15,7 @@ from hcrl.training import feed
 from hcrl.training.loop import Loop, minimise, train
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw, count_steps
+from hcrl.training.placement import Shards
 from tests.accelerator import shortened_products
 
 RNG = np.random.default_rng(0)
@@ -106,6 +107,13 @@ def test_streaming_from_a_memory_map_gives_the_same_result(tmp_path, monkeypatch
     monkeypatch.delattr(feed.Feed, "_resident")
     streamed = run(data=np.load(tmp_path / "x.npy", mmap_mode="r"), seed_data=np.stack([Y, -Y]))
     chex.assert_trees_all_close(streamed, resident, rtol=1e-4, atol=1e-6)
+
+
+def test_a_batch_of_seeds_on_a_device_gives_the_result_of_threads(monkeypatch):
+    options = {"seeds": (0, 1, 2), "rates": [0.02, 3.0, 0.01], "seed_data": np.stack([Y, -Y, Y])}
+    threads = run(data=X, **options)
+    monkeypatch.setattr("hcrl.training.loop.place", Shards)
+    chex.assert_trees_all_close(run(data=X, **options), threads, rtol=1e-3, atol=1e-5)
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from hcrl.baselines import fit_vae
 from hcrl.baselines.dynamics import METHODS, Trial, fit_baseline, prepare
 from hcrl.baselines.settings import VAES
 from hcrl.training.loop import Loop, Result
+from hcrl.training.placement import Shards
 from tests.mechanics import worlds
 
 ONE = {"seeds": 1, "progress": False}
@@ -30,19 +31,21 @@ def lowered(work, stages):
     modules = []
 
     def run(loop, monitor):
-        arguments = loop.shapes(), *next(loop.inputs())
         with patch.object(jax, "default_backend", lambda: "gpu"):
-            step = loop.placement.over_seeds(lambda *given: loop._advance(*given))
-            exported = jax.export.export(step, platforms=["cuda", "tpu"])(*arguments)
-        modules.append(text := exported.mlir_module())
+            module = loop.traced.lower(lowering_platforms=("cuda", "tpu"))
+        modules.append(text := module.as_text())
         assert not re.search(r"callback|[<x]f64\b|stablehlo\.(infeed|outfeed|send|recv)", text)
         if len(modules) == stages:
             raise Enough
-        state, diverged = loop.placement.fetch(loop.init())
-        names = jax.eval_shape(step, *arguments)[1]
+        own = loop._given, loop._first
+        state, diverged = loop.placement.fetch(
+            loop._traced_start.lower().compile()(None, own, None)
+        )
+        names = module.out_info[1]
         return Result(state, {name: np.ones((len(diverged), 1)) for name in names}, diverged)
 
-    with patch.object(Loop, "run", run), suppress(Enough):
+    shards = patch("hcrl.training.loop.place", Shards)
+    with shards, patch.object(Loop, "run", run), suppress(Enough):
         work()
     assert len(modules) == stages
     return modules

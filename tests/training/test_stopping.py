@@ -12,6 +12,7 @@ from hcrl.training import feed
 from hcrl.training.loop import Loop, Trainer, minimise
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import adamw, stops_early
+from hcrl.training.placement import Shards
 from hcrl.training.stopping import Decay, Stopping
 
 RNG = np.random.default_rng(0)
@@ -89,6 +90,11 @@ def test_a_resumed_run_stops_where_an_unbroken_one_does(both, tmp_path):
         first.run(monitor)
     assert (tmp_path / "700").exists()
     chex.assert_trees_all_equal(loop(0.2, 10).run(monitor), both)
+
+
+def test_a_batch_of_seeds_stops_as_threads_do(both, monkeypatch):
+    monkeypatch.setattr("hcrl.training.loop.place", Shards)
+    chex.assert_trees_all_close(loop(0.2, 10).run(Monitor()), both, rtol=1e-3, atol=1e-4)
 
 
 def test_streamed_data_gives_the_same_result(both, monkeypatch):
