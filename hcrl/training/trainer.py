@@ -1,6 +1,8 @@
 """What can be trained: a pure `init` and `step` over pytrees."""
 
+import math
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +11,8 @@ import optax
 
 PyTree = Any
 Metrics = dict[str, jax.Array]
+# Pieces go through so many loops, which cores run side by side. Each has to be compiled.
+_LOOPS = 2
 
 
 class Trainer(NamedTuple):
@@ -46,8 +50,11 @@ def minimise(
 
         split = jax.tree.map(lambda x: x.reshape(pieces, len(x) // pieces, *x.shape[1:]), batch)
         zeros = jax.tree.map(jnp.zeros_like, params)
-        total, values = jax.lax.scan(add, zeros, (split, jax.random.split(key, pieces)))
-        return jax.tree.map(jnp.mean, values), jax.tree.map(lambda x: x / pieces, total)
+        every, count = (split, jax.random.split(key, pieces)), math.gcd(pieces, _LOOPS)
+        parts = (jax.tree.map(itemgetter(slice(i, None, count)), every) for i in range(count))
+        totals, values = zip(*(jax.lax.scan(add, zeros, part) for part in parts), strict=True)
+        means = jax.tree.map(lambda *each: jnp.concatenate(each).mean(), *values)
+        return means, jax.tree.map(lambda *each: sum(each) / pieces, *totals)
 
     def start(key: jax.Array, batch: PyTree) -> State:
         params = init(key, batch)
