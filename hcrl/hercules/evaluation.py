@@ -1,6 +1,7 @@
 """Scoring a level against ground truth."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from hcrl.hercules.inputs import Data, for_run
 from hcrl.hercules.latents import mix
 from hcrl.hercules.layout import NOISE
 from hcrl.hercules.outcome import empty_notes
+from hcrl.training.devices import cores
 
 Scores = dict[str, Any]
 Judge = Callable[[np.ndarray], np.ndarray]
@@ -72,9 +74,12 @@ def evaluate(
     for name, matrices in found._asdict().items():
         scores |= _lists(f"{name}_", list(map(metrics.summarise, matrices, members)))
     scores["mcc"] = [metrics.mcc(z, *truth) for z in latents]
-    scores |= _lists("dci_", [metrics.dci(z, *truth) for z in latents])
-    if triplets is not None:
-        scores |= _triplet_scores(run, level, data, triplets, holds, judge)
+    with ThreadPoolExecutor(cores()) as pool:
+        forests = pool.map(lambda z: metrics.dci(z, *truth), latents)
+        mixed = (
+            {} if triplets is None else _triplet_scores(run, level, data, triplets, holds, judge)
+        )
+        scores |= _lists("dci_", list(forests)) | mixed
     return scores | {
         "names": list(names),
         "factors": list(data.factor_names),

@@ -20,13 +20,19 @@ CHUNK = 256
 WEIGHT_DECAY = 1e-4
 
 
+def _wide_product(x: Array, kernel: Array, *_: object, **__: object) -> Array:
+    """`x @ kernel`, whose gradient is a plain product too. A CPU takes that thrice as fast."""
+    return jax.lax.optimization_barrier(kernel.T @ jax.lax.optimization_barrier(x.T)).T
+
+
 class Perceptron(nn.Module):
     """The default network. A narrow linear layer comes first, since it dominates the cost."""
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Float[Array, "rows features"]:
         x = x.reshape(len(x), -1)
-        x = nn.Dense(64, kernel_init=nn.initializers.normal(0.1))(10 * x / np.sqrt(x.shape[1]))
+        first = nn.Dense(64, kernel_init=nn.initializers.normal(0.1), dot_general=_wide_product)
+        x = first(10 * x / np.sqrt(x.shape[1]))
         for _ in range(3):
             x = nn.silu(nn.LayerNorm()(nn.Dense(128)(x)))
         return x
@@ -95,7 +101,7 @@ def fit_supervised(
         [seed],
         steps=steps,
         batch_size=batch_size,
-        compiler_options=cpu_options("briefly") if network is None else None,
+        compiler_options=cpu_options("long") if network is None else None,
     )
     if result.diverged[0] >= 0:
         raise InputError(
