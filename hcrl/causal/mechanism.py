@@ -4,8 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
-from jax.custom_batching import custom_vmap
 
 PyTree = Any
 
@@ -37,24 +35,3 @@ def roll_out(
 ) -> tuple[PyTree, PyTree]:
     """From a first history, the last one and each step's trace. Leaves are [step, ...]."""
     return jax.lax.scan(lambda now, step: mechanism.step(now, *step), history, (actions, noise))
-
-
-def unless_idle(is_live: jax.Array, function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
-    """`function(*arguments)`, or zeros for a step that is only padding.
-
-    Under `vmap` a `cond` takes both branches. This one skips the work if the whole batch is idle.
-    """
-    once = jax.jit(function)
-    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(once, *arguments))
-    found = jax.lax.cond(_anywhere(is_live), once, lambda *_: blank, *arguments)
-    return jax.tree.map(lambda leaf, zero: jnp.where(is_live, leaf, zero), found, blank)
-
-
-@custom_vmap
-def _anywhere(flags: jax.Array) -> jax.Array:
-    return flags.any()
-
-
-@_anywhere.def_vmap
-def _anywhere_in_batch(_: int, __: list[bool], flags: jax.Array) -> tuple[jax.Array, bool]:
-    return _anywhere(flags), False

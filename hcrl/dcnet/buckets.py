@@ -1,6 +1,7 @@
 """Episodes padded to a few shapes, so that a file of another length needs no new program."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from hcrl.data.trajectories import Trajectories
 
 # A part is padded freely while it has at most so many pairs of entities, over all its steps.
 _LEAST_STEPS, _FEW_PAIRS, _LENGTHS_AN_OCTAVE = 128, 2**16, 4
+_FEW_EPISODES, _PAIRS_A_BATCH, _MANY_PAIRS = 4, 2**17, 2**18
 
 
 def bucket(part: Trajectories, entities: int) -> tuple[int, int]:
@@ -22,6 +24,21 @@ def bucket(part: Trajectories, entities: int) -> tuple[int, int]:
             return max(power, _LEAST_STEPS), each
     unit = max(power // (2 * _LENGTHS_AN_OCTAVE), 1)
     return -(-length // unit) * unit, size
+
+
+class Batches(NamedTuple):
+    """How many episodes a program takes at once, and `Model.is_vectorised`."""
+
+    size: int
+    is_vectorised: bool
+
+
+def batches(count: int, length: int, entities: int) -> Batches:
+    """There are three choices, so that few programs serve any number of episodes."""
+    pairs = length * entities**2
+    is_large = count * pairs >= _MANY_PAIRS
+    most = 1 if count <= _FEW_EPISODES else 64 if is_large else 16
+    return Batches(min(max(_PAIRS_A_BATCH // pairs, 1), most), is_large)
 
 
 def widened(array: np.ndarray, shape: tuple[int, ...], empty: object = 0) -> np.ndarray:

@@ -1,18 +1,23 @@
 """Abduction, action and prediction for one episode, as pure functions to jit and vmap."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from hcrl.causal import mechanism as causal
+from hcrl.core.sparse import Blocks, where_needed
 from hcrl.data.trajectories.edits import Edits
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import NEVER, Model
+from hcrl.dcnet.proposals import pair_logits
 from hcrl.dcnet.recognition import recognised
+from hcrl.dcnet.routing.firing import group_logits
 from hcrl.dcnet.scenes.encoding import Entity, Leaf, pick
 from hcrl.dcnet.stepping import (
     Noise,
@@ -22,12 +27,13 @@ from hcrl.dcnet.stepping import (
     predict,
     settle,
     shifted_history,
-    steps_at_once,
 )
 
 # Far from the data, a law's learnt deviation can be many times any change that was ever seen. So
 # it is held to this share of a change's limit, which in space is a quarter of the highest speed.
 _WIDEST_DRAW = 1 / 16
+# The pairs of entities whose activations a CPU keeps in its cache.
+_PAIRS_A_BLOCK = 1536
 
 
 class Rollout(NamedTuple):
@@ -40,6 +46,23 @@ class Rollout(NamedTuple):
     touched: Array
     nodes: Nodes
     is_lost: Array
+
+
+class Worlds(NamedTuple):
+    """One episode's counterfactual worlds.
+
+    Attributes:
+        difference: [world, step, entity, value], from the record.
+        is_lost: [world]; whether it ran away.
+        factual, nodes: those of the record and of the likeliest world.
+        fullest: those of the world that fills most slots, to tell whether there are enough.
+    """
+
+    difference: Array
+    is_lost: Array
+    factual: Nodes
+    nodes: Nodes
+    fullest: Nodes
 
 
 class History(NamedTuple):
@@ -100,8 +123,13 @@ def mechanism(
 
     def abduct(history: History, action: Action, later: Array) -> Noise:
         scene = action.scene(history)
-        causes = recognised(model, params, scene, later) if "recognition" in params else None
-        return jax.vmap(partial(explain, model, params, scene))(_everyone(scene), later, causes)
+        causes, alive = None, jnp.asarray(scene.alive)
+        if "recognition" in params:
+            blocks = _blocks(model, len(alive) ** 2)
+            causes = where_needed(
+                partial(recognised, model), blocks, params, alive.any(), scene, later
+            )
+        return _for_targets(explain, model, params, scene, alive, later, causes)
 
     def step(history: History, action: Action, own: Noise) -> tuple[History, Rollout]:
         (state, changes, touched, is_lost), edits = history, action.edits
@@ -113,7 +141,12 @@ def mechanism(
         is_new = touched[:, None] | touched
         gates = spread * is_new[..., None] * action.draws[0] / 2
         shift = jnp.where(barred, NEVER, own.logits + gates)
-        expected, nodes = _predicted(model, params, scene, shift)
+        is_open = scene.alive & _may_differ(model, params, scene, touched, own.nodes, shift)
+        expected, nodes = _for_targets(predict, model, params, scene, is_open, shift)
+        as_recorded = scene.alive & ~is_open
+        nodes = jax.vmap(partial(jax.tree.map, jnp.where), (0, 0, 0))(
+            jax.tree.map(lambda _: as_recorded, nodes), own.nodes, nodes
+        )
 
         same = jax.vmap(matches)(nodes, own.nodes)
         is_kept, is_known = same.any(1), same.any(2)
@@ -137,21 +170,18 @@ def mechanism(
 
 def abduct(model: Model, params: Params, episode: Entity) -> Noise:
     """The noise [step - 1, target, ...] of a recorded episode, with leaves [step, entity, ...]."""
+    return jax.vmap(mechanism(model, params).abduct)(*recorded(episode))
 
-    def of_step(history: History, action: Action, later: Array) -> Noise:
-        own = mechanism(model, params).abduct
-        return causal.unless_idle(action.scene(history).alive.any(), own, history, action, later)
 
-    # Episodes come in batches, and a step of a batch is as much as a CPU's cache holds.
-    return causal.over_steps(of_step, None, *recorded(episode))
+def predict_all(model: Model, params: Params, scene: Entity) -> Step:
+    """Every target's step, with no noise."""
+    return _for_targets(predict, model, params, scene, scene.alive)
 
 
 def predict_steps(model: Model, params: Params, episode: Entity) -> tuple[Array, Nodes]:
-    """Each next state from the recorded one before it, with no noise."""
+    """Each next state from the recorded one before it."""
     before = pick(episode, slice(-1))
-    for_targets = jax.vmap(partial(predict, model, params), (None, 0))
-    at_once = steps_at_once(episode.alive.shape[1], model.config.slots)
-    step = causal.over_steps(lambda scene: for_targets(scene, _everyone(scene)), at_once, before)
+    step = jax.vmap(partial(predict_all, model, params))(before)
     return settle(model, jnp.asarray(before.state), step.change), step.nodes
 
 
@@ -163,7 +193,7 @@ def run_freely(
     def step(history: History, own: tuple[Action, Array]) -> tuple[History, tuple[Array, Nodes]]:
         action, is_given = own
         scene = action.scene(history)
-        change, nodes = _predicted(model, params, scene, jnp.zeros(len(scene.alive)))
+        change, nodes = predict_all(model, params, scene)
         moved = settle(model, history.state, jnp.clip(jnp.nan_to_num(change), -limit, limit))
         moved = jnp.where((is_given | ~scene.alive)[:, None], action.later.state, moved)
         changes = shifted_history(model, action.now, history.changes, moved - history.state)
@@ -173,14 +203,44 @@ def run_freely(
     return jax.lax.scan(step, start, (recorded(episode)[1], is_given[1:]))[1]
 
 
-def _predicted(model: Model, params: Params, scene: Entity, shift: Array) -> Step:
-    """Every target's step, each with its own `shift`."""
-    for_targets = jax.vmap(partial(predict, model, params), (None, 0, 0))
-    return causal.unless_idle(scene.alive.any(), for_targets, scene, _everyone(scene), shift)
+def _blocks(model: Model, pairs: int) -> Blocks:
+    """For a function of so many pairs of entities."""
+    if not model.is_vectorised:
+        return Blocks(max(_PAIRS_A_BLOCK // (8 * pairs), 1), False)
+    return Blocks(int(np.clip(_PAIRS_A_BLOCK // pairs // 16, 1, 32)) * 16, True)
 
 
-def _everyone(episode: Entity) -> Array:
-    return jnp.arange(episode.alive.shape[-1])
+def _for_targets(
+    function: Callable[..., Any],
+    model: Model,
+    params: Params,
+    scene: Entity,
+    is_needed: Leaf,
+    *own: Any,
+) -> Any:
+    """`function(model, params, scene, target, ...)`, with each target's part of `own`."""
+    rows = pick(scene, None), jnp.arange(size := len(is_needed)), *own
+    return where_needed(partial(function, model), _blocks(model, size), params, is_needed, *rows)
+
+
+def _may_differ(
+    model: Model, params: Params, scene: Entity, touched: Array, factual: Nodes, shift: Array
+) -> Array:
+    """The targets whose step may not be the recorded one. Only they need to be routed.
+
+    Each is touched, loses a node, or is the target of one from a touched source.
+    """
+
+    def fires(params: Params, source: Entity, target: Entity, shift: Array) -> Array:
+        return (group_logits(model, pair_logits(model, params, source, target) + shift) > 0).any()
+
+    targets = jnp.arange(len(touched))[:, None]
+    is_barred = shift[targets, factual.source, factual.primitive] == NEVER
+    is_changed = (touched | ~scene.alive)[factual.source] | is_barred
+    differs = touched | (factual.active & is_changed).any(1)
+    is_asked = (scene.alive & ~differs)[:, None] & scene.alive & touched
+    pairs = pick(scene, None), pick(scene, np.s_[:, None])
+    return differs | where_needed(fires, _blocks(model, 1), params, is_asked, *pairs, shift).any(1)
 
 
 def roll_out(
@@ -206,3 +266,31 @@ def roll_out(
         state=jnp.concatenate([start.state[None], rest.state]),
         touched=jnp.concatenate([start.touched[None], rest.touched]),
     )
+
+
+def worlds(
+    model: Model,
+    params: Params,
+    episode: Entity,
+    action: Array,
+    masses: Array,
+    edits: Edits,
+    limit: Array,
+) -> Worlds:
+    """Abduct, and then roll out a world for each of `masses` [world, entity], which are added.
+
+    The first world is the likeliest. The others' draws are the same in every episode.
+    """
+    noise, is_driven = abduct(model, params, episode), (action != episode.action).any(-1)
+
+    def world(number: Array, masses: Array) -> Rollout:
+        own = episode._replace(state=episode.state.at[..., -2].add(masses), action=action)
+        drawn = jax.random.key(number), jnp.minimum(number, 1.0)
+        rollout = roll_out(model, params, own, noise, edits, is_driven, limit, *drawn)
+        return rollout._replace(state=rollout.state - own.state)
+
+    found = jax.vmap(world)(jnp.arange(len(masses)), masses)
+    nodes = pick(found.nodes, 0)._replace(effect=None, variance=None)
+    factual = noise.nodes._replace(effect=None, variance=None)
+    fullest = Nodes(None, None, found.nodes.is_full.any(keepdims=True), None, None)
+    return Worlds(found.state, found.is_lost[:, -1], factual, nodes, fullest)

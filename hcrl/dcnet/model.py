@@ -29,7 +29,11 @@ _EMBEDDING = 16
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """All but the trained parameters. Seeds share it."""
+    """All but the trained parameters. Seeds share it.
+
+    Attributes:
+        is_vectorised: whether its programs are for so much data that speed repays compiling.
+    """
 
     config: ConfigDict
     schema: Schema
@@ -38,6 +42,7 @@ class Model:
     bank: Bank
     knowledge: Knowledge
     clusters: Clusters
+    is_vectorised: bool = False
 
     @classmethod
     def build(

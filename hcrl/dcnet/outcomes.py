@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,17 +17,18 @@ from hcrl.data.trajectories.edits import (
     with_actions,
 )
 from hcrl.data.trajectories.windows import first_steps, held
-from hcrl.dcnet.counterfactual import Rollout, abduct, roll_out, run_freely
+from hcrl.dcnet.buckets import Batches, batches
+from hcrl.dcnet.counterfactual import abduct, run_freely, worlds
 from hcrl.dcnet.entity_run import Outcomes, Plans, Relation
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.scenes.encoding import Entity, columns_of, encode, pick
 from hcrl.dcnet.scenes.schema import HIDDEN
+from hcrl.training.devices import side_by_side
 
 if TYPE_CHECKING:
     from hcrl.dcnet.run import Dynamics
 
-_PAIRS_AT_ONCE = 2**19
 # A world has run away once a step moves a value by this many times the range that it was seen in.
 _RUNAWAY = 2
 # A change's square must stay finite in single precision.
@@ -57,17 +60,18 @@ def counterfactuals(
 ) -> Outcomes:
     """`EntityRun.counterfactuals`."""
     acted, plans = with_actions(acted or data, plans, run.properties)
-    found: dict[int, _Episode] = {}
+    params, found = run.params_of(seed), dict[int, _Episode]()
+
+    def of_piece(batch: Batches, places: np.ndarray) -> list[_Episode]:
+        both = data.take(places), acted.take(places)
+        return _piece(run, params, *both, [plans[i] for i in places], samples, batch)
+
     outcomes, deviations = [], []
     for part, places in zip(acted.parts, data.places, strict=True):
-        _, length, size, _ = part.states.shape
-        at_once = max(_PAIRS_AT_ONCE // (length * size**2), 1)
-        for start in range(0, len(part), at_once):
-            piece = places[start : start + at_once].tolist()
-            both = data.take(piece), acted.take(piece)
-            episodes = _piece(run, *both, [plans[i] for i in piece], seed, samples)
-            found.update(zip(piece, episodes, strict=True))
-        own = [found[place] for place in places]
+        batch = batches(*part.states.shape[:3])
+        pieces = np.array_split(places, -(-len(part) // batch.size))
+        own = list(chain.from_iterable(side_by_side(partial(of_piece, batch), pieces)))
+        found.update(zip(places.tolist(), own, strict=True))
         graphs = np.array([graphs_of(each.nodes) & ~each.is_lost[0] for each in own])
         outcomes.append(replace(part, states=np.array([e.states for e in own]), graphs=graphs))
         if samples:
@@ -85,44 +89,32 @@ def counterfactuals(
 @np.errstate(over="ignore", invalid="ignore")  # A world that overflows is lost.
 def _piece(
     run: "Dynamics",
+    params: Params,
     data: Trajectories,
     acted: Trajectories,
     plans: Plans,
-    seed: int | None,
     samples: int,
+    batch: Batches,
 ) -> list[_Episode]:
-    params, (scenes, covariance) = run.params_of(seed), run.model.scenes(data)
+    scenes, covariance = run.model.scenes(data)
     edits = plan_edits(data, plans, run.properties, run.primitives)
     inside = in_model_units(run, edits)
-    noise, limit = run.over_episodes(abduct, params, scenes), _limits(run, scenes, inside)
-    action = encode(acted, run.model.schema, run.model.constants).action
-    given = inside, (action != scenes.action).any(-1), limit
-
-    def world(number: int) -> tuple[Rollout, np.ndarray]:
-        rng = np.random.default_rng(number)
-        keys = rng.integers(2**32, size=(len(data), 2), dtype=np.uint32)
-        spread = np.full(len(data), number > 0, np.float32)
-        root = np.linalg.cholesky(covariance + 1e-12 * np.eye(covariance.shape[1]))
-        masses = root @ rng.standard_normal((*covariance.shape[:2], 1)) * (number > 0)
-        drawn = scenes._replace(state=scenes.state.copy(), action=action)
-        drawn.state[..., -2] += masses.swapaxes(1, 2)
-        rollout = run.over_episodes(roll_out, params, drawn, noise, *given, keys, spread)
-        states = in_data_units(run, data, drawn, edits, rollout)
-        states[rollout.is_lost[:, -1]] = np.nan
-        return rollout, states
-
-    rollout, states = world(0)
-    is_lost, squares = [rollout.is_lost[:, -1]], np.zeros_like(states)
-    for other, drawn in map(world, range(1, samples + 1)):
-        is_lost.append(other.is_lost[:, -1])
-        squares[~is_lost[-1]] += ((drawn - states) ** 2)[~is_lost[-1]]
-    lost = np.stack(is_lost, 1)
+    root = np.linalg.cholesky(covariance + 1e-12 * np.eye(size := covariance.shape[1]))
+    draws = np.random.default_rng(0).standard_normal((len(data), samples + 1, size))
+    masses = (draws @ root.mT * (np.arange(samples + 1) > 0)[:, None]).astype(np.float32)
+    given = encode(acted, run.model.schema, run.model.constants).action, masses, inside
+    limit = _limits(run, scenes, inside)
+    found = run.over_episodes(worlds, params, scenes, *given, limit, batch=batch)
+    every, lost = in_data_units(run, data, edits, found.difference.swapaxes(0, 1)), found.is_lost
+    every[lost.T] = np.nan
+    states = every[0].copy()
+    squares = ((every[1:] - states) ** 2).sum(0, where=~lost.T[1:, :, None, None, None])
     kept = (~lost[:, 1:]).sum(1)
     # What most worlds do not survive has no deviation.
     kept = np.where(2 * kept >= max(samples, 1), kept, np.nan)
     deviation = np.sqrt(squares / kept[:, None, None, None])
-    every = _Episode(states, deviation, noise.nodes, rollout.nodes, lost)
-    return [pick(every, index) for index in range(len(data))]
+    episodes = _Episode(states, deviation, found.factual, found.nodes, lost)
+    return [pick(episodes, index) for index in range(len(data))]
 
 
 def _limits(run: "Dynamics", scenes: Entity, edits: Edits) -> np.ndarray:
@@ -197,17 +189,21 @@ def in_model_units(run: "Dynamics", edits: Edits) -> Edits:
 
 
 def in_data_units(
-    run: "Dynamics", data: Trajectories, scenes: Entity, edits: Edits, rollout: Rollout
+    run: "Dynamics", data: Trajectories, edits: Edits, differences: np.ndarray
 ) -> np.ndarray:
-    """Values that the edits set, and static ones, are computed exactly."""
+    """Each world's states. Values that the edits set, and static ones, are computed exactly."""
     schema = run.model.schema
     columns, shown = columns_of(schema.features, data.features), len(schema.features)
-    states = run.in_data_units(data, np.asarray(rollout.state) - scenes.state)
-    recorded, values = data.states[..., columns], states[..., columns]
-    scale, shift, statics = edits.scale[..., :shown], edits.shift[..., :shown], list(schema.statics)
+    recorded, statics = data.states[..., columns], list(schema.statics)
+    scale, shift = edits.scale[..., :shown], edits.shift[..., :shown]
+    values, is_exact = shift.copy(), (scale == 0) & ~np.isnan(recorded)
     times, plus = np.ones_like(scale[:, 0]), np.zeros_like(shift[:, 0])
     for step in range(values.shape[1]):
         times, plus = scale[:, step] * times, scale[:, step] * plus + shift[:, step]
         values[:, step][..., statics] = (times * recorded[:, step] + plus)[..., statics]
-    states[..., columns] = np.where((scale == 0) & ~np.isnan(recorded), shift, values)
-    return np.where(edits.removed[:, None, :, None], np.nan, states)
+    is_exact[..., statics] = True
+    exact, is_known = np.zeros_like(data.states), np.zeros(data.states.shape, bool)
+    exact[..., columns], is_known[..., columns] = values, is_exact
+    is_removed = edits.removed[:, None, :, None]
+    exact, is_known = np.where(is_removed, np.nan, exact), is_known | is_removed
+    return np.where(is_known, exact, run.in_data_units(data, differences))

@@ -66,6 +66,11 @@ def propose(model: Model, params: Params, scene: Entity, target: Array) -> Propo
     return Proposals(logits, directions, gains, uncertainty, noise, context, is_own)
 
 
+def pair_logits(model: Model, params: Params, source: Entity, target: Entity) -> Array:
+    """Those of `propose`, for two different entities that are both in the scene."""
+    return _from_pair(model, params, model.pair(params, source, target, jnp.array(False)))[0]
+
+
 def embed(params: Params, pair: Pair) -> Array:
     """The features of a pair that all primitives share."""
     return jax.nn.silu(mlp(params["trunk"], readings(pair)))

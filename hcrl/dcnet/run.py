@@ -1,6 +1,6 @@
 """A trained HCP-DCNet, with one set of parameters for each seed, and its trained primitives."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
@@ -13,6 +13,7 @@ from hcrl.core.errors import InputError
 from hcrl.data.names import listed, positions, without
 from hcrl.data.trajectories import Trajectories
 from hcrl.dcnet import outcomes
+from hcrl.dcnet.buckets import Batches, batches, widened
 from hcrl.dcnet.entity_run import NOTHING_LEARNT, EntityRun, Outcomes, Plans, Relation
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.execution import Nodes
@@ -22,8 +23,7 @@ from hcrl.dcnet.primitives.primitive import Primitive
 from hcrl.dcnet.proposals import with_weights
 from hcrl.dcnet.routing.wiring import with_scores
 from hcrl.dcnet.scenes.encoding import Entity, columns_of, pick
-from hcrl.dcnet.stepping import steps_at_once
-from hcrl.training.devices import PLAIN_SUMS
+from hcrl.training.devices import cpu_options, side_by_side
 from hcrl.training.programs import Program
 
 
@@ -94,13 +94,18 @@ class Dynamics(EntityRun):
         """One seed's parameters, by default the best one's, ready for routing."""
         return self.program(with_scores)(self.weights_of(self.best_seed if seed is None else seed))
 
-    def program(self, function: Callable[..., Any], slots: int = 0) -> Callable[..., Any]:
+    def program(
+        self, function: Callable[..., Any], slots: int = 0, *, is_vectorised: bool = False
+    ) -> Callable[..., Any]:
         """`function(model, ...)`, compiled once for this run and that many slots."""
-        slots = slots or self.config.slots
-        if (function, slots) not in self.programs:
-            bound = partial(function, self.model.with_slots(slots))
-            self.programs[function, slots] = Program(bound, compiler_options=PLAIN_SUMS)
-        return self.programs[function, slots]
+        key = function, slots or self.config.slots, is_vectorised
+        if key not in self.programs:
+            model = replace(self.model.with_slots(key[1]), is_vectorised=is_vectorised)
+            options = cpu_options("long", keeps_barriers=is_vectorised)
+            self.programs.setdefault(
+                key, Program(partial(function, model), compiler_options=options)
+            )
+        return self.programs[key]
 
     @property
     def roles(self) -> dict[str, tuple[str, ...]]:
@@ -134,28 +139,52 @@ class Dynamics(EntityRun):
 
     def in_data_units(self, data: Trajectories, difference: np.ndarray) -> np.ndarray:
         """The recorded states plus a difference in the model's units, so that none is exact."""
-        schema, states = self.model.schema, data.states.copy()
-        change = difference[..., schema.places] * self.model.constants["scale"][schema.places]
-        states[..., columns_of(schema.features, data.features)] += change
-        return states
+        schema, count = self.model.schema, len(data.features)
+        places, units = np.zeros(count, int), np.zeros(count, self.model.constants["scale"].dtype)
+        columns = columns_of(schema.features, data.features)
+        places[columns], units[columns] = (
+            schema.places,
+            self.model.constants["scale"][schema.places],
+        )
+        return data.states + np.where(units != 0, difference.take(places, -1) * units, 0)
 
     def over_episodes(
-        self, function: Callable[..., Any], params: Params, scenes: Entity, *more: Any
+        self,
+        function: Callable[..., Any],
+        params: Params,
+        scenes: Entity,
+        *more: Any,
+        batch: Batches | None = None,
+        slots: int = 0,
     ) -> Any:
         """`function(model, params, episode, ...)` for each episode, as host arrays.
 
-        While the nodes that it gives fill a target's slots, it starts again with twice as many.
+        `batch` is for a piece of a larger job. An episode whose nodes fill a target's slots is
+        taken again with twice as many.
         """
-        slots = max([self.config.slots, *(each.active.shape[-1] for each in _nodes_in(more))])
-        while True:
-            program, parts = self.program(_mapped(function), slots), []
-            for index in _batches(scenes, slots):
-                parts.append(jax.device_get(program(params, *pick((scenes, *more), index))))
-                if any(nodes.is_full.any() for nodes in _nodes_in(parts[-1])):
-                    break
-            else:
-                return jax.tree.map(lambda *each: np.concatenate(each)[: len(scenes.alive)], *parts)
-            slots *= 2
+        count, (size, is_vectorised) = len(scenes.alive), batch or batches(*scenes.alive.shape)
+        program = self.program(_mapped(function), slots, is_vectorised=is_vectorised)
+
+        def of_batch(start: int) -> Any:
+            index = np.arange(start, start + size)
+            own, *rest = pick((scenes, *more), index.clip(max=count - 1))
+            own = own._replace(alive=own.alive & (index < count)[:, None, None])
+            return jax.device_get(program(params, own, *rest))
+
+        parts = side_by_side(of_batch, range(0, count, size))
+        found = jax.tree.map(lambda *each: np.concatenate(each)[:count], *parts)
+        is_full = [nodes.is_full.reshape(count, -1).any(1) for nodes in _nodes_in(found)]
+        if not (full := np.flatnonzero(np.any(is_full, 0))).size:
+            return found
+        slots = 2 * (slots or self.config.slots)
+        again = self.over_episodes(function, params, *pick((scenes, *more), full), slots=slots)
+
+        def merged(every: np.ndarray, some: np.ndarray) -> np.ndarray:
+            every = widened(every, some.shape[1:])
+            every[full] = some
+            return every
+
+        return jax.tree.map(merged, found, again)
 
 
 def _nodes_in(tree: Any) -> list[Nodes]:
@@ -169,14 +198,6 @@ def _mapped(function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.vmap(partial(function, model, params))(*arguments)
 
     return mapped
-
-
-def _batches(scenes: Entity, slots: int) -> Iterator[np.ndarray]:
-    """Batches whose size depends on an episode's shape alone, so that one program serves all."""
-    count, length, size = scenes.alive.shape
-    batch = int(np.clip(steps_at_once(size, slots) // length, 1, 16))
-    for start in range(0, count, batch):
-        yield np.minimum(np.arange(start, start + batch), count - 1)
 
 
 def check_laws(run: object) -> None:

@@ -63,32 +63,38 @@ class WhatIf:
     def summary(self) -> dict[str, Any]:
         """Each entity's last state with and without the intervention, as JSON can hold it."""
         unanswered = set(self.unanswered)
-        episodes = [
-            {
-                "episode": name,
-                "answered": name not in unanswered,
-                "entities": {} if name in unanswered else self._endings(index),
-                "chain": [link._asdict() for link in self.chains[index]],
-            }
-            for index, name in enumerate(self.factual.episodes.tolist())
-        ]
+        episodes: list[Any] = [None] * len(self.factual)
+        for number, places in enumerate(self.factual.places):
+            names = self.factual.parts[number].episodes.tolist()
+            for place, name, entities in zip(places, names, self._endings(number), strict=True):
+                episodes[place] = {
+                    "episode": name,
+                    "answered": name not in unanswered,
+                    "entities": {} if name in unanswered else entities,
+                    "chain": [link._asdict() for link in self.chains[place]],
+                }
         return {"do": self.do, "seed": self.seed, "episodes": episodes, "warnings": self.warnings}
 
-    def _endings(self, index: int) -> dict[str, Any]:
-        factual = self.factual.take([index])
-        sides = {"factual": factual, "counterfactual": self.counterfactual.take([index])}
-        if self.deviations is not None and (own := self.deviations.take([index])).present.any():
-            sides["deviation"] = own
-        present, found = factual.present[0], {}
-        for entity in np.flatnonzero(present.any(0)):
-            last = np.flatnonzero(present[:, entity])[-1]
-            values = {key: side.states[0, last, entity] for key, side in sides.items()}
-            found[str(factual.entities[0, entity])] = {
-                "step": float(factual.steps[0, last]),
+    def _endings(self, number: int) -> list[dict[str, Any]]:
+        """Those of each episode of one part."""
+        factual = self.factual.parts[number]
+        sides = {"factual": factual, "counterfactual": self.counterfactual.parts[number]}
+        has_deviation = np.zeros(len(factual), bool)
+        if self.deviations is not None:
+            sides["deviation"] = self.deviations.parts[number]
+            has_deviation = sides["deviation"].present.any((1, 2))
+        present, found = factual.present, [dict[str, Any]() for _ in factual.episodes]
+        lasts = present.shape[1] - 1 - present[:, ::-1].argmax(1)
+        for index, entity in np.argwhere(present.any(1)):
+            last = lasts[index, entity]
+            values = {key: side.states[index, last, entity] for key, side in sides.items()}
+            found[index][str(factual.entities[index, entity])] = {
+                "step": float(factual.steps[index, last]),
                 "removed": bool(np.isnan(values["counterfactual"]).all()),
                 **{
                     key: dict(zip(factual.features, row.tolist(), strict=True))
                     for key, row in values.items()
+                    if key != "deviation" or has_deviation[index]
                 },
             }
         return found
@@ -137,7 +143,7 @@ def whatif(
         counterfactual=outcomes.trajectories,
         deviations=intervals.of_counterfactuals(run, data, outcomes, seed) if samples else None,
         unanswered=tuple(data.episodes[is_lost].tolist()),
-        chains=[_chain(run, data, outcomes, index) for index in range(len(data))],
+        chains=_chains(run, data, outcomes),
         warnings=tuple(notes),
     )
 
@@ -168,32 +174,58 @@ def _no_answer(episodes: np.ndarray) -> str:
 def applies_to(run: EntityRun, data: Trajectories, plan: Sequence[Intervention]) -> np.ndarray:
     """The episodes that have all that the plan names. It is an error if none has."""
     errors = {}
-    for index in range(len(data)):
+
+    def check(part: Trajectories, places: np.ndarray) -> None:
+        """All at once, and singly only if one of them fails."""
         try:
-            own = with_actions(data.take([index]), [plan], run.properties)
-            plan_edits(*own, run.properties, run.primitives)
+            plan_edits(
+                *with_actions(part, [plan] * len(part), run.properties),
+                run.properties,
+                run.primitives,
+            )
         except InputError as error:
-            errors[index] = error
+            if len(part) == 1:
+                errors[int(places[0])] = error
+            else:
+                for index in range(len(part)):
+                    check(part.take([index]), places[[index]])
+
+    for part, places in zip(data.parts, data.places, strict=True):
+        check(part, places)
     if len(errors) == len(data):
         raise errors[0]
     return ~np.isin(np.arange(len(data)), list(errors))
 
 
-def _chain(run: EntityRun, data: Trajectories, outcomes: Outcomes, index: int) -> list[Link]:
-    data = data.take([index])
-    was, now = data.states[0], outcomes.trajectories.take([index]).states[0]
-    differs = ~np.isclose(was, now, rtol=0, atol=0, equal_nan=True).all(-1)
-    is_gone = np.isnan(now).all(-1)
-    before, after = set(outcomes.factual[index]()), set(outcomes.nodes[index]())
+def _chains(run: EntityRun, data: Trajectories, outcomes: Outcomes) -> list[list[Link]]:
+    found = {}
+    for part, own, places in zip(data.parts, outcomes.trajectories.parts, data.places, strict=True):
+        is_same = np.isclose(part.states, own.states, rtol=0, atol=0, equal_nan=True).all(-1)
+        differs = ~is_same & own.present
+        for index, place in enumerate(places.tolist()):
+            nodes = set(outcomes.factual[place]()), set(outcomes.nodes[place]())
+            names = part.entities[index].tolist(), part.steps[index].tolist()
+            found[place] = _chain(run, *nodes, differs[index], *names)
+    return [found[place] for place in range(len(data))]
+
+
+def _chain(
+    run: EntityRun,
+    before: set[tuple[int, ...]],
+    after: set[tuple[int, ...]],
+    differs: np.ndarray,
+    names: list[str],
+    labels: list[float],
+) -> list[Link]:
+    """`differs` [step, entity] is where an entity is in the scene, and not as recorded."""
     steps: dict[tuple[int, int, int, str], list[int]] = defaultdict(list)
     # What acts in the last step acts on padding.
-    for node in sorted(node for node in before | after if node[0] + 1 < len(was)):
+    for node in sorted(node for node in before | after if node[0] + 1 < len(differs)):
         step, row, source, target = node
         change = "prevented" if node not in after else "altered" if node in before else "caused"
         is_routine = change == "altered" and source == target
-        if differs[step + 1, target] and not is_gone[step + 1, target] and not is_routine:
+        if differs[step + 1, target] and not is_routine:
             steps[row, source, target, change].append(step)
-    names, labels = data.entities[0].tolist(), data.steps[0].tolist()
     return sorted(
         link
         for (row, i, j, change), own in steps.items()

@@ -2,7 +2,8 @@
 
 import gc
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal
 
 import jax
@@ -24,11 +25,14 @@ def compute_dtype(precision: str) -> DTypeLike:
 PLAIN_SUMS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 
 
-def cpu_options(runs: Literal["once", "briefly", "long"]) -> dict[str, Any]:
+def cpu_options(
+    runs: Literal["once", "briefly", "long"], *, keeps_barriers: bool = False
+) -> dict[str, Any]:
     """Options under which a CPU compiles sooner. The user's `XLA_FLAGS` prevail.
 
     What `runs` long compiles in half the usual time, and what runs briefly in a quarter. Levels
     and dense networks run as fast with them, but not every program does, so measure first.
+    With `keeps_barriers`, no loop is fused across an `optimization_barrier`.
     """
     if jax.default_backend() != "cpu":
         return {}
@@ -37,6 +41,8 @@ def cpu_options(runs: Literal["once", "briefly", "long"]) -> dict[str, Any]:
         "xla_llvm_disable_expensive_passes": True,
         "xla_cpu_prefer_vector_width": 512,
     }
+    if keeps_barriers:
+        options["xla_disable_hlo_passes"] = "cse_barrier_expander"
     if runs != "long" and jax.__version_info__ < (0, 11):  # Later versions lack this one.
         options["xla_cpu_use_fusion_emitters"] = False
     return {
@@ -68,6 +74,19 @@ def is_one_cpu() -> bool:
 def processors() -> int:
     """How many cores, or else devices, can each work on a seed."""
     return cores() if is_one_cpu() else jax.local_device_count()
+
+
+def threads() -> int:
+    """How many tasks to run at once. More than the cores, so that three share two evenly."""
+    return 2 * cores() - 1
+
+
+def side_by_side(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """`map`, on a CPU's threads."""
+    if len(items) < 2 or not is_one_cpu():
+        return list(map(function, items))
+    with ThreadPoolExecutor(threads()) as pool:
+        return list(pool.map(function, items))
 
 
 def hardware() -> str:

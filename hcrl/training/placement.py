@@ -17,7 +17,7 @@ import numpy as np
 from jax.custom_batching import sequential_vmap
 from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
 
-from hcrl.training.devices import cores, exact_jit, is_one_cpu
+from hcrl.training.devices import exact_jit, is_one_cpu, threads
 from hcrl.training.trainer import PyTree
 
 _AXIS = "devices"
@@ -50,8 +50,7 @@ class Threads:
 
     def __init__(self, seeds: int) -> None:
         self.seeds = self.padded = seeds
-        # More threads than cores, so that three seeds share two cores evenly.
-        self.at_once = min(seeds, 2 * cores() - 1)
+        self.at_once = min(seeds, threads())
 
     def per_seed(self, tree: PyTree) -> PyTree:
         """Hand out leaves [seeds, ...]."""

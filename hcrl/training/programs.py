@@ -17,6 +17,7 @@ from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
+from threading import Lock
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -44,6 +45,7 @@ class Program:
         self._function, self._options = function, options
         self._plain = exact_jit(function, **options)
         self._by_shapes: dict[object, Callable[..., PyTree]] = {}
+        self._lock = Lock()
 
     def __call__(self, *arguments: PyTree) -> PyTree:
         if not (folder := os.environ.get(TRACES)):
@@ -52,11 +54,12 @@ class Program:
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
             return self._plain(*arguments)
         shapes = structure, *map(jax.typeof, leaves)
-        if shapes not in self._by_shapes:
-            try:
-                self._by_shapes[shapes] = self._kept(Path(folder), arguments)
-            except _Unknown:
-                self._by_shapes[shapes] = self._plain
+        with self._lock:
+            if shapes not in self._by_shapes:
+                try:
+                    self._by_shapes[shapes] = self._kept(Path(folder), arguments)
+                except _Unknown:
+                    self._by_shapes[shapes] = self._plain
         return self._by_shapes[shapes](*arguments)
 
     def _kept(self, folder: Path, arguments: PyTree) -> Callable[..., PyTree]:

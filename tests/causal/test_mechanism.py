@@ -1,11 +1,10 @@
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from hcrl import Trajectories
 from hcrl.causal.chains import links
-from hcrl.causal.mechanism import Mechanism, over_steps, roll_out, unless_idle
+from hcrl.causal.mechanism import Mechanism, over_steps, roll_out
 from hcrl.data.interventions import parse_all
 from hcrl.data.trajectories.edits import plan_edits
 
@@ -34,15 +33,3 @@ def test_entities_take_a_recorded_value_and_an_open_end_as_variables_do():
     data = Trajectories(np.arange(5.0).reshape(1, 5, 1, 1) ** 2, ["x"], [["ball"]])
     edits = plan_edits(data, [parse_all("ball.x=frame(3)@2:")], ["x"])
     assert (edits.scale * data.states + edits.shift).ravel().tolist() == [0, 1, 9, 9, 9]
-
-
-def test_idle_steps_give_zeros_and_are_skipped_if_the_whole_batch_is_idle():
-    calls = []
-
-    def double(x):
-        jax.debug.callback(lambda: calls.append(1))
-        return 2 * x
-
-    batch = jax.vmap(lambda is_live, x: unless_idle(is_live, double, x))
-    assert batch(np.array([False, False]), np.ones(2)).tolist() == [0, 0] and not calls
-    assert batch(np.array([True, False]), np.ones(2)).tolist() == [2, 0] and calls

@@ -210,7 +210,7 @@ class Baseline:
         edits = plan_edits(data, plans, frame.properties)
         inside = outcomes.in_model_units(frame, edits)
         rolled = self._over(roll_out, scenes, self.record(scenes), inside)
-        states = outcomes.in_data_units(frame, data, scenes, edits, rolled)
+        [states] = outcomes.in_data_units(frame, data, edits, (rolled.state - scenes.state)[None])
         return replace(data, states=states, graphs=rolled.edges.swapaxes(2, 3))
 
     def stepper(self, data: Trajectories) -> Callable[[], object]:

@@ -154,9 +154,10 @@ class _Episode(NamedTuple):
         if item.first is None:
             first = int(present.argmax())
             return slice(first, first + 1 if item.verb.endswith("=") else None)
-        last = item.first if item.last is None else item.last
-        stop = None if last == math.inf else self.step(last, present) + 1
-        return slice(self.step(item.first, present), stop)
+        first = self.step(item.first, present)
+        if item.last == math.inf:
+            return slice(first, None)
+        return slice(first, (first if item.last is None else self.step(item.last, present)) + 1)
 
     def recorded(self, frame: float, entity: int, feature: str) -> float:
         [column] = positions([feature], self.data.features)

@@ -26,8 +26,8 @@ class Observed(NamedTuple):
 
 def log_density(squares: Array, variance: Array, sizes: Array) -> Array:
     """Student's t for groups of `sizes` values with these sums of squares, up to a constant."""
-    tail = jnp.log1p(squares / (FREEDOM * variance))
-    return -(sizes * jnp.log(variance) + (FREEDOM + sizes) * tail) / 2
+    widened = jnp.log(variance + squares / FREEDOM)
+    return (FREEDOM * jnp.log(variance) - (FREEDOM + sizes) * widened) / 2
 
 
 def bind(model: Model, proposals: Proposals, index: Array, active: Array) -> Nodes:

@@ -4,11 +4,10 @@ from dataclasses import replace
 from functools import partial
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from hcrl.causal.mechanism import over_steps
 from hcrl.data.trajectories import Trajectories
+from hcrl.dcnet.counterfactual import predict_all
 from hcrl.dcnet.execution import Nodes
 from hcrl.dcnet.layers import Params
 from hcrl.dcnet.model import Model
@@ -16,7 +15,6 @@ from hcrl.dcnet.rules.scenes import ABSENT, Proposed, Scenes
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.scenes.encoding import Entity
 from hcrl.dcnet.scenes.schema import HIDDEN, HISTORY
-from hcrl.dcnet.stepping import predict, steps_at_once
 
 _SCENES_AT_ONCE = 16
 
@@ -45,10 +43,7 @@ def laws_of(laws: Dynamics) -> tuple[tuple[str, bool], ...]:
 
 
 def _fired(model: Model, params: Params, scenes: Entity) -> Nodes:
-    def of(scene: Entity) -> Nodes:
-        return jax.vmap(partial(predict, model, params, scene))(jnp.arange(len(scene.alive))).nodes
-
-    return over_steps(of, steps_at_once(scenes.alive.shape[1], model.config.slots), scenes)
+    return jax.vmap(partial(predict_all, model, params))(scenes).nodes
 
 
 def _entities(laws: Dynamics, scenes: Scenes, rows: np.ndarray) -> Entity:
