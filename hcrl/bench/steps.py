@@ -119,12 +119,11 @@ def stepper(loop: Loop) -> Iterator[Callable[[], Any]]:
     """A function that takes the loop's first chunk of steps once more."""
     carry, arguments = loop.init(), next(loop.inputs())
 
-    def advance() -> Any:
+    def advance() -> None:
         nonlocal carry
-        carry, metrics = call(carry, *arguments, np.zeros(loop.placement.seeds, bool))
-        return jax.block_until_ready(metrics)
+        carry, _ = call(carry, [arguments], np.zeros(loop.placement.seeds, bool))
 
-    with loop.placement.running(loop.programs.advance.result()) as call:
+    with loop.placement.running(loop.advance().program.result()) as call:
         yield advance
 
 
@@ -133,12 +132,12 @@ def time_step(case: Case, seeds: int, rate: float, limit: float) -> dict[str, An
     on_cpu = jax.default_backend() == "cpu"
     loop = case.loop(seeds, 1 if on_cpu else 100)
     start, placement = time.perf_counter(), loop.placement
-    flops = count_flops(loop.traced.jaxpr.jaxpr) / loop.chunk * seeds / placement.in_program
+    flops = count_flops(loop.traced().jaxpr.jaxpr) / loop.chunk * seeds / placement.in_program
     rate *= 1 if on_cpu else placement.at_once
     row = {"step": case.name, "seeds": seeds, "gflop": round(flops / 1e9, 1)}
     if flops / rate > limit:
         return row | {"skipped": f"over {limit:g} s a step"}
-    compiled = loop.programs.advance.result()
+    compiled = loop.advance().program.result()
     row["compile_s"] = round(time.perf_counter() - start, 1)
     sizes = compiled.memory_analysis()
     peak = sizes.temp_size_in_bytes + sizes.argument_size_in_bytes

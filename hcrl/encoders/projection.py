@@ -55,11 +55,21 @@ def fit_projection(observations: np.ndarray, components: int | None) -> Projecti
 
 
 def principal_axes(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `count` axes [axis, column], and the deviation along each."""
-    from sklearn.utils.extmath import randomized_svd  # slow to import
+    """Up to `count` axes [axis, column], and the deviation along each (Halko et al., 2011).
 
-    _, values, axes = randomized_svd(centred, min(count, *centred.shape), random_state=0)
-    return axes, values / np.sqrt(len(centred))
+    It takes half the time of scikit-learn's, which alternates between two BLAS libraries.
+    """
+    count, is_wide = min(count, *centred.shape), len(centred) < centred.shape[1]
+    tall = centred.T if is_wide else centred
+    basis = np.random.RandomState(0).normal(size=(tall.shape[1], count + 10)).astype(tall.dtype)
+    for _ in range(7 if count < min(tall.shape) / 10 else 4):
+        basis = np.linalg.qr(((tall @ basis).T @ tall).T)[0]
+    basis = np.linalg.qr(tall @ basis)[0]
+    turn, values, across = np.linalg.svd(basis.T @ tall, full_matrices=False)
+    along, across = (basis @ turn).T[:count], across[:count]
+    scores, axes = (across, along) if is_wide else (along, across)
+    signs = np.where(scores.max(1) < -scores.min(1), -1, 1).astype(axes.dtype)
+    return axes * signs[:, None], values[:count] / np.sqrt(len(centred))
 
 
 def project(projection: Projection, observations: np.ndarray) -> np.ndarray:

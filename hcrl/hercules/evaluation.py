@@ -56,7 +56,12 @@ def evaluate(
     latents = run.lift(run.with_noise(run.codes(data), level), level)
 
     names, assignment = chosen.names or ("",), chosen.assignment  # An empty block scores 0.
-    found = metrics.correlations(latents, assignment, len(names), *truth)
+    with ThreadPoolExecutor(cores()) as pool:
+        probes = pool.submit(metrics.correlations, latents, assignment, len(names), *truth)
+        forests = pool.map(lambda z: metrics.dci(z, *truth), latents)
+        if triplets is not None and not judge:
+            judge = metrics.fit_supervised(None, data.observations, *truth)
+    found = probes.result()
     members = holds = _members(chosen, data) | (unnamed & metrics.match_blocks(found.r2))
     if chosen.kind.estimator:  # Each factor goes to a block, which may hold several.
         members = holds = metrics.match_blocks(found.r2.swapaxes(1, 2)).swapaxes(1, 2)
@@ -74,12 +79,9 @@ def evaluate(
     for name, matrices in found._asdict().items():
         scores |= _lists(f"{name}_", list(map(metrics.summarise, matrices, members)))
     scores["mcc"] = [metrics.mcc(z, *truth) for z in latents]
-    with ThreadPoolExecutor(cores()) as pool:
-        forests = pool.map(lambda z: metrics.dci(z, *truth), latents)
-        mixed = (
-            {} if triplets is None else _triplet_scores(run, level, data, triplets, holds, judge)
-        )
-        scores |= _lists("dci_", list(forests)) | mixed
+    scores |= _lists("dci_", list(forests))
+    if triplets is not None and judge:
+        scores |= _triplet_scores(run, level, data, triplets, holds, judge)
     return scores | {
         "names": list(names),
         "factors": list(data.factor_names),
@@ -164,7 +166,7 @@ def _triplet_scores(
     data: Sequences,
     triplets: Triplets,
     holds: np.ndarray,
-    judge: Judge | None,
+    judge: Judge,
 ) -> Scores:
     """Only triplets that take each block's factors from one side can be asked of a level."""
     from_second = np.einsum("rf,sbf->srb", triplets.from_second.astype(int), holds.astype(int))
@@ -178,12 +180,9 @@ def _triplet_scores(
         triplets.observations[whole].swapaxes(0, 1),
         triplets.factors[whole, 2],
     )
-    predict = judge or metrics.fit_supervised(
-        None, data.observations, np.asarray(data.factors), data.factor_kinds
-    )
 
     def distance(observations: np.ndarray) -> np.ndarray:
-        return metrics.triplet_distance(predict(observations), truth, data.factor_kinds)
+        return metrics.triplet_distance(judge(observations), truth, data.factor_kinds)
 
     each = np.array(
         [distance(x) for x in mix(run, first, second, from_second[:, whole] > 0, level)]

@@ -1,7 +1,7 @@
 """Adding one level to a hierarchy whose earlier levels stay frozen."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,14 +18,24 @@ from hcrl.data.groups import Group, group_targets
 from hcrl.data.names import listed, positions
 from hcrl.data.windows import take_windows, window_ends
 from hcrl.encoders.encoder import check_storable
-from hcrl.hercules import layout
+from hcrl.hercules import layout, uniform
 from hcrl.hercules.hierarchy import Level, Run, move
 from hcrl.hercules.kind import LEVEL_LIMITS, LevelKind, LevelSettings, Params, Parent, Transitions
 from hcrl.hercules.kinds.citris import CITRIS
 from hcrl.hercules.layout import NOISE, Blocks
 from hcrl.hercules.outcome import level_notes
 from hcrl.training.devices import cpu_options, exact_jit
-from hcrl.training.loop import HEALTHY, Loop, Metrics, Programs, PyTree, Result, Trainer, minimise
+from hcrl.training.loop import (
+    HEALTHY,
+    Loop,
+    Metrics,
+    Programs,
+    PyTree,
+    Result,
+    State,
+    Trainer,
+    minimise,
+)
 from hcrl.training.monitor import Monitor
 from hcrl.training.optimisers import count_steps, stops_early
 from hcrl.training.stopping import Decay, Stopping
@@ -44,7 +54,7 @@ class Plan(NamedTuple):
         only: without targets, the names of the blocks to split; all if empty.
         start: what the kind's `init_from` gets, with leaves [seeds, ...], to fine-tune it.
         following: the next level's plan, whose programs are compiled while this one trains.
-        compiled: where such programs wait, by the names of the kinds of all levels up to theirs.
+        programs: those that its levels have compiled so far, by trainer.
     """
 
     data: Sequences
@@ -53,7 +63,7 @@ class Plan(NamedTuple):
     only: Sequence[str] = ()
     start: Params | None = None
     following: "Plan | None" = None
-    compiled: dict[tuple[str, ...], Programs] | None = None
+    programs: dict[Hashable, Programs] | None = None
 
     @property
     def groups(self) -> tuple[Group, ...]:
@@ -62,9 +72,9 @@ class Plan(NamedTuple):
 
 def pipelined(plans: Sequence[Plan]) -> list[Plan]:
     """Consecutive levels, each of which knows the next."""
-    linked, compiled = list[Plan](), dict[tuple[str, ...], Programs]()
+    linked, programs = list[Plan](), dict[Hashable, Programs]()
     for plan in reversed(plans):
-        linked.insert(0, plan._replace(following=next(iter(linked), None), compiled=compiled))
+        linked.insert(0, plan._replace(following=next(iter(linked), None), programs=programs))
     return linked
 
 
@@ -149,42 +159,61 @@ def action_windows(actions: np.ndarray, ends: np.ndarray, lags: int) -> np.ndarr
 
 
 def _train(run: Run, plan: Plan, parent: Parent, monitor: Monitor) -> Result:
+    """The result's state is the parameters."""
     earlier = [level.kind for level in run.levels]
     frozen = tuple((level.params, level.parent) for level in run.levels)
     codes = run.codes(plan.data)
     loop = _loop(run, plan, earlier, Given(parent, frozen, plan.start), codes)
-    names = tuple(kind.name for kind in (*earlier, plan.kind))
-    if plan.compiled and names in plan.compiled:
-        loop.programs = plan.compiled.pop(names)
-    if (following := plan.following) and plan.compiled is not None:
+    loop.advance()
+    if following := plan.following:
         # Only the shapes matter, and those are known before this level is trained.
         whole, data = Blocks.whole(*parent.active.shape), following.data
         blank = layout.split_freely(whole, [0])
         if following.children:
             blank = layout.split_by_targets(whole, [following.groups], data)
-        frozen += ((loop.programs.state.params, parent),)
+        frozen += ((_params(run, plan, loop.blank_state(), parent), parent),)
         given = Given(blank._replace(settings=parent.settings), frozen, following.start)
         codes = np.zeros((len(codes), len(data), codes.shape[2]), codes.dtype)
-        ahead = _loop(run, following, [*earlier, plan.kind], given, codes)
-        plan.compiled[*names, following.kind.name] = ahead.programs
-    return loop.run(monitor)
+        _loop(run, following, [*earlier, plan.kind], given, codes).advance()
+    result = loop.run(monitor)
+    return result._replace(state=_params(run, plan, result.state, parent))
+
+
+def _may_stop(run: Run, plan: Plan) -> bool:
+    """Another kind's loss need not fall, and its optimiser expects a number of steps."""
+    return plan.kind is CITRIS and stops_early(run.config.level, LEVEL_LIMITS)
+
+
+def _is_uniform(run: Run, plan: Plan) -> bool:
+    return _may_stop(run, plan) and uniform.has_room(run.config.level) and not plan.start
+
+
+def _params(run: Run, plan: Plan, state: State, parent: Parent) -> Params:
+    return uniform.trimmed(state.params, parent) if _is_uniform(run, plan) else state.params
 
 
 def _loop(
     run: Run, plan: Plan, earlier: Sequence[LevelKind], given: Given, codes: np.ndarray
 ) -> Loop:
-    data, config, lags = plan.data, run.config.level, plan.kind.lags
+    data, config, lags, stream = plan.data, run.config.level, plan.kind.lags, len(earlier) + 1
     ends = window_ends(np.asarray(data.episodes), lags)
     codes = np.stack([take_windows(z, ends, lags) for z in codes])
     actions = np.zeros((len(data), 0)) if data.actions is None else data.actions
-    steps, is_shared = count_steps(config, len(ends)), len(codes) == 1
-    # Another kind's loss need not fall, and its optimiser expects a number of steps.
-    may_stop = plan.kind is CITRIS and stops_early(config, LEVEL_LIMITS)
+    steps, is_shared, may_stop = (
+        count_steps(config, len(ends)),
+        len(codes) == 1,
+        _may_stop(run, plan),
+    )
     windows = Windows(
         targets=group_targets(data, plan.groups)[ends].astype("f4"),
         actions=action_windows(actions, ends, lags),
         codes=codes[0] if is_shared else None,
     )
+    if _is_uniform(run, plan):
+        earlier, frozen = uniform.stacked(earlier, given.frozen, given.parent)
+        given = Given(uniform.padded(given.parent), frozen)
+        windows = windows._replace(targets=uniform.padded_groups(windows.targets))
+    trainer = *(kind.name for kind in (*earlier, plan.kind)), may_stop or steps
     return Loop(
         lambda given, decay=steps: level_trainer(plan.kind, earlier, decay, given),
         windows,
@@ -194,8 +223,9 @@ def _loop(
         steps=Stopping(steps, _LEAST_GAIN) if may_stop else steps,
         batch_size=config.batch_size,
         init_rows=INIT_ROWS,
-        stream=len(earlier) + 1,
+        stream=stream,
         compiler_options=cpu_options("briefly" if may_stop else "long"),
+        programs=None if plan.programs is None else plan.programs.setdefault(trainer, {}),
     )
 
 
@@ -249,8 +279,7 @@ def _trained_level(run: Run, plan: Plan, monitor: Monitor) -> tuple[Level, Seque
     params, history = Params(), dict[str, np.ndarray]()
     diverged, found = np.full(seeds, HEALTHY), before.assignment
     if parent.active.any():
-        state, history, diverged = _train(run, plan, parent, monitor)
-        params = state.params
+        params, history, diverged = _train(run, plan, parent, monitor)
         found = np.asarray(exact_jit(jax.vmap(kind.blocks))(params, parent))
         _check_blocks(kind, found, parent)
 

@@ -76,16 +76,11 @@ def processors() -> int:
     return cores() if is_one_cpu() else jax.local_device_count()
 
 
-def threads() -> int:
-    """How many tasks to run at once. More than the cores, so that three share two evenly."""
-    return 2 * cores() - 1
-
-
 def side_by_side(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     """`map`, on a CPU's threads."""
     if len(items) < 2 or not is_one_cpu():
         return list(map(function, items))
-    with ThreadPoolExecutor(threads()) as pool:
+    with ThreadPoolExecutor(cores() + 1) as pool:
         return list(pool.map(function, items))
 
 

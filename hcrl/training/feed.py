@@ -8,7 +8,8 @@ A step's number is negative if it only tests: -1 for the first held-out batch, a
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,8 +22,18 @@ from hcrl.training.trainer import PyTree
 
 Pair = tuple[PyTree, PyTree]
 _STREAMED_CHUNK_BYTES = 2**27
+# Small data is padded to a power of two of rows, so that files of other lengths share programs.
+_LEAST_ROWS, _MOST_PADDED_BYTES = 2**14, 2**25
 # Rows are held out in so many stretches, since neighbours are alike, and make up at most a tenth.
 _STRETCHES, _ROWS_A_HELD_ONE = 10, 10
+
+
+class Extent(NamedTuple):
+    """The rows, of which the first `held` in each `stride` are held out."""
+
+    rows: Any
+    stride: Any
+    held: Any
 
 
 def _bytes(tree: PyTree) -> int:
@@ -52,7 +63,8 @@ class Feed:
         self.rows = shared[0].shape[0] if shared else own[0].shape[1]
         self.streamed = _bytes((data, seed_data)) > room_for_data()
         held = min(self.rows // _ROWS_A_HELD_ONE, TEST_BATCHES * batch_size)
-        self._stride, self._held = self.rows // _STRETCHES, max(held // _STRETCHES, 1) * holds_out
+        extent = self.rows, self.rows // _STRETCHES, max(held // _STRETCHES, 1)
+        self.extent, self._holds_out = Extent(*np.array(extent, "i4")), holds_out
 
     @property
     def longest_chunk(self) -> float:
@@ -63,22 +75,28 @@ class Feed:
 
     @cached_property
     def _resident(self) -> Pair:
-        return self.placement.per_seed(self.seed_data), self.placement.shared(self.data)
+        own, shared = self.seed_data, self.data
+        rows = max(1 << (self.rows - 1).bit_length(), _LEAST_ROWS)
+        if _bytes((own, shared)) * rows <= _MOST_PADDED_BYTES * self.rows:
+            index = np.arange(rows).clip(max=self.rows - 1)
+            own = jax.tree.map(lambda leaf: np.asarray(leaf)[:, index], own)
+            shared = jax.tree.map(lambda leaf: np.asarray(leaf)[index], shared)
+        return self.placement.per_seed(own), self.placement.shared(shared)
 
     def _join(self, shared: PyTree, own: PyTree) -> PyTree:
         return shared if self.seed_data is None else (shared, own)
 
-    def _index(self, key: jax.Array, number: jax.Array) -> jax.Array:
-        drawn = jax.random.randint(step_keys(key, number)[0], (self.batch_size,), 0, self.rows)
-        if not self._held:
+    def _index(self, extent: Extent, key: jax.Array, number: jax.Array) -> jax.Array:
+        drawn = jax.random.randint(step_keys(key, number)[0], (self.batch_size,), 0, extent.rows)
+        if not self._holds_out:
             return drawn
         place = (-1 - number) * self.batch_size + jnp.arange(self.batch_size)
-        held = place % _STRETCHES * self._stride + place // _STRETCHES % self._held
+        held = place % _STRETCHES * extent.stride + place // _STRETCHES % extent.held
         return jnp.where(number < 0, held, drawn)
 
-    def _spared(self, index: jax.Array) -> jax.Array:
+    def _spared(self, extent: Extent, index: jax.Array) -> jax.Array:
         """Places in a batch. That of a held-out row is taken by the nearest other one before it."""
-        is_free = (index % self._stride >= self._held) | (index >= _STRETCHES * self._stride)
+        is_free = (index % extent.stride >= extent.held) | (index >= _STRETCHES * extent.stride)
         return jax.lax.cummax(jnp.where(is_free, jnp.arange(len(index)), is_free.argmax()))
 
     def _gather(self, index: np.ndarray) -> PyTree:
@@ -98,7 +116,9 @@ class Feed:
         if not self.streamed:
             yield from (self._resident for _ in numbers)
             return
-        indices = jax.jit(jax.vmap(jax.vmap(self._index, (None, 0)), (0, None)))
+        indices = jax.jit(
+            jax.vmap(jax.vmap(partial(self._index, self.extent), (None, 0)), (0, None))
+        )
 
         def fetch(chunk: np.ndarray) -> Pair:
             return self.placement.per_seed(self._gather(np.asarray(indices(keys, chunk)))), None
@@ -111,14 +131,14 @@ class Feed:
                 yield ready
             yield from (last.result() for last in pending)
 
-    def draw(self, key: jax.Array, number: jax.Array, spares: PyTree) -> jax.Array:
+    def draw(self, extent: Extent, key: jax.Array, number: jax.Array, spares: PyTree) -> jax.Array:
         """Under `jit`, where one seed's batch for the step `number` lies in its source.
 
         If it `spares` them, it has no held-out rows.
         """
-        index, places = self._index(key, number), jnp.arange(self.batch_size)
-        if self._held:
-            places = jnp.where(spares, self._spared(index), places)
+        index, places = self._index(extent, key, number), jnp.arange(self.batch_size)
+        if self._holds_out:
+            places = jnp.where(spares, self._spared(extent, index), places)
         return places if self.streamed else index[places]
 
     def batch(self, source: Pair, drawn: jax.Array, offset: jax.Array) -> PyTree:

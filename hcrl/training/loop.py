@@ -1,9 +1,11 @@
 """The training loop: a `scan` over each chunk of steps, for every seed."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, cached_property, partial
+from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 import jax
@@ -20,6 +22,8 @@ from hcrl.training.trainer import Metrics, PyTree, State, Trainer, minimise
 __all__ = ["Loop", "Metrics", "PyTree", "Result", "State", "Trainer", "minimise", "train"]
 
 HEALTHY = -1
+# Seeds wait for each other, and the host for the devices, about so often.
+_SECONDS_APART = 0.3
 _COMPILERS = ThreadPoolExecutor(2)
 
 
@@ -37,16 +41,15 @@ class Result(NamedTuple):
     diverged: np.ndarray
 
 
-class Programs(NamedTuple):
-    """They hold no data, and so serve any loop of the same trainer, settings and shapes.
+class Compiling(NamedTuple):
+    """A program that is compiled in the background, and the shapes of its results."""
 
-    Attributes:
-        state: zeros in the shapes of the result's.
-    """
+    program: Future[jax.stages.Compiled]
+    results: PyTree
 
-    start: Future[jax.stages.Compiled]
-    advance: Future[jax.stages.Compiled]
-    state: PyTree
+
+# By function and shapes. They hold no data, so loops with one trainer and settings can share them.
+Programs = dict[Hashable, Compiling]
 
 
 class Loop:
@@ -66,6 +69,7 @@ class Loop:
         stream: int = 0,
         split_batch: bool = False,
         compiler_options: dict[str, PyTree] | None = None,
+        programs: Programs | None = None,
     ) -> None:
         self._build, self.stopping = build, steps if isinstance(steps, Stopping) else None
         self.steps = steps.longest.end if isinstance(steps, Stopping) else steps
@@ -82,6 +86,7 @@ class Loop:
         tests = self.steps // TEST_EVERY * bool(self.stopping)
         self._tests = np.zeros((len(seeds), tests), "f4")
         self._ends, self._options = np.full(len(seeds), self.steps), compiler_options
+        self._programs = {} if programs is None else programs
 
     def _trainer(self, given: PyTree, decay: Decay | None) -> Trainer:
         return self._build(given, decay) if self.stopping else self._build(given)
@@ -95,12 +100,12 @@ class Loop:
     def _advance(self, carry: PyTree, own: PyTree, shared: PyTree) -> tuple[PyTree, Metrics]:
         before, diverged = carry
         given, key, own_rows, decay = own
-        numbers, shared_rows = shared
+        numbers, shared_rows, extent = shared
         trainer = self._trainer(given, decay)
 
         def draw(number: jax.Array) -> tuple[jax.Array, jax.Array]:
             spares = decay and (number >= 0) & (number < decay.start)
-            return self.feed.draw(key, number, spares), step_keys(key, number)[1]
+            return self.feed.draw(extent, key, number, spares), step_keys(key, number)[1]
 
         def step(state: PyTree, drawn: PyTree) -> tuple[PyTree, Metrics]:
             offset, number, (index, step_key) = drawn
@@ -108,7 +113,7 @@ class Loop:
             after, metrics = trainer.step(state, batch, step_key)
             if decay:  # A test is a step that is thrown away, and so needs no program of its own.
                 counts = (number >= 0) & (number < decay.end)
-                after = jax.tree.map(partial(jnp.where, counts), after, state)
+                after = _either(counts, after, state)
             return after, metrics
 
         # Drawing costs far less for all steps at once.
@@ -118,38 +123,47 @@ class Loop:
         finite = jnp.array([jnp.isfinite(x).all() for x in jax.tree.leaves((after, learnt))]).all()
         finite |= numbers[0] >= decay.end if decay else False
         diverged = jnp.where((diverged == HEALTHY) & ~finite, numbers[0], diverged)
-        keep = partial(jnp.where, diverged == HEALTHY)
-        metrics = jax.tree.map(lambda values: keep(values, jnp.nan), metrics)
-        return (jax.tree.map(keep, after, before), diverged), metrics
+        metrics = jax.tree.map(lambda x: jnp.where(diverged == HEALTHY, x, jnp.nan), metrics)
+        return (_either(diverged == HEALTHY, after, before), diverged), metrics
 
-    @cached_property
-    def _traced_start(self) -> jax.stages.Traced:
+    def _compiling(
+        self, function: Callable[..., PyTree], arguments: PyTree, options: PyTree, in_turn: bool
+    ) -> Compiling:
+        leaves, structure = jax.tree.flatten(self.placement.as_traced(arguments))
+        key = function.__name__, structure, *((leaf.shape, leaf.dtype) for leaf in leaves)
+        if key not in self._programs:
+            traced = self.placement.trace(function, *arguments, in_turn=in_turn)
+            program = _COMPILERS.submit(traced.lower().compile, options)
+            self._programs[key] = Compiling(program, traced.out_info)
+        return self._programs[key]
+
+    def start(self) -> Compiling:
+        """The program behind `init`."""
         # Seeds start one at a time: on a CPU, batched LAPACK calls wait on the thread pool that
         # runs them, so several at once can deadlock. It also bounds the memory of a large start.
-        own = self._given, self._first
-        return self.placement.trace(self._start, None, own, None, in_turn=True)
+        arguments = None, (self._given, self._first), None
+        return self._compiling(self._start, arguments, cpu_options("once"), True)
 
-    @cached_property
-    def traced(self) -> jax.stages.Traced:
+    def advance(self) -> Compiling:
         """The program of a chunk of steps."""
-        carry = self._traced_start.out_info
-        return self.placement.trace(self._advance, carry, *next(self.inputs()))
+        arguments = self.start().results, *next(self.inputs())
+        return self._compiling(self._advance, arguments, self._options, False)
 
-    @cached_property
-    def programs(self) -> Programs:
-        """They are traced at once, and compiled in the background."""
-        start = _COMPILERS.submit(self._traced_start.lower().compile, cpu_options("once"))
-        advance = _COMPILERS.submit(self.traced.lower().compile, self._options)
+    def traced(self) -> jax.stages.Traced:
+        """That program, to inspect."""
+        return self.placement.trace(self._advance, self.start().results, *next(self.inputs()))
 
-        def blank(leaf: jax.ShapeDtypeStruct) -> np.ndarray:
-            return np.zeros((len(self._keys), *leaf.shape[self.placement.is_batched :]), leaf.dtype)
-
-        return Programs(start, advance, jax.tree.map(blank, self._traced_start.out_info[0]))
+    def blank_state(self) -> PyTree:
+        """Zeros in the shapes of the result's state."""
+        seeds, skipped = len(self._keys), int(self.placement.is_batched)
+        state, _ = self.start().results
+        return jax.tree.map(lambda x: np.zeros((seeds, *x.shape[skipped:]), x.dtype), state)
 
     def init(self) -> PyTree:
         """The carry before the first step: each seed's state, and where it diverged."""
-        with self.placement.running(self.programs.start.result(), in_turn=True) as start:
-            return start(None, (self._given, self._first), None, np.zeros(len(self._keys), bool))
+        with self.placement.running(self.start().program.result(), in_turn=True) as start:
+            state, [diverged] = start(None, [((self._given, self._first), None)], False)
+        return state, diverged
 
     def _decay(self, done: int) -> Decay | None:
         """With leaves [seed], as far as the tests of `done` steps tell."""
@@ -161,6 +175,7 @@ class Loop:
     def inputs(self, start: int = 0) -> Iterator[Pair]:
         """The arguments of a chunk after the carry, for each from step `start` on."""
         keys, decay = self.placement.per_seed(self._keys), None
+        extent = self.placement.shared(self.feed.extent)
         numbers = np.arange(start, self.steps, dtype="i4").reshape(-1, self.chunk)
         if self.stopping:
             numbers = np.hstack([numbers, -1 - numbers[:, :1] // TEST_EVERY % TEST_BATCHES])
@@ -171,12 +186,12 @@ class Loop:
                 self._ends, decay = now.end, self.placement.per_seed(now)
             if chunk[0] >= self._ends.max():
                 return
-            yield (self._given, keys, own, decay), (chunk, shared)
+            yield (self._given, keys, own, decay), (chunk, shared, extent)
 
     def run(self, monitor: Monitor) -> Result:
         """Train to the last step, from the monitor's checkpoint if it has one."""
+        names = self.advance().results[1]
         fetch, carry = self.placement.fetch, self.init()
-        names = self.programs.advance.result().out_info[1]
         history = {name: np.full((len(self._keys), self.steps), np.nan, "f4") for name in names}
 
         def snapshot() -> PyTree:
@@ -188,21 +203,34 @@ class Loop:
                 history, self._tests = jax.tree.map(np.array, resumed[1:])
             if done % self.chunk:  # A checkpoint from other hardware may lie between two chunks.
                 self.chunk = math.gcd(self.chunk, done)
-                vars(self).pop("traced", None), vars(self).pop("programs")
-            with self.placement.running(self.programs.advance.result()) as advance:
-                for arguments in self.inputs(done):
-                    carry, metrics = advance(carry, *arguments, done >= self._ends)
-                    metrics = fetch(metrics)
-                    if self.stopping:
-                        self._tests[:, done // TEST_EVERY] = metrics["loss"][:, -1]
-                        metrics = {name: values[:, :-1] for name, values in metrics.items()}
-                    for name, values in metrics.items():
-                        history[name][:, done : done + self.chunk] = values
-                    done += self.chunk
-                    report(done, metrics, snapshot, int(self._ends.max()))
+            inputs, most = self.inputs(done), 1
+            with self.placement.running(self.advance().program.result()) as advance:
+                # A round's tests decide what comes after it.
+                while chunks := list(
+                    islice(inputs, min(most, -(-(ROUND - done % ROUND) // self.chunk)))
+                ):
+                    began = time.monotonic()
+                    carry, results = advance(carry, chunks, done >= self._ends)
+                    for number, metrics in enumerate(fetch(results), 1):
+                        if self.stopping:
+                            self._tests[:, done // TEST_EVERY] = metrics["loss"][:, -1]
+                            metrics = {name: values[:, :-1] for name, values in metrics.items()}
+                        for name, values in metrics.items():
+                            history[name][:, done : done + self.chunk] = values
+                        done += self.chunk
+                        is_last = number == len(chunks)
+                        report(done, metrics, snapshot if is_last else None, int(self._ends.max()))
+                    seconds = min(_SECONDS_APART, monitor.seconds) * (not self.feed.streamed)
+                    most = max(int(seconds * len(chunks) / (time.monotonic() - began + 1e-6)), 1)
         state, diverged = fetch(carry)
         history = {name: _held(values[:, :done], self._ends) for name, values in history.items()}
         return Result(state, history, _with_runaways(diverged, history["loss"]))
+
+
+def _either(is_first: jax.Array, first: PyTree, second: PyTree) -> PyTree:
+    """A branch compiles and runs faster than a `where` on each leaf."""
+    alike = jax.tree.map(lambda a, b: jnp.asarray(a, jnp.result_type(b)), first, second)
+    return jax.lax.cond(is_first, lambda: alike, lambda: second)
 
 
 def _held(values: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -249,5 +277,6 @@ def train(
         stream: makes the random numbers differ between two uses of one seed.
         split_batch: spread a lone seed's batch over the devices; it pays for large models.
         compiler_options: XLA's, for the steps.
+        programs: where it finds and leaves those that it compiles.
     """
     return Loop(build, data, seeds, **options).run(monitor or Monitor())

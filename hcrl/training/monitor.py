@@ -50,7 +50,7 @@ class Monitor:
     ) -> Iterator[tuple[int, PyTree, Report]]:
         """Yield the step and snapshot to resume from, and what to call after each chunk.
 
-        That call takes the steps done, the chunk's metrics and a function that makes a snapshot,
+        That call takes the steps done, the chunk's metrics and any function that makes a snapshot,
         and the steps in all if that number has changed.
         """
         with ExitStack() as stack:
@@ -70,7 +70,7 @@ class Monitor:
             def report(
                 done: int,
                 metrics: dict[str, np.ndarray],
-                snapshot: Callable[[], PyTree],
+                snapshot: Callable[[], PyTree] | None,
                 total: int = steps,
             ) -> None:
                 nonlocal saved_at
@@ -80,7 +80,7 @@ class Monitor:
                 bar.set_postfix_str(f"loss {typical:.4g}", refresh=False)
                 bar.update(done - bar.n)
                 write(done, metrics)
-                if store and (signals or time.monotonic() - saved_at >= self.seconds):
+                if store and snapshot and (signals or time.monotonic() - saved_at >= self.seconds):
                     store.save(done, snapshot())
                     publish()
                     saved_at = time.monotonic()

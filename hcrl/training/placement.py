@@ -5,7 +5,7 @@ pair, and may overwrite `state`. A program holds `in_program` of the `padded` se
 threads or devices work `at_once`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,12 +17,13 @@ import numpy as np
 from jax.custom_batching import sequential_vmap
 from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
 
-from hcrl.training.devices import exact_jit, is_one_cpu, threads
+from hcrl.training.devices import cores, exact_jit, is_one_cpu
 from hcrl.training.trainer import PyTree
 
 _AXIS = "devices"
-# Takes a program's arguments, and for each seed whether it has finished.
-Call = Callable[[PyTree, PyTree, PyTree, np.ndarray], PyTree]
+# Takes a state, `own` and `shared` for each of several calls, and which seeds have finished. Gives
+# the last state, and the second result of each call.
+Call = Callable[[PyTree, Sequence[PyTree], Any], tuple[PyTree, list[PyTree]]]
 
 
 def place(seeds: int, batch_size: int, *, split_batch: bool) -> "Threads | Shards":
@@ -40,6 +41,16 @@ def _of_seed(tree: PyTree, index: int) -> PyTree:
     return jax.tree.map(lambda each: each.trees[index] if isinstance(each, _Each) else each, tree)
 
 
+def _chained(
+    program: jax.stages.Compiled, state: PyTree, calls: Sequence[PyTree]
+) -> tuple[PyTree, list[PyTree]]:
+    results = []
+    for own, shared in calls:
+        state, result = program(state, own, shared)
+        results.append(result)
+    return jax.block_until_ready((state, results))
+
+
 class Threads:
     """One seed's program, which threads run side by side.
 
@@ -50,7 +61,8 @@ class Threads:
 
     def __init__(self, seeds: int) -> None:
         self.seeds = self.padded = seeds
-        self.at_once = min(seeds, threads())
+        # More threads than cores, so that any number of seeds share them evenly.
+        self.at_once = min(seeds, 4 * cores())
 
     def per_seed(self, tree: PyTree) -> PyTree:
         """Hand out leaves [seeds, ...]."""
@@ -68,24 +80,30 @@ class Threads:
     def batch(self, batch: PyTree) -> PyTree:
         return batch
 
+    def as_traced(self, arguments: PyTree) -> PyTree:
+        """What the program itself takes."""
+        return _of_seed(arguments, 0)
+
     def trace(
         self, function: Callable[..., PyTree], *arguments: PyTree, in_turn: bool = False
     ) -> jax.stages.Traced:
-        return exact_jit(function, donate_argnums=0).trace(*_of_seed(arguments, 0))
+        return exact_jit(function, donate_argnums=0).trace(*self.as_traced(arguments))
 
     @contextmanager
     def running(self, program: jax.stages.Compiled, *, in_turn: bool = False) -> Iterator[Call]:
-        """A finished seed keeps its state, and its last result is given again."""
+        """A finished seed keeps its state, and its last results are given again."""
         last: dict[int, PyTree] = {}
 
-        def call(state: PyTree, own: PyTree, shared: PyTree, is_finished: np.ndarray) -> PyTree:
+        def call(state: PyTree, calls: Sequence[PyTree], is_finished: Any) -> PyTree:
             def one(index: int) -> None:
-                arguments = _of_seed((state, own), index)
-                last[index] = jax.block_until_ready(program(*arguments, shared))
+                last[index] = _chained(program, *_of_seed((state, calls), index))
 
-            due = [i for i in range(self.seeds) if not (is_finished[i] and i in last)]
+            seeds = range(self.seeds)
+            due = [i for i in seeds if i not in last or not is_finished[i]]
             list((map if in_turn or len(due) == 1 else pool.map)(one, due))
-            return tuple(_Each([last[i][part] for i in range(self.seeds)]) for part in range(2))
+            states, results = zip(*map(last.__getitem__, seeds), strict=True)
+            each = [[own[min(i, len(own) - 1)] for own in results] for i in range(len(calls))]
+            return _Each(list(states)), list(map(_Each, each))
 
         with ThreadPoolExecutor(self.at_once) as pool:
             yield call
@@ -129,6 +147,9 @@ class Shards:
             return batch
         return jax.lax.with_sharding_constraint(batch, NamedSharding(self.mesh, P(_AXIS)))
 
+    def as_traced(self, arguments: PyTree) -> PyTree:
+        return arguments
+
     def trace(
         self, function: Callable[..., PyTree], *arguments: PyTree, in_turn: bool = False
     ) -> jax.stages.Traced:
@@ -143,7 +164,7 @@ class Shards:
 
     @contextmanager
     def running(self, program: jax.stages.Compiled, *, in_turn: bool = False) -> Iterator[Call]:
-        yield lambda state, own, shared, _: program(state, own, shared)
+        yield lambda state, calls, _: _chained(program, state, calls)
 
 
 Placement = Threads | Shards

@@ -32,15 +32,12 @@ def lowered(work, stages):
 
     def run(loop, monitor):
         with patch.object(jax, "default_backend", lambda: "gpu"):
-            module = loop.traced.lower(lowering_platforms=("cuda", "tpu"))
+            module = loop.traced().lower(lowering_platforms=("cuda", "tpu"))
         modules.append(text := module.as_text())
         assert not re.search(r"callback|[<x]f64\b|stablehlo\.(infeed|outfeed|send|recv)", text)
         if len(modules) == stages:
             raise Enough
-        own = loop._given, loop._first
-        state, diverged = loop.placement.fetch(
-            loop._traced_start.lower().compile()(None, own, None)
-        )
+        state, diverged = loop.placement.fetch(loop.init())
         names = module.out_info[1]
         return Result(state, {name: np.ones((len(diverged), 1)) for name in names}, diverged)
 
