@@ -42,7 +42,7 @@ def _of_seed(tree: PyTree, index: int) -> PyTree:
 
 
 def _chained(
-    program: jax.stages.Compiled, state: PyTree, calls: Sequence[PyTree]
+    program: Callable[..., PyTree], state: PyTree, calls: Sequence[PyTree]
 ) -> tuple[PyTree, list[PyTree]]:
     results = []
     for own, shared in calls:
@@ -94,9 +94,13 @@ class Threads:
         """A finished seed keeps its state, and its last results are given again."""
         last: dict[int, PyTree] = {}
 
+        def awaited(*arguments: PyTree) -> PyTree:
+            """Calls that a CPU queues behind unfinished ones leave its cores idle."""
+            return jax.block_until_ready(program(*arguments))
+
         def call(state: PyTree, calls: Sequence[PyTree], is_finished: Any) -> PyTree:
             def one(index: int) -> None:
-                last[index] = _chained(program, *_of_seed((state, calls), index))
+                last[index] = _chained(awaited, *_of_seed((state, calls), index))
 
             seeds = range(self.seeds)
             due = [i for i in seeds if i not in last or not is_finished[i]]
