@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import scipy  # Its `stats`, which is slow to import, loads at first use.
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
 
 from hcrl.core.errors import InputError
 
@@ -66,7 +66,7 @@ def standardise(table: np.ndarray) -> np.ndarray:
 
 def ranks(table: np.ndarray) -> np.ndarray:
     """Rank each column from 1; ties share their mean rank."""
-    return rankdata(table, axis=0)
+    return scipy.stats.rankdata(table, axis=0)
 
 
 def spearman(first: np.ndarray, second: np.ndarray) -> np.ndarray:

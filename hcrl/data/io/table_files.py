@@ -215,9 +215,13 @@ def _scan(
     first, lines, restarts, short = header.last_line + 1, [], [], None
     filled: list[bool] = []
     for line, last_line, cells in records(body, sep, first):
+        start, repeats = body[line - first], cells == header.cells
+        if len(cells) == width and start[:1].isalnum() and not (repeats or short):
+            lines.append(line)  # Nearly every line is like this, and needs no closer look.
+            filled.append(True)
+            continue
         holds = bool("".join(cells).strip())
         fits = len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip())
-        start, repeats = body[line - first], cells == header.cells
         is_comment = dialect.is_comment(start) and (not fits or start[1:2] in " #")
         if holds and not (repeats or is_comment) and (short or not fits):
             if short or len(cells) > width or sum(filled) < 2:
