@@ -10,7 +10,6 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-import jax
 import pandas as pd
 import pytest
 
@@ -113,8 +112,6 @@ def test_a_full_disk_gets_a_message_and_the_same_command_then_finishes(fit, tmp_
 
 
 def test_a_command_killed_in_mid_training_resumes_to_the_same_weights(fit, tmp_path, monkeypatch):
-    # On one device, as in this process.
-    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", str(jax.device_count()))
     process = start(fit, out := tmp_path / "run", ("-c", KILLED))
     process.communicate()
     assert process.returncode == -signal.SIGKILL and result(out) is None

@@ -139,7 +139,7 @@ def time_step(case: Case, seeds: int, rate: float, limit: float) -> dict[str, An
         return row | {"skipped": f"over {limit:g} s a step"}
     compiled = loop.advance().program.result()
     row["compile_s"] = round(time.perf_counter() - start, 1)
-    sizes = compiled.memory_analysis()
+    sizes: Any = compiled.memory_analysis()
     peak = sizes.temp_size_in_bytes + sizes.argument_size_in_bytes
     peak *= 1 if placement.is_batched else placement.at_once
     row["peak_mb"] = round(peak / 2**20)

@@ -227,11 +227,11 @@ def _dot(size: int, a: _Value, b: _Value, *, dimension_numbers: Any, **more: Any
         products = aligned(a, left) * aligned(b, right)
         return [_reduced(lax.reduce_sum, products, range(len(summed_a)))]
     # One plain product, of weights [output, term] and values [term, all else].
-    (weights, by_weights), (x, by_x) = sorted(
+    (fixed, by_weights), (batched, by_x) = sorted(
         [(a, summed_a), (b, summed_b)], key=lambda e: e[0].is_batched
     )
-    weights = jnp.moveaxis(weights.array, by_weights, range(-len(by_weights), 0))
-    x = _apart(jnp.moveaxis(x.array, by_x, range(len(by_x))))
+    weights = jnp.moveaxis(fixed.array, by_weights, range(-len(by_weights), 0))
+    x = _apart(jnp.moveaxis(batched.array, by_x, range(len(by_x))))
     found = lax.dot(
         weights.reshape(-1, terms),
         x.reshape(terms, -1),

@@ -6,6 +6,7 @@ Groups are padded with some that no latent may join, and the frozen flows are st
 from collections.abc import Sequence
 from functools import cache, partial
 from operator import itemgetter
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -77,7 +78,8 @@ def stacked(
         "levels": jax.tree.map(lambda *each: np.stack(each, 1), *levels),
         "count": np.full(seeds, len(frozen), "i4"),
     }
-    return [_STACK], ((stack, bare(parent)._replace(active=np.ones_like(parent.active))),)
+    everything: Any = np.ones_like(parent.active)
+    return [_STACK], ((stack, bare(parent)._replace(active=everything)),)
 
 
 @cache

@@ -4,7 +4,7 @@ from scipy.signal import lfilter
 
 from hcrl import InputError, Sequences
 from hcrl.encoders.faint import faint_latents, fit_faint, unrelated_sensors
-from hcrl.encoders.projection import intrinsic_dimension
+from hcrl.encoders.projection import intrinsic_dimension, principal_axes
 from hcrl.hercules.autoencoder import check_autoencoder, fit_autoencoder
 from hcrl.hercules.config import make_config
 from hcrl.hercules.parts import choose_encoder
@@ -20,6 +20,17 @@ def fit(observations, seeds=(0,), preset="quick", **settings):
     config = make_config(preset, {"autoencoder": settings})
     encoder = choose_encoder(config.autoencoder.kind)
     return fit_autoencoder(encoder, Sequences(observations), config, seeds, 1, Monitor())
+
+
+@pytest.mark.parametrize("shape", [(400, 60), (60, 400), (50, 3)])
+def test_principal_axes_are_those_of_a_full_decomposition(shape):
+    rng, rank = np.random.default_rng(0), min(shape)
+    left, right = (np.linalg.qr(rng.normal(size=(size, rank)))[0] for size in shape)
+    table = (left * 0.7 ** np.arange(rank) @ right.T).astype("f4")
+    axes, deviations = principal_axes(table, 5)
+    _, values, exact = np.linalg.svd(table, full_matrices=False)
+    np.testing.assert_allclose(deviations, values[:5] / np.sqrt(len(table)), rtol=1e-4)
+    np.testing.assert_allclose(np.abs(axes @ exact[:5].T), np.eye(min(rank, 5)), atol=1e-3)
 
 
 @pytest.mark.parametrize("dimensions", [1, 3, 5])
