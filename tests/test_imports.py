@@ -42,6 +42,12 @@ def test_reading_a_log_and_finding_its_graph_need_no_jax(command, log):
     assert "jax" not in imported(command, log, "--actions", "valve,heater")
 
 
+def test_describing_trajectories_needs_no_jax(tmp_path):
+    rows = (f"{t},{name},{t},{y},1,0" for t in range(30) for y, name in enumerate("ab"))
+    (path := tmp_path / "tracks.csv").write_text("\n".join(["step,entity,x,y,vx,vy", *rows]))
+    assert "jax" not in imported("inspect", path, "--trajectories")
+
+
 def test_a_question_about_a_log_loads_no_other_kind_of_run(log, tmp_path):
     hcrl.fit_dynamics(plant.sequences(400), out=tmp_path, seeds=1, progress=False)
     found = imported("whatif", tmp_path, log, "--actions", "valve,heater", "--do", "valve=0.5@200:")

@@ -290,7 +290,8 @@ def worlds(
         return rollout._replace(state=rollout.state - own.state)
 
     found = jax.vmap(world)(jnp.arange(len(masses)), masses)
-    nodes = pick(found.nodes, 0)._replace(effect=None, variance=None)
-    factual = noise.nodes._replace(effect=None, variance=None)
-    fullest = Nodes(None, None, found.nodes.is_full.any(keepdims=True), None, None)
+    unread: Any = None
+    nodes = pick(found.nodes, 0)._replace(effect=unread, variance=unread)
+    factual = noise.nodes._replace(effect=unread, variance=unread)
+    fullest = Nodes(unread, unread, found.nodes.is_full.any(keepdims=True), unread, unread)
     return Worlds(found.state, found.is_lost[:, -1], factual, nodes, fullest)

@@ -16,12 +16,13 @@ from hcrl.data.io.track_files import load_trajectories
 from hcrl.data.names import listed
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.ragged import tiled
+from hcrl.data.trajectories.splits import held_out_of, split
 from hcrl.dcnet import storage
 from hcrl.dcnet.calibration import beats_persistence, calibrate, node_counts
 from hcrl.dcnet.config import make_config, names
 from hcrl.dcnet.entity_run import NOTHING_LEARNT, EntityRun
 from hcrl.dcnet.fingerprints import code_digests
-from hcrl.dcnet.forecasts import IN_SAMPLE, held_out_of, with_errors
+from hcrl.dcnet.forecasts import IN_SAMPLE, with_errors
 from hcrl.dcnet.model import Model, init_params
 from hcrl.dcnet.primitives.library import Library
 from hcrl.dcnet.primitives.primitive import Primitive
@@ -36,7 +37,7 @@ from hcrl.runs.resuming import Work, resumable
 from hcrl.runs.seeds import check_seeds
 from hcrl.training.monitor import Monitor
 
-_MOST_KEPT, _EXAMPLES, _FEWEST_STEPS, _STEPS = 48, 3, 50, 1500
+_EXAMPLES, _FEWEST_STEPS, _STEPS = 3, 50, 1500
 _log = logging.getLogger("hcrl")
 
 
@@ -125,18 +126,6 @@ def _check_size(data: Trajectories, config: ConfigDict) -> None:
             f"its steps, and then train with --set entities={sizes.max()}, or with the "
             "default settings, whose general primitives take scenes of any size."
         )
-
-
-def split(data: Trajectories) -> tuple[Trajectories, Trajectories]:
-    """A tenth of the episodes, evenly spaced, is kept aside.
-
-    Of under ten, none can be spared, and nor can one that has over a fifth of all steps.
-    """
-    lengths, is_kept = data.extents[:, 0], np.zeros(len(data), bool)
-    spare = np.flatnonzero(lengths <= lengths.sum() / 5)
-    count = min(len(data) // 10, _MOST_KEPT)
-    is_kept[spare[np.linspace(0, len(spare) - 1, count).astype(int)]] = True
-    return data.take(~is_kept), data.take(is_kept) if is_kept.any() else data
 
 
 def _train(

@@ -22,7 +22,7 @@ IN_SAMPLE = (
 )
 MODEL, STEADY, STILL, UNTRAINED = "model", "constant velocity", "nothing changes", "untrained"
 _FEWEST = 10
-_GIVEN, _AHEAD, _LONGEST, _MOST_STATES, _BETTER = 10, 20, 128, 20_000, 0.95
+_GIVEN, _AHEAD, _MOST_STATES, _BETTER = 10, 20, 20_000, 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,12 +85,6 @@ def predict(
     return Forecast(
         mean, low, high, data.merged([each.ahead > 0 for each in runs]), seed, tuple(notes)
     )
-
-
-def held_out_of(kept: Trajectories) -> Trajectories:
-    """What a run keeps of the episodes that it did not learn from."""
-    length = int(min(np.quantile(kept.extents[:, 0], 0.9), _LONGEST))
-    return pieces(kept, max(length, 2), max(length, 2), 10 * _MOST_STATES)
 
 
 def trial(data: Trajectories) -> tuple[Trajectories, int]:

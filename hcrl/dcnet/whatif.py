@@ -79,7 +79,7 @@ class WhatIf:
         """Those of each episode of one part."""
         factual = self.factual.parts[number]
         sides = {"factual": factual, "counterfactual": self.counterfactual.parts[number]}
-        has_deviation = np.zeros(len(factual), bool)
+        has_deviation: Any = np.zeros(len(factual), bool)
         if self.deviations is not None:
             sides["deviation"] = self.deviations.parts[number]
             has_deviation = sides["deviation"].present.any((1, 2))

@@ -5,8 +5,6 @@ A pose is nothing, an angle [1] or a unit quaternion [4], scalar first. A spin h
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 # A NumPy array on the host, and a JAX array in a program.
@@ -14,7 +12,8 @@ Leaf = Any
 
 
 def space_of(*arrays: Leaf) -> Any:
-    return jnp if any(isinstance(each, jax.Array) for each in arrays) else np
+    spaces = (each.__array_namespace__() for each in arrays if hasattr(each, "__array_namespace__"))
+    return next((each for each in spaces if each is not np), np)
 
 
 def dot(a: Leaf, b: Leaf) -> Leaf:
@@ -93,19 +92,3 @@ def turn_between(first: Leaf, second: Leaf) -> Leaf:
     xp, by = space_of(first, second), _product(second, first * np.array([1, -1, -1, -1], "f4"))
     by = xp.where(by[..., :1] < 0, -by, by)
     return 2 * xp.arctan2(norm(by[..., 1:]), by[..., 0])[..., None] * unit(by[..., 1:])
-
-
-def solve(matrix: jax.Array, right: jax.Array) -> jax.Array:
-    """Gauss-Jordan elimination, for a small positive definite matrix and columns `right`."""
-
-    def eliminate(both: jax.Array, k: jax.Array) -> tuple[jax.Array, None]:
-        is_pivot = (jnp.arange(len(matrix)) == k)[:, None]
-        row = both[k] / both[k, k]
-        return jnp.where(is_pivot, row, both - both[:, k, None] * row), None
-
-    both = jnp.concatenate([matrix, right], 1)
-    if len(matrix) > 4:
-        return jax.lax.scan(eliminate, both, jnp.arange(len(matrix)))[0][:, len(matrix) :]
-    for k in range(len(matrix)):
-        both, _ = eliminate(both, k)  # type: ignore[arg-type]
-    return both[:, len(matrix) :]

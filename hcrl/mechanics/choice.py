@@ -14,6 +14,7 @@ from hcrl.data.io.track_files import load_trajectories
 from hcrl.data.names import listed
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.footage import Footage
+from hcrl.data.trajectories.splits import cut_and_split
 from hcrl.dcnet import config as law_config, fitting as laws, forecasts, storage as law_storage
 from hcrl.dcnet.entity_run import EntityRun
 from hcrl.dcnet.primitives.primitive import Primitive
@@ -98,7 +99,7 @@ def _either(
     is_default: bool,
 ) -> Work[Any]:
     usable = laws.checked(data, supervised=False)
-    learnt, kept = fitting.cut_and_split(usable)
+    learnt, kept = cut_and_split(usable)
     layout = find_layout(learnt, law_config.names(config.space))
     is_small = usable.extents[:, 1].max() <= law_config.SETTINGS["entities"].default
     if not layout.axes and (config.model == "mechanics" or not is_small):

@@ -3,8 +3,8 @@
 from typing import Any
 
 from hcrl.data.trajectories import Trajectories
+from hcrl.data.trajectories.splits import cut_and_split
 from hcrl.dcnet.scenes.schema import find_schema
-from hcrl.mechanics.fitting import cut_and_split
 from hcrl.mechanics.layout import find_layout
 
 

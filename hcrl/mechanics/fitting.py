@@ -9,10 +9,8 @@ from ml_collections import ConfigDict
 
 from hcrl.data.names import listed
 from hcrl.data.trajectories import Trajectories
-from hcrl.data.trajectories.windows import pieces
 from hcrl.dcnet import forecasts
 from hcrl.dcnet.entity_run import NOTHING_LEARNT
-from hcrl.dcnet.fitting import split
 from hcrl.dcnet.scenes.encoding import pick
 from hcrl.mechanics import smoothing, training
 from hcrl.mechanics.abduction import abduct
@@ -31,22 +29,6 @@ from hcrl.training.monitor import Monitor
 _BETTER, _NOTICEABLE = 0.93, 0.002
 # The survey explains the data if it has under this share of the trivial error.
 _EXPLAINS = 0.5
-_LENGTHS, _PIECES, _MOST_STATES = (32, 128), 20, 1_000_000
-
-
-def cut_and_split(data: Trajectories) -> tuple[Trajectories, Trajectories]:
-    """Pieces to train on, and pieces kept aside: whole episodes or, of few, every fifth piece."""
-    lengths = data.extents[:, 0]
-    length = max(
-        int(min(np.quantile(lengths, 0.9), np.clip(lengths.sum() / _PIECES, *_LENGTHS))), 2
-    )
-    if len(data) >= 10:
-        learnt, kept = split(data)
-        return pieces(learnt, length, length, _MOST_STATES), forecasts.held_out_of(kept)
-    length = max(min(length, lengths.sum() // 3), 2)
-    every = pieces(data, length, length, _MOST_STATES)
-    is_kept = np.arange(len(every)) % 5 == min(len(every), 5) - 1
-    return every.take(~is_kept) if len(every) > 1 else every, every.take(is_kept)
 
 
 def train(

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from hcrl.dcnet.layers import Params
-from hcrl.mechanics.algebra import Leaf, dot, norm, solve, space_of, unit
+from hcrl.mechanics.algebra import Leaf, dot, norm, space_of, unit
 from hcrl.mechanics.model import Bodies
 from hcrl.mechanics.motion import Constants
 
@@ -82,7 +83,7 @@ def linkage(params: Params, bodies: Bodies, mass: Array, holds: Array) -> Linkag
     shares = jnp.maximum(jnp.abs(incidence).sum(0), 1) / inert
     coupling = -jnp.expm1(traits @ params["inertia"]) / shares[bodies.links].sum(1)
     matrix = jnp.diag(inert) - incidence.T @ (coupling[:, None] * incidence)
-    inverse = solve(matrix, jnp.eye(len(mass))) * jnp.outer(bodies.is_mobile, bodies.is_mobile)
+    inverse = _solve(matrix, jnp.eye(len(mass))) * jnp.outer(bodies.is_mobile, bodies.is_mobile)
     return Linkage(incidence, bodies.lengths, mass, inverse, traits @ params["damping"])
 
 
@@ -96,5 +97,21 @@ def constrained(rods: Linkage, x: Array, v: Array, free: Array) -> tuple[Array, 
     wanted -= _STIFFENING * (2 * stretching + _STIFFENING * (length - rods.lengths))
     matrix = (rods.incidence @ rods.inverse @ rods.incidence.T) * (along @ along.T)
     excess = holds * (dot(rods.incidence @ free, along) - wanted)
-    tension = solve(matrix + jnp.diag(1e-5 + ~holds), excess[:, None])
+    tension = _solve(matrix + jnp.diag(1e-5 + ~holds), excess[:, None])
     return free - rods.inverse @ rods.incidence.T @ (tension * along), tension[:, 0]
+
+
+def _solve(matrix: Array, right: Array) -> Array:
+    """Gauss-Jordan elimination, for a small positive definite matrix and columns `right`."""
+
+    def eliminate(both: Array, k: Array) -> tuple[Array, None]:
+        is_pivot = (jnp.arange(len(matrix)) == k)[:, None]
+        row = both[k] / both[k, k]
+        return jnp.where(is_pivot, row, both - both[:, k, None] * row), None
+
+    both = jnp.concatenate([matrix, right], 1)
+    if len(matrix) > 4:
+        return jax.lax.scan(eliminate, both, jnp.arange(len(matrix)))[0][:, len(matrix) :]
+    for k in range(len(matrix)):
+        both, _ = eliminate(both, k)  # type: ignore[arg-type]
+    return both[:, len(matrix) :]

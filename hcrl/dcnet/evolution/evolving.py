@@ -19,6 +19,7 @@ from hcrl.data.io.video_files import names_videos
 from hcrl.data.names import without
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.footage import Footage
+from hcrl.data.trajectories.splits import held_out_of, split
 from hcrl.dcnet import forecasts, storage
 from hcrl.dcnet.calibration import beats_persistence, calibrate, node_counts
 from hcrl.dcnet.entity_run import EntityRun
@@ -30,8 +31,7 @@ from hcrl.dcnet.evolution.open_discovery import discover
 from hcrl.dcnet.evolution.record import Evolution
 from hcrl.dcnet.evolution.sandbox import Sandbox
 from hcrl.dcnet.evolution.surgery import Variant, with_room, without_room
-from hcrl.dcnet.fitting import checked, data_entries, fit_dynamics, labels_of, request_of, split
-from hcrl.dcnet.forecasts import held_out_of
+from hcrl.dcnet.fitting import checked, data_entries, fit_dynamics, labels_of, request_of
 from hcrl.dcnet.recognition import recognition_of
 from hcrl.dcnet.rules import storage as rule_storage
 from hcrl.dcnet.rules.run import Rules

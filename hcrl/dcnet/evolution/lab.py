@@ -10,11 +10,11 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hcrl.data.trajectories import Trajectories
+from hcrl.data.trajectories.splits import split
 from hcrl.dcnet.evolution.performance import PerformanceGraph
 from hcrl.dcnet.evolution.sandbox import CHUNK, Predicted, Sandbox
 from hcrl.dcnet.evolution.surgery import Variant, columns_of_row
 from hcrl.dcnet.evolution.tasks import Tasks, find_tasks, losses, missed
-from hcrl.dcnet.fitting import split
 from hcrl.dcnet.layers import Params, Rng
 from hcrl.dcnet.run import Dynamics
 from hcrl.dcnet.sampling import Rows, joined, rows_of

@@ -12,12 +12,12 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hcrl.data.trajectories import Trajectories
+from hcrl.data.trajectories.splits import held_out_of, split
 from hcrl.dcnet import forecasts
 from hcrl.dcnet.entity_run import EntityRun
 from hcrl.dcnet.evolution.experiments import Experimenter, Result, Simulator
 from hcrl.dcnet.evolution.performance import PerformanceGraph
 from hcrl.dcnet.evolution.record import ACCEPTED, IDLE, UNSAFE, Entry, Evolution
-from hcrl.dcnet.fitting import split
 from hcrl.dcnet.rules import fitting
 from hcrl.dcnet.rules.abstraction import flattened
 from hcrl.dcnet.rules.config import make_config
@@ -90,7 +90,7 @@ def _start(run: EntityRun, data: Trajectories, seed: int) -> tuple[Rules, Trajec
         notes = [
             each for each in run.warnings if each != forecasts.IN_SAMPLE or len(kept) == len(data)
         ]
-        examples = replace(forecasts.held_out_of(kept), graphs=None)
+        examples = replace(held_out_of(kept), graphs=None)
         return replace(own, examples=examples, warnings=tuple(notes), evolution=None), learnt
     laws = run.only(seed) if isinstance(run, Dynamics) else None
     return fitting.untrained(data, [seed], make_config(), laws)

@@ -298,3 +298,6 @@ class Primitive:
         response = self.respond(context, inputs["effect"])
         activation = jax.nn.sigmoid(response.logit)
         return Outcome({"effect": response.output}, activation, response.variance)
+
+
+Law = Primitive  # The manual's word for one that is written as directions and gains.

@@ -14,11 +14,11 @@ from hcrl.core.storage import write_json
 from hcrl.data.names import listed, without
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.ragged import Ragged
+from hcrl.data.trajectories.splits import held_out_of, split
 from hcrl.data.trajectories.windows import first_steps
 from hcrl.dcnet import forecasts, intervals
 from hcrl.dcnet.config import names
 from hcrl.dcnet.entity_run import NOTHING_LEARNT, EntityRun
-from hcrl.dcnet.fitting import split
 from hcrl.dcnet.rules import library, storage
 from hcrl.dcnet.rules.abstraction import abstracted
 from hcrl.dcnet.rules.grammar import Grammar
@@ -59,7 +59,7 @@ def untrained(
         layout = find_layout(learnt, schema, finds_space=not config.space)
         units = Units(schema, find_units(learnt, schema))
     notes = (*data.warnings, *[forecasts.IN_SAMPLE] * (len(kept) == len(data)))
-    examples = replace(forecasts.held_out_of(kept), graphs=None)
+    examples = replace(held_out_of(kept), graphs=None)
     blank = Rules(
         tuple(seeds),
         config,

@@ -157,6 +157,6 @@ def encode(data: Trajectories, schema: Schema, units: Constants) -> Entity:
     return Entity(state, np.stack(lagged, -2), kind, action, alive)
 
 
-def pick(tree: Tree, index: ArrayLike | slice | tuple) -> Tree:
+def pick(tree: Tree, index: ArrayLike | slice | tuple | None) -> Tree:
     """The same index into every leaf."""
     return jax.tree.map(lambda leaf: leaf[index], tree)

@@ -7,9 +7,9 @@ import numpy as np
 from hcrl.core.errors import InputError
 from hcrl.data.trajectories import Trajectories
 from hcrl.data.trajectories.footage import Footage
+from hcrl.data.trajectories.splits import split
 from hcrl.data.trajectories.windows import pieces
 from hcrl.dcnet import forecasts
-from hcrl.dcnet.fitting import split
 from hcrl.mechanics.layout import Layout
 from hcrl.mechanics.pretrained import inference
 from hcrl.mechanics.pretrained.estimate import Prior, packaged_prior
