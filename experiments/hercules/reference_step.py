@@ -63,7 +63,7 @@ def reference(checkout: Path) -> Step:
     return step
 
 
-def main(checkout: str) -> None:
+def main(checkout: str | Path) -> None:
     seconds: dict[str, list[float]] = {"hcrl": [], "pytorch": []}
     with stepper(level_case().loop(1, 1)) as ours:
         steps = ours, reference(Path(checkout))

@@ -28,6 +28,7 @@ USUAL = {
     "predict": (100, "episodes"),
     "track": (100, "frames"),
 }
+CHECKOUT = Path(__file__).parents[2]
 _log = logging.getLogger("hcrl")
 # A process's peak memory starts at its parent's, so a small one stands between them.
 _TIMER = """
@@ -68,7 +69,7 @@ def time_jobs(
         raise InputError(f"--scale is {list(scales)}. Give numbers above 0, such as 1 and 10.")
     rows = []
     with TemporaryDirectory(prefix="hcrl-bench-") as folder:
-        inputs = _Inputs(Path(folder), run)
+        inputs = Inputs(Path(folder), run)
         for name in names:
             usual, unit = USUAL[name]
             for size in (max(round(usual * scale), 1) for scale in scales):
@@ -85,9 +86,9 @@ def time_jobs(
 def _cold_and_warm(words: Sequence[object], folder: Path) -> dict[str, float]:
     """The second call has the first one's cache, but none of its output to resume from."""
     figures = {}
-    with _scratch(folder):
+    with scratch(folder):
         for state in ("cold", "warm"):
-            with _scratch(folder / state):
+            with scratch(folder / state):
                 used = time_command(words, folder / "cache", folder / state)
             figures[f"{state}_s"] = round(used.seconds, 1)
             figures[f"{state}_cpu_s"] = round(used.cpu_seconds, 1)
@@ -96,7 +97,7 @@ def _cold_and_warm(words: Sequence[object], folder: Path) -> dict[str, float]:
 
 
 @contextmanager
-def _scratch(folder: Path) -> Iterator[None]:
+def scratch(folder: Path) -> Iterator[None]:
     folder.mkdir(mode=0o700)
     try:
         yield
@@ -106,20 +107,29 @@ def _scratch(folder: Path) -> Iterator[None]:
 
 def time_command(words: Sequence[object], cache: Path, within: Path) -> Usage:
     """Run `hcrl WORDS` in the folder `within`, with the default cache moved to `cache`."""
+    try:
+        return time_python(["-m", "hcrl", *words], cache, within)
+    except Failed as error:
+        raise Failed(f"hcrl {words[0]}: {error}") from None
+
+
+def time_python(
+    words: Sequence[object], cache: Path, within: Path, checkout: Path = CHECKOUT
+) -> Usage:
+    """Likewise `python WORDS`. It imports the hcrl of `checkout`, whichever is installed."""
     environment = {k: v for k, v in os.environ.items() if not ("JAX_" in k and "_CACHE" in k)}
-    # This copy of hcrl is the one to time, whichever is installed.
-    paths = str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")
+    paths = str(checkout), os.environ.get("PYTHONPATH")
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     environment["XDG_CACHE_HOME"] = str(cache)
-    line = [sys.executable, "-c", _TIMER, sys.executable, "-m", "hcrl", *map(str, words)]
+    line = [sys.executable, "-c", _TIMER, sys.executable, *map(str, words)]
     done = subprocess.run(line, cwd=within, env=environment, capture_output=True, text=True)
     if done.returncode:
-        raise Failed(f"hcrl {words[0]}: {' '.join(done.stderr.splitlines()[-2:])}")
+        raise Failed(" ".join(done.stderr.splitlines()[-2:]))
     return Usage(*json.loads(done.stdout))
 
 
 @dataclass
-class _Inputs:
+class Inputs:
     """The jobs' data, made once and not timed. Whatever needs a device runs in a command too."""
 
     folder: Path
@@ -131,15 +141,15 @@ class _Inputs:
             world = self._world("voronoi", f"frames={size}")
             return ["fit", world / "level_1.npz", world / "level_2.npz", "--out", "run"]
         if name == "graph":
-            return ["graph", _write_log(self.folder / "log.csv", size)]
+            return ["graph", write_log(self.folder / "log.csv", size)]
         if name == "track":
-            return ["track", _write_video(self.folder / "discs.mp4", size), "--out", "tracks.csv"]
+            return ["track", write_video(self.folder / "discs.mp4", size), "--out", "tracks.csv"]
         if name == "dynamics":
-            return ["dynamics", self._episodes(size), "--out", "run"]
+            return ["dynamics", self.episodes(size), "--out", "run"]
         question = ["--do", "ball_0.vx=1@2"] if name == "whatif" else ["--after", 10]
-        return [name, self._trained(), self._episodes(size, seed=1), *question, "--out", "out.csv"]
+        return [name, self._trained(), self.episodes(size, seed=1), *question, "--out", "out.csv"]
 
-    def _episodes(self, count: int, seed: int = 0) -> Path:
+    def episodes(self, count: int, seed: int = 0) -> Path:
         settings = f"episodes={count}", "test_episodes=1", f"seed={seed}"
         return self._world("collisions", *settings) / "train.csv"
 
@@ -152,7 +162,7 @@ class _Inputs:
 
     def _trained(self) -> Path:
         if self.run is None:
-            episodes, out = self._episodes(USUAL["dynamics"][0]), self.folder / "run"
+            episodes, out = self.episodes(USUAL["dynamics"][0]), self.folder / "run"
             self._prepare("dynamics", episodes, "--out", out, "--seeds", 1)
             self.run = out
         return self.run.absolute()
@@ -161,7 +171,7 @@ class _Inputs:
         time_command(words, self.folder / "cache", self.folder)
 
 
-def _write_log(path: Path, rows: int) -> Path:
+def write_log(path: Path, rows: int) -> Path:
     """Two actions drive a chain of eight sensors, each two rows behind the last."""
     rng = np.random.default_rng(0)
     actions = np.repeat(rng.uniform(-1, 1, (rows // 20 + 1, 2)), 20, axis=0)[:rows]
@@ -174,7 +184,7 @@ def _write_log(path: Path, rows: int) -> Path:
     return path
 
 
-def _write_video(path: Path, frames: int) -> Path:
+def write_video(path: Path, frames: int) -> Path:
     """Four discs on a plain floor, at 480 x 320. Each goes to and fro in a lane of its own."""
     if not find_spec("av"):
         raise Failed("It needs pip install 'hcrl[video]'.")

@@ -1,0 +1,1 @@
+"""Whole jobs of hcrl, timed in one run with their peers and with an earlier checkout."""
