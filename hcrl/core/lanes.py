@@ -93,6 +93,8 @@ def _apply(size: int, equation: JaxprEqn, values: list[_Value]) -> list[_Value]:
         found = bind(*arrays)
     elif name in _REDUCTIONS:
         found = [_reduced(_REDUCTIONS[name], _apart(arrays[0]), equation.params["axes"])]
+    elif name == "scan":
+        found = _scan(size, equation, values)
     elif name in _RULES:
         found = _RULES[name](size, *values, **equation.params)
     if not found:
@@ -114,9 +116,8 @@ def _reduced(reduction: Callable[..., Array], x: Array, axes: Sequence[int]) -> 
         while (length := x.shape[axis]) > _FEW_TERMS:
             if (terms := max(n for n in range(1, _FEW_TERMS + 1) if length % n == 0)) == 1:
                 break
-            x = _apart(
-                reduction(x.reshape(*x.shape[:axis], terms, -1, *x.shape[axis + 1 :]), [axis])
-            )
+            shape = *x.shape[:axis], terms, length // terms, *x.shape[axis + 1 :]
+            x = _apart(reduction(x.reshape(shape), [axis]))
         x = _apart(reduction(x, [axis]))
     return x
 
@@ -204,6 +205,8 @@ def _gather(
 
 def _dot(size: int, a: _Value, b: _Value, *, dimension_numbers: Any, **more: Any) -> list[Array]:
     """Weights go on the left. A short sum is written out, which costs less than a call."""
+    if a.array.dtype == bool:
+        return []
     (summed_a, summed_b), (paired_a, paired_b) = dimension_numbers
     precision, dtype = more["precision"], more["preferred_element_type"]
     # Axes are named by their place in `a`, and those of `b` alone follow.
@@ -243,9 +246,16 @@ def _dot(size: int, a: _Value, b: _Value, *, dimension_numbers: Any, **more: Any
     return [found.transpose(*map(order.index, result), len(result))]
 
 
-def _scan(size: int, *values: _Value, jaxpr: ClosedJaxpr, **more: Any) -> list[Array]:
-    fixed, rest = values[: more["num_consts"]], values[more["num_consts"] :]
-    first, steps = rest[: more["num_carry"]], rest[more["num_carry"] :]
+def _scan(size: int, equation: JaxprEqn, values: list[_Value]) -> list[Array]:
+    """The carries are found by rank, since versions of JAX name their number differently."""
+    jaxpr, more = equation.params["jaxpr"], equation.params
+
+    def unstacked(outer: Sequence[Any], inner: Sequence[Any]) -> int:
+        return sum(a.aval.ndim == b.ndim for a, b in zip(outer, inner, strict=True))
+
+    end = unstacked(equation.invars, jaxpr.in_avals)
+    start = end - unstacked(equation.outvars, jaxpr.out_avals)
+    fixed, first, steps = values[:start], values[start:end], values[end:]
 
     def step(carry: list[Array], own: list[Array]) -> tuple[list[Array], list[Array]]:
         now = [each._replace(array=x) for each, x in zip(steps, own, strict=True)]
@@ -269,5 +279,4 @@ _RULES: dict[str, Callable[..., list[Array]]] = {
     "gather": _gather,
     "dynamic_slice": _dynamic_slice,
     "dot_general": _dot,
-    "scan": _scan,
 }

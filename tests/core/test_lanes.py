@@ -43,6 +43,8 @@ CASES = {
     "nested": lambda x, i: jax.vmap(lambda row, j: row[j] + row[i])(x[:4], i),
     "updates": lambda x, i: (x.at[i].add(1.0), x.at[2].set(0), jax.lax.top_k(x, 2)),
     "products": lambda x, i: (x @ W, W.T @ x.T, x @ x.T, W[:6].T @ x, x[0] @ W[:, 0]),
+    "products of flags": lambda x, i: (x > 1) @ (x > 1).T,
+    "sums of nothing": lambda x, i: x[:0].sum(1),
     "paired products": lambda x, i: jnp.einsum("abc,bcd->dab", x.reshape(3, 4, 13), W[:4, :, None]),
     "custom rules": lambda x, i: (jax.nn.softplus(x), jax.nn.relu(x), jax.nn.softmax(x, 0)),
     "loops": summed,
