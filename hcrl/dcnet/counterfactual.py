@@ -34,6 +34,8 @@ from hcrl.dcnet.stepping import (
 _WIDEST_DRAW = 1 / 16
 # The pairs of entities whose activations a CPU keeps in its cache.
 _PAIRS_A_BLOCK = 1536
+# Those that an accelerator takes at once, and the gates that worlds may draw side by side.
+_PAIRS_A_KERNEL, _MOST_GATES = 2**16, 2**24
 
 
 class Rollout(NamedTuple):
@@ -203,8 +205,14 @@ def run_freely(
     return jax.lax.scan(step, start, (recorded(episode)[1], is_given[1:]))[1]
 
 
+def _is_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def _blocks(model: Model, pairs: int) -> Blocks:
     """For a function of so many pairs of entities."""
+    if not _is_cpu():
+        return Blocks(max(_PAIRS_A_KERNEL // pairs, 1), False)
     if not model.is_vectorised:
         return Blocks(max(_PAIRS_A_BLOCK // (8 * pairs), 1), False)
     return Blocks(int(np.clip(_PAIRS_A_BLOCK // pairs // 16, 1, 32)) * 16, True)
@@ -289,7 +297,15 @@ def worlds(
         rollout = roll_out(model, params, own, noise, edits, is_driven, limit, *drawn)
         return rollout._replace(state=rollout.state - own.state)
 
-    found = jax.vmap(world)(jnp.arange(len(masses)), masses)
+    each, most = (
+        (jnp.arange(count := len(masses)), masses),
+        max(_MOST_GATES // noise.logits.size, 1),
+    )
+    if count <= most:
+        found = jax.vmap(world)(*each)
+    else:
+        at_once = max(n for n in range(1, most + 1) if count % n == 0)
+        found = jax.lax.map(lambda own: world(*own), each, batch_size=at_once)
     unread: Any = None
     nodes = pick(found.nodes, 0)._replace(effect=unread, variance=unread)
     factual = noise.nodes._replace(effect=unread, variance=unread)

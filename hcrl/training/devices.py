@@ -12,6 +12,8 @@ from jax.typing import DTypeLike
 
 # On a CPU, data on the device is a second copy, and streaming costs next to nothing.
 _CPU_ROOM = 2**28
+# Each thread holds a piece of a job in memory, and XLA spreads a piece over cores too.
+_MOST_THREADS = 8
 
 
 def compute_dtype(precision: str) -> DTypeLike:
@@ -80,7 +82,7 @@ def side_by_side(function: Callable[[Any], Any], items: Sequence[Any]) -> list[A
     """`map`, on a CPU's threads."""
     if len(items) < 2 or not is_one_cpu():
         return list(map(function, items))
-    with ThreadPoolExecutor(cores() + 1) as pool:
+    with ThreadPoolExecutor(min(cores() + 1, _MOST_THREADS)) as pool:
         return list(pool.map(function, items))
 
 

@@ -28,6 +28,17 @@ def test_targets_that_are_not_routed_would_have_done_as_recorded(run, episodes, 
 
 
 @pytest.mark.slow
+def test_worlds_in_turn_and_an_accelerators_blocks_give_the_same_answer(run, episodes, monkeypatch):
+    expected = hcrl.whatif(run, episodes, EDITS[0])
+    monkeypatch.setattr(counterfactual, "_MOST_GATES", 0)
+    monkeypatch.setattr(counterfactual, "_is_cpu", lambda: False)
+    monkeypatch.setattr("hcrl.dcnet.outcomes.worlds", lambda *all_: counterfactual.worlds(*all_))
+    found = hcrl.whatif(replace(run, programs={}), episodes, EDITS[0])
+    assert_same(found, expected)
+    np.testing.assert_allclose(found.deviation, expected.deviation, atol=2e-3)
+
+
+@pytest.mark.slow
 def test_vectorised_programs_with_too_few_slots_give_the_same_answer(run, episodes, monkeypatch):
     expected = hcrl.whatif(run, episodes, EDITS[0])
     monkeypatch.setattr(buckets, "_MANY_PAIRS", 0)
