@@ -19,7 +19,6 @@ from hcrl.hercules.inputs import Data, for_run
 from hcrl.hercules.latents import mix
 from hcrl.hercules.layout import NOISE
 from hcrl.hercules.outcome import empty_notes
-from hcrl.training.devices import cores
 
 Scores = dict[str, Any]
 Judge = Callable[[np.ndarray], np.ndarray]
@@ -56,12 +55,16 @@ def evaluate(
     latents = run.lift(run.with_noise(run.codes(data), level), level)
 
     names, assignment = chosen.names or ("",), chosen.assignment  # An empty block scores 0.
-    with ThreadPoolExecutor(cores()) as pool:
-        probes = pool.submit(metrics.correlations, latents, assignment, len(names), *truth)
-        forests = pool.map(lambda z: metrics.dci(z, *truth), latents)
+    # One thread only, since a forest of scikit-learn changes the process's filters of warnings.
+    beside = ThreadPoolExecutor(1)
+    try:
+        forests = beside.map(lambda z: metrics.dci(z, *truth), latents)
+        found = metrics.correlations(latents, assignment, len(names), *truth)
         if triplets is not None and not judge:
             judge = metrics.fit_supervised(None, data.observations, *truth)
-    found = probes.result()
+        disentanglement = list(forests)
+    finally:
+        beside.shutdown(cancel_futures=True)
     members = holds = _members(chosen, data) | (unnamed & metrics.match_blocks(found.r2))
     if chosen.kind.estimator:  # Each factor goes to a block, which may hold several.
         members = holds = metrics.match_blocks(found.r2.swapaxes(1, 2)).swapaxes(1, 2)
@@ -79,7 +82,7 @@ def evaluate(
     for name, matrices in found._asdict().items():
         scores |= _lists(f"{name}_", list(map(metrics.summarise, matrices, members)))
     scores["mcc"] = [metrics.mcc(z, *truth) for z in latents]
-    scores |= _lists("dci_", list(forests))
+    scores |= _lists("dci_", disentanglement)
     if triplets is not None and judge:
         scores |= _triplet_scores(run, level, data, triplets, holds, judge)
     return scores | {
