@@ -175,7 +175,7 @@ def _train(run: Run, plan: Plan, parent: Parent, monitor: Monitor) -> Result:
         given = Given(blank._replace(settings=parent.settings), frozen, following.start)
         codes = np.zeros((len(codes), len(data), codes.shape[2]), codes.dtype)
         _loop(run, following, [*earlier, plan.kind], given, codes).advance()
-    result = loop.run(monitor)
+    result = loop.run(monitor, uniform.upgraded if _is_uniform(run, plan) else None)
     return result._replace(state=_params(run, plan, result.state, parent))
 
 

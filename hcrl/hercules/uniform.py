@@ -16,8 +16,10 @@ from ml_collections import ConfigDict
 
 from hcrl.hercules.hierarchy import move
 from hcrl.hercules.kind import LevelKind, Params, Parent
+from hcrl.hercules.kinds.assignment import FORBIDDEN
 from hcrl.hercules.kinds.citris import CITRIS
 from hcrl.nets.flow import BlockFlow
+from hcrl.training.trainer import State
 
 Frozen = tuple[tuple[Params, Parent], ...]
 _GROUPS, _FLOWS = 8, 2
@@ -43,6 +45,27 @@ def trimmed(params: Params, parent: Parent) -> Params:
     """The parameters for `parent`, from those for its padded form."""
     slots = [*range(parent.sizes.shape[-1]), -1]
     return params | {"assignment": jax.tree.map(lambda x: x[..., slots], params["assignment"])}
+
+
+def upgraded(state: State) -> State:
+    """A checkpoint's state with padded groups. Some checkpoints of format 1 have no padding."""
+    groups = state.params["assignment"]["logits"].shape[-1] - 1
+
+    def widened(params: Params, **fills: float) -> Params:
+        own, places = params["assignment"], [groups] * (-groups % _GROUPS)
+        wide = {name: np.insert(x, places, fills[name], -1) for name, x in own.items()}
+        return params | {"assignment": wide}
+
+    marks = widened(jax.tree.map(lambda x: np.ones_like(x[0]), state.params), logits=0, barrier=0)
+    is_old = np.concatenate([leaf.ravel() != 0 for leaf in jax.tree.leaves(marks)])
+
+    def moment(flat: np.ndarray) -> np.ndarray:
+        whole = np.zeros((len(flat), len(is_old)), flat.dtype)
+        whole[:, is_old] = flat
+        return whole
+
+    moments = jax.tree.map(lambda x: moment(x) if x.ndim == 2 else x, state.opt_state)
+    return State(widened(state.params, logits=0, barrier=FORBIDDEN), moments)
 
 
 def _through(stack: Params, latents: Array, _: Parent) -> Array:

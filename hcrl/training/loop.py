@@ -188,8 +188,11 @@ class Loop:
                 return
             yield (self._given, keys, own, decay), (chunk, shared, extent)
 
-    def run(self, monitor: Monitor) -> Result:
-        """Train to the last step, from the monitor's checkpoint if it has one."""
+    def run(self, monitor: Monitor, upgrade: Callable[[PyTree], PyTree] | None = None) -> Result:
+        """Train to the last step, from the monitor's checkpoint if it has one.
+
+        `upgrade` migrates the state that a checkpoint holds.
+        """
         names = self.advance().results[1]
         fetch, carry = self.placement.fetch, self.init()
         history = {name: np.full((len(self._keys), self.steps), np.nan, "f4") for name in names}
@@ -199,8 +202,8 @@ class Loop:
 
         with monitor.watch(self.steps, snapshot) as (done, resumed, report):
             if resumed is not None:
-                carry = self.placement.per_seed(resumed[0])
-                history, self._tests = jax.tree.map(np.array, resumed[1:])
+                (state, diverged), history, self._tests = jax.tree.map(np.array, resumed)
+                carry = self.placement.per_seed((upgrade(state) if upgrade else state, diverged))
             if done % self.chunk:  # A checkpoint from other hardware may lie between two chunks.
                 self.chunk = math.gcd(self.chunk, done)
             inputs, most = self.inputs(done), 1
@@ -223,6 +226,8 @@ class Loop:
                     seconds = min(_SECONDS_APART, monitor.seconds) * (not self.feed.streamed)
                     most = max(int(seconds * len(chunks) / (time.monotonic() - began + 1e-6)), 1)
         state, diverged = fetch(carry)
+        if decay := self._decay(done):
+            self._ends = decay.end
         history = {name: _held(values[:, :done], self._ends) for name, values in history.items()}
         return Result(state, history, _with_runaways(diverged, history["loss"]))
 
@@ -267,7 +272,7 @@ def train(
     """Train once per seed. A seed's result does not depend on the others, up to rounding.
 
     Args:
-        build: makes a seed's trainer from its slice of `given`, under `vmap`.
+        build: makes a seed's trainer from its slice of `given`, which is traced.
         data: leaves [rows, ...] that all seeds share.
         steps, batch_size: rows are drawn with replacement. If `steps` is a `Stopping`, each seed
             stops by its held-out loss, and `build` also gets a `Decay` to give to `adamw`.

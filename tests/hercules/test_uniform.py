@@ -4,13 +4,16 @@ from dataclasses import replace
 
 import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import hcrl
 from hcrl.hercules import growing, uniform
 from hcrl.hercules.hierarchy import move
-from hcrl.training.loop import Loop
+from hcrl.hercules.kinds import assignment
+from hcrl.training.loop import Loop, State
 
 SMALL = {"autoencoder.kind": "none", "level.flow_layers": 1, "level.batch_size": 64}
 
@@ -56,3 +59,28 @@ def test_two_levels_take_one_program_and_equal_a_fit_and_a_refinement(levels, mo
     np.testing.assert_array_equal(plain.assignment, whole.levels[1].assignment)
     ends = (each.history["loss"][0, -100:].mean() for each in (plain, whole.levels[1]))
     assert next(ends) == pytest.approx(next(ends), abs=0.15)
+
+
+def test_a_checkpoint_without_padding_takes_the_same_step_once_upgraded():
+    random = np.random.default_rng(0)
+    slots, tx = np.ones((5, 4), bool), optax.flatten(optax.adam(0.1))
+
+    def stepped(state):
+        def loss(params):
+            chances = assignment.probabilities(params["assignment"])[:, [0, 1, 2, -1]]
+            return jnp.square(chances @ params["prior"] - params["actions"]).sum()
+
+        updates, moments = tx.update(jax.grad(loss)(state.params), state.opt_state)
+        return State(optax.apply_updates(state.params, updates), moments)
+
+    def seed():
+        own = assignment.init(slots, random.normal(size=(5, 4)))
+        params = {"actions": random.normal(size=5), "assignment": own, "prior": random.random(4)}
+        return stepped(State(params := jax.tree.map(jnp.asarray, params), tx.init(params)))
+
+    saved = jax.tree.map(lambda *each: np.stack(each), seed(), seed())
+    found = jax.vmap(stepped)(uniform.upgraded(saved))
+    assert found.params["assignment"]["logits"].shape == (2, 5, 9)
+    expected = uniform.upgraded(jax.device_get(jax.vmap(stepped)(saved)))
+    chex.assert_trees_all_close(found, expected, atol=1e-6)
+    chex.assert_trees_all_equal(uniform.upgraded(expected), expected)

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 Params = dict[str, Array]
-_FORBIDDEN = -1e9
+FORBIDDEN = -1e9
 
 
 def init(slots: Bool[Array, "latent slot"], logits: Float[Array, "latent slot"]) -> Params:
     """Start from `logits`; a latent can only ever join its `slots`."""
-    return {"logits": logits, "barrier": jnp.where(slots, 0.0, _FORBIDDEN)}
+    return {"logits": logits, "barrier": jnp.where(slots, 0.0, FORBIDDEN)}
 
 
 def _logits(params: Params) -> Array:
