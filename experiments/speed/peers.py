@@ -12,7 +12,15 @@ import hcrl
 from experiments.outside import forecast_peers, graph_peers
 
 GIVEN = 10
-_DIAMETER, _REACH = 41, 20
+# Without `characterize`, which the tracks do not need, trackpy is ten times as fast.
+_DISCS = {
+    "diameter": 41,
+    "minmass": 1e4,
+    "noise_size": 6,
+    "smoothing_size": 81,
+    "characterize": False,
+}
+_REACH = 20
 
 
 def _graph(name: str, threshold: float, log: Path) -> pd.DataFrame:
@@ -32,8 +40,7 @@ def _tracks(video: Path) -> pd.DataFrame:
     import trackpy
 
     def located(step: int, frame: np.ndarray) -> pd.DataFrame:
-        found = trackpy.locate(np.ptp(frame, axis=-1), _DIAMETER, minmass=2e4, preprocess=False)
-        return found.assign(frame=step)
+        return trackpy.locate(np.ptp(frame, axis=-1), **_DISCS).assign(frame=step)
 
     with av.open(video) as movie:
         frames = (frame.to_ndarray(format="rgb24") for frame in movie.decode(video=0))
