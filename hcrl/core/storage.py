@@ -20,6 +20,8 @@ from hcrl.core.errors import InputError
 Location = str | os.PathLike[str]
 PARTIAL = ".hcrl-partial"
 _SCHEMES = "gs", "s3", "az", "hf"  # those of epath
+# Nobody reads longer JSON, and indenting takes four times as long as writing one line.
+_LONGEST_INDENTED = 2**19
 
 
 def as_path(location: Location) -> epath.Path:
@@ -114,7 +116,8 @@ def to_json(value: Any) -> str:
             return [plain(each) for each in item]
         return None if isinstance(item, float) and not math.isfinite(item) else item
 
-    return json.dumps(plain(value), indent=2)
+    line = json.dumps(value := plain(value))
+    return json.dumps(value, indent=2) if len(line) < _LONGEST_INDENTED else line
 
 
 def write_json(path: epath.Path, value: Any) -> None:

@@ -101,7 +101,9 @@ class Dynamics(EntityRun):
         key = function, slots or self.config.slots, is_vectorised
         if key not in self.programs:
             model = replace(self.model.with_slots(key[1]), is_vectorised=is_vectorised)
-            options = cpu_options("long", keeps_barriers=is_vectorised)
+            options = cpu_options(
+                "long" if is_vectorised else "briefly", keeps_barriers=is_vectorised
+            )
             self.programs.setdefault(
                 key, Program(partial(function, model), compiler_options=options)
             )
