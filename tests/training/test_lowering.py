@@ -30,7 +30,7 @@ def lowered(work, stages):
     """The modules of the first `stages` loops of `work()`, traced as on an accelerator."""
     modules = []
 
-    def run(loop, monitor):
+    def run(loop, *_):
         with patch.object(jax, "default_backend", lambda: "gpu"):
             module = loop.traced().lower(lowering_platforms=("cuda", "tpu"))
         modules.append(text := module.as_text())
