@@ -116,7 +116,7 @@ def see(video: Video | Location, settings: Settings | None = None) -> Sight:
 
     Example:
         >>> sight = perception.see("pucks.mp4")
-        >>> perception.ask(sight, "Does the black puck move?").answer
+        >>> perception.ask(sight, "Does the black one move?").answer
         False
     """
     resnet = load_resnet(configure(ASKING, settings).resnet)
