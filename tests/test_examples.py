@@ -155,6 +155,7 @@ def sprung(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_composed_primitive_trains_and_answers(sprung):
     ask = "whatif", sprung / "run", sprung / "test.csv", "--plugin", SPRING, "--samples", 0
     assert call(*ask, "--do", "disable spring", "--out", sprung / "free.csv") == 0
@@ -174,6 +175,7 @@ def test_a_primitive_is_needed_unchanged_to_open_its_run(sprung, tmp_path):
             hcrl.restore(sprung / "run", plugins=plugins)
 
 
+@pytest.mark.slow
 def test_a_sweep_takes_a_config_of_hcp_dcnet_and_agrees_with_the_command(sprung, tmp_path):
     (config := tmp_path / "config.py").write_text(f"""
 import hcrl

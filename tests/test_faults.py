@@ -100,6 +100,7 @@ def at_work(process):
     return time.monotonic()
 
 
+@pytest.mark.slow
 def test_a_full_disk_gets_a_message_and_the_same_command_then_finishes(fit, tmp_path):
     process = start(fit, tmp_path / "run", ("-c", WITHOUT_ROOM))
     log = process.communicate()[1].decode()

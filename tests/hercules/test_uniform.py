@@ -39,6 +39,7 @@ def test_stacked_flows_move_latents_as_the_levels_do_in_turn(sensor_run, count):
     np.testing.assert_allclose(found, sensor_run.lift(codes, count) if count else codes, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_two_levels_take_one_program_and_equal_a_fit_and_a_refinement(levels, monkeypatch):
     traces, advance = [], Loop._advance
 
