@@ -297,10 +297,8 @@ def worlds(
         rollout = roll_out(model, params, own, noise, edits, is_driven, limit, *drawn)
         return rollout._replace(state=rollout.state - own.state)
 
-    each, most = (
-        (jnp.arange(count := len(masses)), masses),
-        max(_MOST_GATES // noise.logits.size, 1),
-    )
+    count, most = len(masses), max(_MOST_GATES // noise.logits.size, 1)
+    each = jnp.arange(count), masses
     if count <= most:
         found = jax.vmap(world)(*each)
     else:

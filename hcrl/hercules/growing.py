@@ -82,7 +82,7 @@ class Given(NamedTuple):
     """What differs between the seeds of a level, besides their random numbers."""
 
     parent: Parent
-    frozen: tuple[tuple[Params, Parent], ...]
+    frozen: uniform.Frozen
     start: Params | None = None
 
 
@@ -199,11 +199,8 @@ def _loop(
     ends = window_ends(np.asarray(data.episodes), lags)
     codes = np.stack([take_windows(z, ends, lags) for z in codes])
     actions = np.zeros((len(data), 0)) if data.actions is None else data.actions
-    steps, is_shared, may_stop = (
-        count_steps(config, len(ends)),
-        len(codes) == 1,
-        _may_stop(run, plan),
-    )
+    steps, is_shared = count_steps(config, len(ends)), len(codes) == 1
+    may_stop = _may_stop(run, plan)
     windows = Windows(
         targets=group_targets(data, plan.groups)[ends].astype("f4"),
         actions=action_windows(actions, ends, lags),

@@ -193,7 +193,8 @@ class Loop:
 
         `upgrade` migrates the state that a checkpoint holds.
         """
-        names = self.advance().results[1]
+        compiling = self.advance()
+        names = compiling.results[1]
         fetch, carry = self.placement.fetch, self.init()
         history = {name: np.full((len(self._keys), self.steps), np.nan, "f4") for name in names}
 
@@ -206,8 +207,9 @@ class Loop:
                 carry = self.placement.per_seed((upgrade(state) if upgrade else state, diverged))
             if done % self.chunk:  # A checkpoint from other hardware may lie between two chunks.
                 self.chunk = math.gcd(self.chunk, done)
+                compiling = self.advance()
             inputs, most = self.inputs(done), 1
-            with self.placement.running(self.advance().program.result()) as advance:
+            with self.placement.running(compiling.program.result()) as advance:
                 # A round's tests decide what comes after it.
                 while chunks := list(
                     islice(inputs, min(most, -(-(ROUND - done % ROUND) // self.chunk)))
